@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "rmodel/graph/rmodel.hpp"
+
+namespace onnx2cpp {
+
+enum class Precision { fp32, fp16 };
+enum class Backend { all, cpu, cuda };
+enum class Gemm { automatic, builtin, library };
+
+/// The command line's options, one field each.
+struct Options {
+  std::string name;                                      ///< Empty: taken from the output file's stem.
+  std::map<std::string, std::vector<Dimension>> shapes;  ///< By input.
+  std::map<std::string, std::int64_t> dims;              ///< By symbol.
+  std::map<std::string, TensorData> constants;           ///< By input.
+  std::map<std::string, std::int64_t> max_sizes;         ///< By tensor.
+  std::map<std::string, int> int16;                      ///< Fraction bits, by input or output.
+  std::optional<bool> demapper;                          ///< Empty: `demap` is added where the model fits.
+  std::optional<int> bits;
+  std::optional<double> input_scale;
+  Precision precision = Precision::fp32;
+  Backend backend = Backend::all;
+  Gemm gemm = Gemm::automatic;
+  std::string weights;  ///< The side file's path. Empty: the header holds the weights.
+  bool c_api = false;
+  bool oai_demapper = false;
+};
+
+}  // namespace onnx2cpp

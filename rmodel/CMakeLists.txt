@@ -1,0 +1,5 @@
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+add_library(onnx2cpp_rmodel STATIC ${sources})
+add_library(onnx2cpp::rmodel ALIAS onnx2cpp_rmodel)
+onnx2cpp_configure_target(onnx2cpp_rmodel)
+target_link_libraries(onnx2cpp_rmodel PUBLIC fmt::fmt)

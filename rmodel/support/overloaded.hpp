@@ -1,0 +1,13 @@
+#pragma once
+
+namespace onnx2cpp {
+
+/// Joins lambdas into one visitor for std::visit.
+template <class... Lambdas>
+struct Overloaded : Lambdas... {
+  using Lambdas::operator()...;
+};
+template <class... Lambdas>
+Overloaded(Lambdas...) -> Overloaded<Lambdas...>;
+
+}  // namespace onnx2cpp
