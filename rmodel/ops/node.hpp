@@ -1,0 +1,73 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "rmodel/graph/rmodel.hpp"
+#include "rmodel/ir/builder.hpp"
+#include "rmodel/ir/index_math.hpp"
+#include "rmodel/support/fail.hpp"
+
+namespace onnx2cpp::ops {
+
+using namespace ir;  // NOLINT(google-build-using-namespace): operators are written in the IR's vocabulary
+
+class Scope;
+
+using Tensors = std::vector<Tensor>;
+using Ints = std::vector<std::int64_t>;
+
+/// What an operator's definition sees of its node. To refuse the node, call `fail` with the cause alone:
+/// the node's name, operator and operand shapes are added in one place.
+class Node {
+ public:
+  Node(Builder& builder, const ROperator& source, Scope& scope);
+
+  Builder& builder() const { return builder_; }
+  const ROperator& source() const { return source_; }
+  Scope& scope() const { return scope_; }
+  int opset() const { return source_.opset; }
+
+  std::size_t input_count() const { return source_.inputs.size(); }
+  bool has_input(std::size_t position) const;
+  /// Throws Error if it is omitted.
+  Tensor input(std::size_t position) const;
+  /// Undefined if it is omitted.
+  Tensor optional_input(std::size_t position) const;
+  Tensors inputs() const;
+
+  std::size_t output_count() const { return source_.outputs.size(); }
+  bool has_output(std::size_t position) const;
+
+  /// An input that decides a shape: its elements as sizes, which may hold free dimensions.
+  /// If they depend on a model input's values, the Error shows the --const to add. Likewise the next two.
+  std::vector<Expr> sizes(std::size_t position) const;
+  /// An integer input that must be known now, such as axes.
+  Ints ints(std::size_t position) const;
+  TensorData data(std::size_t position) const;
+
+  bool has(const std::string& attribute) const;
+  /// T is an alternative of Attribute. Throws Error if the attribute is missing or of another type.
+  template <class T>
+  const T& attribute(const std::string& name) const {
+    const auto found = source_.attributes.find(name);
+    if (found == source_.attributes.end()) fail("the attribute '{}' is missing", name);
+    const T* value = std::get_if<T>(&found->second);
+    if (value == nullptr) fail("the attribute '{}' has the wrong type", name);
+    return *value;
+  }
+  std::int64_t int_or(const std::string& name, std::int64_t fallback) const;
+  float float_or(const std::string& name, float fallback) const;
+  std::string string_or(const std::string& name, const std::string& fallback) const;
+  Ints ints_or(const std::string& name, const Ints& fallback) const;
+
+ private:
+  Builder& builder_;
+  const ROperator& source_;
+  Scope& scope_;
+};
+
+}  // namespace onnx2cpp::ops

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <limits>
+#include <map>
+#include <string>
+
+#include "rmodel/ops/node.hpp"
+
+namespace onnx2cpp::ops {
+
+/// Gives a node's outputs in order. One that the node omits may be undefined, or left off the end.
+using Definition = std::function<Tensors(const Node&)>;
+
+constexpr std::size_t variadic = std::numeric_limits<std::size_t>::max();
+
+struct Arity {
+  std::size_t least;
+  std::size_t most;
+};
+
+class OperatorTable {
+ public:
+  struct Entry {
+    Arity inputs;
+    Definition definition;
+  };
+
+  /// Outside the default domain the name is qualified: "com.microsoft.FusedGemm".
+  void add(const std::string& name, Arity inputs, Definition definition);
+  /// Null for an unsupported operator.
+  const Entry* find(const ROperator& source) const;
+  const std::map<std::string, Entry>& entries() const { return entries_; }
+
+ private:
+  std::map<std::string, Entry> entries_;
+};
+
+/// Every supported operator.
+const OperatorTable& operator_table();
+
+}  // namespace onnx2cpp::ops
