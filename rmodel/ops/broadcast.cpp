@@ -1,0 +1,130 @@
+#include "rmodel/ops/broadcast.hpp"
+
+#include <string>
+#include <unordered_set>
+#include <utility>
+
+namespace onnx2cpp::ops {
+namespace {
+
+Expr joined_extent(Expr left, Expr right) { return select(equal(left, 1), right, left); }
+
+/// Whether `whole` came from broadcasting `part` with other extents. It keeps a chain of residual
+/// connections from growing a longer size at every link.
+bool absorbs(Expr whole, Expr part) {
+  std::vector<Expr> pending{whole};
+  std::unordered_set<Expr> seen;
+  while (!pending.empty()) {
+    const Expr extent = pending.back();
+    pending.pop_back();
+    if (extent == part) return true;
+    if (extent.op() != Op::select || !seen.insert(extent).second) continue;
+    if (extent.operand(0) != equal(extent.operand(2), 1)) continue;
+    pending.push_back(extent.operand(1));
+    pending.push_back(extent.operand(2));
+  }
+  return false;
+}
+
+bool never_one(Expr extent) { return equal(extent, 1).is(0); }
+
+Expr broadcast_extents(Builder& builder, Expr left, Expr right, const std::function<std::string()>& message) {
+  left = builder.resolve(left);
+  right = builder.resolve(right);
+  if (right.is(1) || absorbs(left, right)) return left;
+  if (left.is(1) || absorbs(right, left)) return right;
+  if (never_one(left) && never_one(right)) return builder.require_equal(left, right, message());
+  builder.require(equal(left, right) || equal(left, 1) || equal(right, 1), message());
+  if (never_one(left)) return left;
+  if (never_one(right)) return right;
+  if (left->id > right->id) std::swap(left, right);
+  return joined_extent(left, right);
+}
+
+}  // namespace
+
+Shape broadcast_shapes(Builder& builder, const std::vector<Shape>& shapes) {
+  Shape result;
+  for (const Shape& shape : shapes) {
+    const Shape before = result;
+    const auto message = [&] {
+      return fmt::format("the shapes {} and {} must broadcast", to_string(before), to_string(shape));
+    };
+    if (shape.size() > result.size()) result.insert(result.begin(), shape.size() - result.size(), 1);
+    const std::size_t skipped = result.size() - shape.size();
+    for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+      result[skipped + axis] = broadcast_extents(builder, result[skipped + axis], shape[axis], message);
+    }
+  }
+  for (Expr& extent : result) extent = builder.resolve(extent);
+  return result;
+}
+
+Shape common_shape(Builder& builder, const Tensors& tensors) {
+  std::vector<Shape> shapes;
+  for (const Tensor& tensor : tensors) shapes.push_back(tensor.shape());
+  return broadcast_shapes(builder, shapes);
+}
+
+void require_broadcast(Builder& builder, const Shape& from, const Shape& to) {
+  const std::string message =
+      fmt::format("the shape {} must broadcast to {}", to_string(from), to_string(to));
+  if (from.size() > to.size()) fail("{}", message);
+  const std::size_t skipped = to.size() - from.size();
+  for (std::size_t axis = 0; axis < from.size(); ++axis) {
+    const Expr source = builder.resolve(from[axis]);
+    const Expr target = builder.resolve(to[skipped + axis]);
+    if (source.is(1) || absorbs(target, source)) continue;
+    if (never_one(source)) {
+      builder.require_equal(source, target, message);
+    } else {
+      builder.require(equal(source, target) || equal(source, 1), message);
+    }
+  }
+}
+
+Index broadcast_index(const Shape& from, const Index& index, const Shape& to) {
+  ensure(from.size() <= to.size() && index.size() == to.size(), "a broadcast adds axes");
+  const std::size_t skipped = to.size() - from.size();
+  Index result;
+  for (std::size_t axis = 0; axis < from.size(); ++axis) {
+    const Expr position = index[skipped + axis];
+    const bool same = from[axis] == to[skipped + axis];
+    result.push_back(same ? position : position * select(equal(from[axis], 1), 0, 1));
+  }
+  return result;
+}
+
+Expr read_broadcast(const Tensor& tensor, const Index& index, const Shape& to) {
+  return tensor(broadcast_index(tensor.shape(), index, to));
+}
+
+Tensor broadcast_to(Builder& builder, const Tensor& tensor, const Shape& shape) {
+  require_broadcast(builder, tensor.shape(), shape);
+  Shape target = shape;
+  for (Expr& extent : target) extent = builder.resolve(extent);
+  if (tensor.shape() == target) return tensor;
+  return builder.map(tensor.type(), target,
+                     [&](const Index& index) { return read_broadcast(tensor, index, target); });
+}
+
+Tensor elementwise(Builder& builder, DType type, const Tensors& operands,
+                   const std::function<Expr(const std::vector<Expr>&)>& function) {
+  const Shape shape = common_shape(builder, operands);
+  return builder.map(type, shape, [&](const Index& index) {
+    std::vector<Expr> elements;
+    for (const Tensor& operand : operands) elements.push_back(read_broadcast(operand, index, shape));
+    return function(elements);
+  });
+}
+
+Tensor map_elements(Builder& builder, const Tensor& operand, const std::function<Expr(Expr)>& function) {
+  return map_elements(builder, operand.type(), operand, function);
+}
+
+Tensor map_elements(Builder& builder, DType type, const Tensor& operand,
+                    const std::function<Expr(Expr)>& function) {
+  return builder.map(type, operand.shape(), [&](const Index& index) { return function(operand(index)); });
+}
+
+}  // namespace onnx2cpp::ops
