@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <variant>
 #include <vector>
 
 #include "rmodel/graph/rmodel.hpp"
@@ -19,6 +20,11 @@ class Scope;
 
 using Tensors = std::vector<Tensor>;
 using Ints = std::vector<std::int64_t>;
+
+/// What a name in a graph stands for: an empty optional, a tensor, or a sequence of known length.
+/// An optional that holds something is that thing.
+using Value = std::variant<std::monostate, Tensor, Tensors>;
+using Values = std::vector<Value>;
 
 /// What an operator's definition sees of its node. To refuse the node, call `fail` with the cause alone:
 /// the node's name, operator and operand shapes are added in one place.
@@ -38,6 +44,8 @@ class Node {
   /// Undefined if it is omitted.
   Tensor optional_input(std::size_t position) const;
   Tensors inputs() const;
+  /// An input that needn't be a tensor.
+  Value value(std::size_t position) const;
 
   std::size_t output_count() const { return source_.outputs.size(); }
   bool has_output(std::size_t position) const;
@@ -48,6 +56,8 @@ class Node {
   /// An integer input that must be known now, such as axes.
   Ints ints(std::size_t position) const;
   TensorData data(std::size_t position) const;
+  /// Refuses the node because an input isn't known now, and shows the --const to add.
+  [[noreturn]] void refuse_unknown(std::size_t position) const;
 
   bool has(const std::string& attribute) const;
   /// T is an alternative of Attribute. Throws Error if the attribute is missing or of another type.

@@ -12,6 +12,8 @@ namespace onnx2cpp::ops {
 
 /// Gives a node's outputs in order. One that the node omits may be undefined, or left off the end.
 using Definition = std::function<Tensors(const Node&)>;
+/// The same for an operator that may give sequences or optionals.
+using ValueDefinition = std::function<Values(const Node&)>;
 
 constexpr std::size_t variadic = std::numeric_limits<std::size_t>::max();
 
@@ -24,11 +26,12 @@ class OperatorTable {
  public:
   struct Entry {
     Arity inputs;
-    Definition definition;
+    ValueDefinition definition;
   };
 
   /// Outside the default domain the name is qualified: "com.microsoft.FusedGemm".
   void add(const std::string& name, Arity inputs, Definition definition);
+  void add_general(const std::string& name, Arity inputs, ValueDefinition definition);
   /// Null for an unsupported operator.
   const Entry* find(const ROperator& source) const;
   const std::map<std::string, Entry>& entries() const { return entries_; }
@@ -36,6 +39,9 @@ class OperatorTable {
  private:
   std::map<std::string, Entry> entries_;
 };
+
+/// An operator's name in the table.
+std::string qualified_type(const ROperator& source);
 
 /// Every supported operator.
 const OperatorTable& operator_table();

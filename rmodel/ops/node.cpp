@@ -1,0 +1,94 @@
+#include "rmodel/ops/node.hpp"
+
+#include "rmodel/ops/scope.hpp"
+
+namespace onnx2cpp::ops {
+
+Node::Node(Builder& builder, const ROperator& source, Scope& scope)
+    : builder_(builder), source_(source), scope_(scope) {}
+
+bool Node::has_input(std::size_t position) const {
+  return position < input_count() && !source_.inputs[position].empty();
+}
+
+Value Node::value(std::size_t position) const {
+  if (!has_input(position)) fail("input {} is missing", position);
+  return scope_.find(source_.inputs[position]);
+}
+
+Tensor Node::input(std::size_t position) const {
+  const Value found = value(position);
+  if (const auto* tensor = std::get_if<Tensor>(&found)) return *tensor;
+  fail("the input '{}' must be a tensor", source_.inputs[position]);
+}
+
+Tensor Node::optional_input(std::size_t position) const {
+  return has_input(position) ? input(position) : Tensor();
+}
+
+Tensors Node::inputs() const {
+  Tensors tensors;
+  for (std::size_t position = 0; position < input_count(); ++position) tensors.push_back(input(position));
+  return tensors;
+}
+
+bool Node::has_output(std::size_t position) const {
+  return position < output_count() && !source_.outputs[position].empty();
+}
+
+std::vector<Expr> Node::sizes(std::size_t position) const {
+  if (auto elements = builder_.elements(input(position))) return *elements;
+  refuse_unknown(position);
+}
+
+Ints Node::ints(std::size_t position) const {
+  if (!is_integer(input(position).type()))
+    fail("the input '{}' must hold integers", source_.inputs[position]);
+  Ints values;
+  for (const Expr element : sizes(position)) {
+    const auto value = element.as_int();
+    if (!value) refuse_unknown(position);
+    values.push_back(*value);
+  }
+  return values;
+}
+
+TensorData Node::data(std::size_t position) const {
+  if (auto known = builder_.data(input(position))) return *known;
+  refuse_unknown(position);
+}
+
+void Node::refuse_unknown(std::size_t position) const {
+  const std::string& name = source_.inputs[position];
+  std::string options;
+  for (const std::string& behind : builder_.inputs_behind(input(position))) {
+    options += fmt::format(" --const {}=VALUES", behind);
+  }
+  if (options.empty()) {
+    fail(
+        "the input '{}' must be known when the code is generated; if it depends on free dimensions, fix them "
+        "with --shape or --dim",
+        name);
+  }
+  fail("the input '{}' must be known when the code is generated; add{}", name, options);
+}
+
+bool Node::has(const std::string& attribute) const { return source_.attributes.contains(attribute); }
+
+std::int64_t Node::int_or(const std::string& name, std::int64_t fallback) const {
+  return has(name) ? attribute<std::int64_t>(name) : fallback;
+}
+
+float Node::float_or(const std::string& name, float fallback) const {
+  return has(name) ? attribute<float>(name) : fallback;
+}
+
+std::string Node::string_or(const std::string& name, const std::string& fallback) const {
+  return has(name) ? attribute<std::string>(name) : fallback;
+}
+
+Ints Node::ints_or(const std::string& name, const Ints& fallback) const {
+  return has(name) ? attribute<Ints>(name) : fallback;
+}
+
+}  // namespace onnx2cpp::ops

@@ -1,0 +1,99 @@
+#include "rmodel/ops/support.hpp"
+
+#include <initializer_list>
+#include <map>
+#include <string>
+#include <string_view>
+#include <unordered_set>
+
+#include "rmodel/ops/table.hpp"
+
+namespace onnx2cpp::ops {
+namespace {
+
+constexpr int newest_default_opset = 26;
+constexpr int newest_ml_opset = 5;
+
+/// Why an operator is left out on purpose; empty for any other.
+std::string_view exclusion(const ROperator& source) {
+  const auto is_any = [&](std::initializer_list<std::string_view> types) {
+    for (const std::string_view type : types) {
+      if (source.type == type) return true;
+    }
+    return false;
+  };
+  if (is_any({"StringConcat", "StringNormalizer", "StringSplit", "RegexFullMatch", "CategoryMapper"})) {
+    return "strings";
+  }
+  if (is_any({"Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform",
+              "RandomUniformLike"})) {
+    return "random numbers";
+  }
+  if (is_any({"CastMap", "DictVectorizer"})) return "maps";
+  if (source.type == "ImageDecoder") return "encoded images";
+  if (source.domain.ends_with(".training")) return "training steps";
+  return {};
+}
+
+void check_opset(const ROperator& source) {
+  if (!source.domain.empty() && source.domain != "ai.onnx.ml") return;
+  const int newest = source.domain.empty() ? newest_default_opset : newest_ml_opset;
+  if (source.opset < 1) fail("{}: the opset {} is invalid", describe(source), source.opset);
+  if (source.opset > newest) {
+    fail("{}: the opset {} is newer than the newest supported, {}; export the model with an older one",
+         describe(source), source.opset, newest);
+  }
+}
+
+void check_arity(const ROperator& source, Arity arity) {
+  std::size_t count = source.inputs.size();
+  while (count > arity.most && source.inputs[count - 1].empty()) --count;
+  if (count >= arity.least && count <= arity.most) return;
+  std::string expected = std::to_string(arity.least);
+  if (arity.most == variadic) {
+    expected += " or more";
+  } else if (arity.most != arity.least) {
+    expected += fmt::format(" to {}", arity.most);
+  }
+  fail("{}: the number of inputs is {}, but must be {}", describe(source), count, expected);
+}
+
+struct Uses {
+  const ROperator* first = nullptr;
+  std::size_t count = 0;
+};
+
+[[noreturn]] void refuse(const std::map<std::string, Uses>& unsupported) {
+  std::string list;
+  for (const auto& [type, uses] : unsupported) {
+    list += fmt::format("\n  {}, at node '{}'", type, node_name(*uses.first));
+    if (uses.count > 1) list += fmt::format(" and {} more", uses.count - 1);
+    const std::string_view reason = exclusion(*uses.first);
+    if (!reason.empty()) list += fmt::format(": {} are out of scope", reason);
+  }
+  fail("the model uses unsupported operators:{}", list);
+}
+
+}  // namespace
+
+void check_support(const Graph& graph, const Schedule& schedule) {
+  std::map<std::string, Uses> unsupported;
+  std::vector<const Graph*> graphs{&graph};
+  std::unordered_set<const Graph*> seen;
+  for (std::size_t next = 0; next < graphs.size(); ++next) {
+    for (const ROperator* source : schedule.order(*graphs[next])) {
+      check_opset(*source);
+      if (const auto* entry = operator_table().find(*source)) {
+        check_arity(*source, entry->inputs);
+      } else if (Uses& uses = unsupported[qualified_type(*source)]; uses.count++ == 0) {
+        uses.first = source;
+      }
+      for (const Graph* subgraph : subgraphs_of(*source)) {
+        if (seen.insert(subgraph).second) graphs.push_back(subgraph);
+      }
+    }
+  }
+  if (!unsupported.empty()) refuse(unsupported);
+}
+
+}  // namespace onnx2cpp::ops
