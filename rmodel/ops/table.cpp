@@ -8,6 +8,10 @@ namespace onnx2cpp::ops {
 // clang-format off
 #define ONNX2CPP_OPERATOR_FAMILIES(X) \
   /* Arithmetic */                    \
+  X(elementwise)                      \
+  X(activation)                       \
+  X(cast)                             \
+  X(matmul)                           \
                                       \
   /* Structure */                     \
                                       \

@@ -1,0 +1,222 @@
+// Arithmetic, comparisons, logic and functions of one element.
+#include <cstdint>
+
+#include "rmodel/ops/axes.hpp"
+#include "rmodel/ops/broadcast.hpp"
+#include "rmodel/ops/operands.hpp"
+#include "rmodel/ops/table.hpp"
+
+namespace onnx2cpp::ops {
+namespace {
+
+using TypeCheck = void (*)(const Tensor&);
+using Unary = Expr (*)(Expr);
+using Binary = Expr (*)(Expr, Expr);
+
+void require_number_or_boolean(const Tensor& tensor) {
+  if (tensor.type() != DType::boolean) require_number(tensor);
+}
+
+/// Before opset 7 the right operand's axes stand from the left one's `axis` on, and not at its end.
+Tensors binary_operands(const Node& node) {
+  const Tensor left = node.input(0);
+  const Tensor right = node.input(1);
+  if (node.opset() >= 7 || !node.has("axis") || right.size().is(1)) return {left, right};
+  const std::size_t end = normalize_axis(node.int_or("axis", 0), left.rank()) + right.rank();
+  if (end > left.rank()) fail("the second operand has too many axes to start at the attribute 'axis'");
+  return {left, viewed(node.builder(), right, join({right.shape(), Shape(left.rank() - end, 1)}))};
+}
+
+Tensors binary(const Node& node, TypeCheck check, DType result_type, Binary function) {
+  const Tensors operands = binary_operands(node);
+  check(operands[0]);
+  require_same_type(operands);
+  return {elementwise(node.builder(), result_type, operands,
+                      [&](const std::vector<Expr>& values) { return function(values[0], values[1]); })};
+}
+
+Tensors modulo(const Node& node) {
+  const Binary function = node.int_or("fmod", 0) != 0 ? rem : floor_mod;
+  return binary(node, require_number, node.input(0).type(), function);
+}
+
+Tensors bit_shift(const Node& node) {
+  if (!node.has("direction")) fail("the attribute 'direction' is missing");
+  const auto function =
+      choice_attribute<Binary>(node, "direction", {{"LEFT", shift_left}, {"RIGHT", shift_right}});
+  return binary(node, require_integer, node.input(0).type(), function);
+}
+
+/// A type that holds both a power's base and its exponent.
+DType power_type(DType base, DType exponent) {
+  if (base == exponent) return base;
+  if (is_float(base)) return exponent == DType::float64 ? exponent : base;
+  return is_float(exponent) ? DType::float64 : DType::int64;
+}
+
+Tensors power(const Node& node) {
+  const Tensors operands = binary_operands(node);
+  for (const Tensor& operand : operands) require_number(operand);
+  const DType type = power_type(compute_type(operands[0].type()), compute_type(operands[1].type()));
+  return {elementwise(node.builder(), operands[0].type(), operands, [&](const std::vector<Expr>& values) {
+    return pow(cast(type, values[0]), cast(type, values[1]));
+  })};
+}
+
+Expr joined(const std::vector<Expr>& values, Binary function) {
+  Expr result = values.front();
+  for (std::size_t position = 1; position < values.size(); ++position)
+    result = function(result, values[position]);
+  return result;
+}
+
+Tensors many(const Node& node, TypeCheck check,
+             const std::function<Expr(const std::vector<Expr>&)>& function) {
+  Tensors operands;
+  for (std::size_t position = 0; position < node.input_count(); ++position)
+    operands.push_back(node.input(position));
+  check(operands.front());
+  require_same_type(operands);
+  return {elementwise(node.builder(), operands.front().type(), operands, function)};
+}
+
+Tensors mean(const Node& node) {
+  return many(node, require_float, [](const std::vector<Expr>& values) {
+    return joined(values, add) / static_cast<double>(values.size());
+  });
+}
+
+Expr sign(Expr value) {
+  return select(value > like(value, 0), like(value, 1),
+                select(value < like(value, 0), like(value, -1), value));
+}
+
+Expr bit_not(Expr value) { return bit_xor(value, cast(value.type(), -1)); }
+
+/// Integers are accepted up to opset 12.
+Expr error_function(Expr value) { return erf(is_float(value.type()) ? value : cast(DType::float64, value)); }
+
+Tensors where(const Node& node) {
+  const Tensors operands{node.input(0), node.input(1), node.input(2)};
+  require_boolean(operands[0]);
+  require_same_type({operands[1], operands[2]});
+  return {elementwise(node.builder(), operands[1].type(), operands, [](const std::vector<Expr>& values) {
+    return select(values[0], values[1], values[2]);
+  })};
+}
+
+/// Empty where the bound is omitted. It came as an attribute before opset 11.
+Expr clip_bound(const Node& node, std::size_t position, const std::string& name) {
+  if (node.has_input(position)) return only_element(node.builder(), node.input(position), name);
+  if (!node.has(name)) return {};
+  return constant(compute_type(node.input(0).type()), node.attribute<float>(name));
+}
+
+Tensors clip(const Node& node) {
+  const Tensor input = node.input(0);
+  require_number(input);
+  require_same_type(node.inputs());
+  const Expr low = clip_bound(node, 1, "min");
+  const Expr high = clip_bound(node, 2, "max");
+  return {map_elements(node.builder(), input, [&](Expr value) {
+    const Expr raised = low.defined() ? max(value, low) : value;
+    return high.defined() ? min(raised, high) : raised;
+  })};
+}
+
+/// Training mode is random, unless it drops nothing.
+void require_inference(const Node& node) {
+  if (!node.has_input(2)) return;
+  Builder& builder = node.builder();
+  require_boolean(node.input(2));
+  Expr random = only_element(builder, node.input(2), "training_mode");
+  if (node.has_input(1)) {
+    require_float(node.input(1));
+    random = random && !equal(only_element(builder, node.input(1), "ratio"), 0.0);
+  }
+  const Expr flag = cast(DType::int64, random);
+  builder.require(equal(flag.is_size() ? flag : builder.measure(flag, 1), 0),
+                  "Dropout in training mode draws random numbers; export the model for inference");
+}
+
+Tensors dropout(const Node& node) {
+  require_inference(node);
+  const Tensor input = node.input(0);
+  if (!node.has_output(1)) return {input};
+  const DType mask_type = node.opset() >= 10 ? DType::boolean : input.type();
+  return {input, node.builder().map(mask_type, input.shape(), [](const Index&) { return Expr(true); })};
+}
+
+void add_binary_operators(OperatorTable& table) {
+  const auto operation = [&](const char* name, TypeCheck check, Binary function) {
+    table.add(name, {2, 2},
+              [=](const Node& node) { return binary(node, check, node.input(0).type(), function); });
+  };
+  operation("Add", require_number, add);
+  operation("Sub", require_number, sub);
+  operation("Mul", require_number, mul);
+  operation("Div", require_number, div);
+  operation("And", require_boolean, [](Expr left, Expr right) { return left && right; });
+  operation("Or", require_boolean, [](Expr left, Expr right) { return left || right; });
+  operation("Xor", require_boolean, [](Expr left, Expr right) { return !equal(left, right); });
+  operation("BitwiseAnd", require_integer, bit_and);
+  operation("BitwiseOr", require_integer, bit_or);
+  operation("BitwiseXor", require_integer, bit_xor);
+  table.add("BitShift", {2, 2}, bit_shift);
+  table.add("Mod", {2, 2}, modulo);
+  table.add("Pow", {2, 2}, power);
+
+  const auto comparison = [&](const char* name, TypeCheck check, Binary function) {
+    table.add(name, {2, 2}, [=](const Node& node) { return binary(node, check, DType::boolean, function); });
+  };
+  comparison("Equal", require_number_or_boolean, equal);
+  comparison("Less", require_number, [](Expr left, Expr right) { return left < right; });
+  comparison("LessOrEqual", require_number, [](Expr left, Expr right) { return left <= right; });
+  comparison("Greater", require_number, [](Expr left, Expr right) { return left > right; });
+  comparison("GreaterOrEqual", require_number, [](Expr left, Expr right) { return left >= right; });
+}
+
+void add_unary_operators(OperatorTable& table) {
+  const auto unary = [&](const char* name, TypeCheck check, Unary function) {
+    table.add(name, {1, 1}, [=](const Node& node) -> Tensors {
+      check(node.input(0));
+      return {map_elements(node.builder(), node.input(0), function)};
+    });
+  };
+  unary("Abs", require_number, abs);
+  unary("Neg", require_number, neg);
+  unary("Sign", require_number, sign);
+  unary("Erf", require_number, error_function);
+  unary("Not", require_boolean, [](Expr value) { return !value; });
+  unary("BitwiseNot", require_integer, bit_not);
+  unary("Reciprocal", require_float, [](Expr value) { return like(value, 1) / value; });
+
+  const std::initializer_list<std::pair<const char*, Unary>> functions{
+      {"Floor", floor}, {"Ceil", ceil},   {"Round", round},     {"Sqrt", sqrt},  {"Exp", exp},
+      {"Log", log},     {"Sin", sin},     {"Cos", cos},         {"Tan", tan},    {"Asin", asin},
+      {"Acos", acos},   {"Atan", atan},   {"Sinh", sinh},       {"Cosh", cosh},  {"Tanh", tanh},
+      {"Asinh", asinh}, {"Acosh", acosh}, {"Sigmoid", sigmoid}, {"Atanh", atanh}};
+  for (const auto& [name, function] : functions) unary(name, require_float, function);
+}
+
+}  // namespace
+
+void add_elementwise_operators(OperatorTable& table) {
+  add_binary_operators(table);
+  add_unary_operators(table);
+  const auto chain = [&](const char* name, Binary function) {
+    table.add(name, {1, variadic}, [=](const Node& node) {
+      return many(node, require_number,
+                  [&](const std::vector<Expr>& values) { return joined(values, function); });
+    });
+  };
+  chain("Sum", add);
+  chain("Min", min);
+  chain("Max", max);
+  table.add("Mean", {1, variadic}, mean);
+  table.add("Where", {3, 3}, where);
+  table.add("Clip", {1, 3}, clip);
+  table.add("Dropout", {1, 3}, dropout);
+}
+
+}  // namespace onnx2cpp::ops

@@ -1,0 +1,100 @@
+#include "rmodel/ops/matmul.hpp"
+
+#include <cmath>
+
+#include "rmodel/ops/axes.hpp"
+#include "rmodel/ops/broadcast.hpp"
+#include "rmodel/ops/operands.hpp"
+#include "rmodel/ops/table.hpp"
+
+namespace onnx2cpp::ops {
+namespace {
+
+Expr common_depth(Builder& builder, Expr left, Expr right) {
+  return builder.require_equal(left, right,
+                               fmt::format("the inner sizes of a matrix product, {} and {}, must be equal",
+                                           to_string(left), to_string(right)));
+}
+
+Shape batch_of(const Tensor& operand) {
+  return slice(operand.shape(), 0, operand.rank() < 2 ? 0 : operand.rank() - 2);
+}
+
+Index matrix_index(Expr row, Expr column, bool transposed) {
+  return transposed ? Index{column, row} : Index{row, column};
+}
+
+/// An integer stays exact where the factor is whole.
+Expr scaled(Expr value, double factor, bool exact) {
+  const Expr operand = exact ? value : cast(DType::float64, value);
+  return factor == 1 ? operand : operand * like(operand, factor);
+}
+
+}  // namespace
+
+Tensor matmul(Builder& builder, const Tensor& left, const Tensor& right) {
+  require_number(left);
+  require_same_type({left, right});
+  require_least_rank(left, 1, "the left factor");
+  require_least_rank(right, 1, "the right factor");
+  const Expr depth = common_depth(builder, left.extent(-1), right.extent(right.rank() > 1 ? -2 : -1));
+  const Shape batch = broadcast_shapes(builder, {batch_of(left), batch_of(right)});
+  // A vector has no axis of rows, or of columns.
+  const Shape rows = left.rank() > 1 ? Shape{left.extent(-2)} : Shape{};
+  const Shape columns = right.rank() > 1 ? Shape{right.extent(-1)} : Shape{};
+
+  const auto term = [&](const Index& index, const Index& inner) {
+    const Index matrix = slice(index, 0, batch.size());
+    const Index row = slice(index, batch.size(), batch.size() + rows.size());
+    const Index column = slice(index, batch.size() + rows.size());
+    return left(join({broadcast_index(batch_of(left), matrix, batch), row, inner})) *
+           right(join({broadcast_index(batch_of(right), matrix, batch), inner, column}));
+  };
+  return converted(builder, builder.reduce(Combine::sum, join({batch, rows, columns}), {depth}, term),
+                   left.type());
+}
+
+GemmOptions gemm_options(const Node& node) {
+  return {.transpose_left = node.int_or("transA", 0) != 0,
+          .transpose_right = node.int_or("transB", 0) != 0,
+          .alpha = node.float_or("alpha", 1),
+          .beta = node.float_or("beta", 1)};
+}
+
+Tensor gemm(Builder& builder, const Tensor& left, const Tensor& right, const Tensor& addend,
+            const GemmOptions& options) {
+  require_number(left);
+  require_same_type({left, right, addend});
+  require_rank(left, 2, "A");
+  require_rank(right, 2, "B");
+  const Expr depth = common_depth(builder, left.extent(options.transpose_left ? 0 : 1),
+                                  right.extent(options.transpose_right ? 1 : 0));
+  const Shape shape{left.extent(options.transpose_left ? 1 : 0),
+                    right.extent(options.transpose_right ? 0 : 1)};
+  if (addend.defined()) require_broadcast(builder, addend.shape(), shape);
+
+  const Tensor sums =
+      builder.reduce(Combine::sum, shape, {depth}, [&](const Index& index, const Index& inner) {
+        return left(matrix_index(index[0], inner[0], options.transpose_left)) *
+               right(matrix_index(inner[0], index[1], options.transpose_right));
+      });
+  const bool exact = is_float(left.type()) ||
+                     (std::trunc(options.alpha) == options.alpha && std::trunc(options.beta) == options.beta);
+  return builder.map(left.type(), sums.shape(), [&](const Index& index) {
+    const Expr result = scaled(sums(index), options.alpha, exact);
+    // As in BLAS, a beta of 0 hides even a NaN.
+    if (!addend.defined() || options.beta == 0) return result;
+    return result + scaled(read_broadcast(addend, index, sums.shape()), options.beta, exact);
+  });
+}
+
+void add_matmul_operators(OperatorTable& table) {
+  table.add("MatMul", {2, 2}, [](const Node& node) -> Tensors {
+    return {matmul(node.builder(), node.input(0), node.input(1))};
+  });
+  table.add("Gemm", {2, 3}, [](const Node& node) -> Tensors {
+    return {gemm(node.builder(), node.input(0), node.input(1), node.optional_input(2), gemm_options(node))};
+  });
+}
+
+}  // namespace onnx2cpp::ops
