@@ -1,0 +1,87 @@
+#include "parser/parser.hpp"
+
+#include <onnx/onnx_pb.h>
+
+#include <filesystem>
+#include <limits>
+
+#include "parser/foreign_format.hpp"
+#include "parser/graph_reader.hpp"
+#include "parser/npy.hpp"
+#include "parser/tensor_reader.hpp"
+#include "parser/wire.hpp"
+#include "rmodel/graph/limits.hpp"
+#include "rmodel/support/input_file.hpp"
+
+namespace onnx2cpp {
+namespace {
+
+void check_file_size(std::uint64_t size) {
+  if (size > std::numeric_limits<int>::max()) {
+    fail("it is larger than the 2 GiB that an ONNX file can hold; save the weights as external data");
+  }
+}
+
+void decode_model(std::string_view bytes, onnx::ModelProto& proto) {
+  parser::survey_model(bytes);
+  parser::decode(bytes, proto);
+  if (!proto.has_graph()) fail("it holds no graph: it is cut off, or it is not an ONNX model");
+}
+
+/// Weights lie beside the path as given or, if only the model is a link, beside its target.
+std::vector<std::string> folders_of(const std::string& path) {
+  std::vector<std::string> folders{std::filesystem::path(path).parent_path().string()};
+  std::error_code error;
+  const auto target = std::filesystem::canonical(path, error);
+  if (!error) folders.push_back(target.parent_path().string());
+  return folders;
+}
+
+RModel read_model(const onnx::ModelProto& proto, std::vector<std::string> folders) {
+  parser::TensorReader tensors(std::move(folders));
+  RModel model{parser::read_main_graph(proto, tensors), tensors.external_files()};
+  check_limits(model.graph);
+  return model;
+}
+
+}  // namespace
+
+RModel RModelParser_ONNX::parse(const std::string& path) const {
+  return concerning(path, [&] {
+    const InputFile file(path);
+    parser::refuse_foreign_format(file.head(parser::signature_bytes));
+    check_file_size(file.size());
+    onnx::ModelProto proto;
+    decode_model(file.contents(), proto);
+    RModel model = read_model(proto, folders_of(path));
+    model.source_files.insert(model.source_files.begin(), path);
+    return model;
+  });
+}
+
+RModel RModelParser_ONNX::parse_bytes(std::string_view bytes,
+                                      const std::optional<std::string>& folder) const {
+  return concerning("the model", [&] {
+    parser::refuse_foreign_format(bytes.substr(0, parser::signature_bytes));
+    check_file_size(bytes.size());
+    onnx::ModelProto proto;
+    decode_model(bytes, proto);
+    return read_model(proto, folder ? std::vector{*folder} : std::vector<std::string>{});
+  });
+}
+
+TensorData read_tensor_file(const std::string& path) {
+  return concerning(path, [&] {
+    const InputFile file(path);
+    check_file_size(file.size());
+    const std::string bytes = file.contents();
+    if (parser::is_npy(bytes)) return parser::read_npy(bytes);
+    onnx::TensorProto proto;
+    if (!parser::try_decode(bytes, proto) || !proto.has_data_type()) {
+      fail("it is neither a NumPy .npy file nor a whole ONNX tensor (.pb)");
+    }
+    return parser::TensorReader(folders_of(path)).read(proto);
+  });
+}
+
+}  // namespace onnx2cpp

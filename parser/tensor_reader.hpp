@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <set>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "rmodel/graph/tensor_data.hpp"
+
+namespace onnx {
+class SparseTensorProto;
+class TensorProto;
+}  // namespace onnx
+
+namespace onnx2cpp::parser {
+
+/// Throws Error for strings, complex numbers and unknown codes.
+DType element_type(std::int64_t code);
+
+/// Decodes the tensors of one model. A message is decoded once, however often its function is called, so
+/// the messages must outlive the reader.
+class TensorReader {
+ public:
+  /// External data is looked up in each folder in turn.
+  explicit TensorReader(std::vector<std::string> folders) : folders_(std::move(folders)) {}
+
+  TensorData read(const onnx::TensorProto& proto);
+  TensorData read(const onnx::SparseTensorProto& proto);
+
+  std::vector<std::string> external_files() const { return {files_.begin(), files_.end()}; }
+
+ private:
+  std::vector<std::byte> read_external(const onnx::TensorProto& proto, std::size_t size);
+  std::string locate(const std::string& location) const;
+
+  std::vector<std::string> folders_;
+  std::set<std::string> files_;
+  std::unordered_map<const void*, TensorData> decoded_;
+  std::uint64_t external_bytes_ = 0;
+  std::uint64_t sparse_bytes_ = 0;
+};
+
+}  // namespace onnx2cpp::parser
