@@ -3,7 +3,7 @@ include(Catch)
 
 add_library(onnx2cpp_test_main STATIC support/main.cpp)
 target_include_directories(onnx2cpp_test_main PUBLIC "${onnx2cpp_SOURCE_DIR}")
-target_compile_features(onnx2cpp_test_main PUBLIC cxx_std_17)
+target_compile_features(onnx2cpp_test_main PUBLIC cxx_std_20)
 target_compile_options(onnx2cpp_test_main PRIVATE -O0)
 target_link_libraries(onnx2cpp_test_main PUBLIC Catch2::Catch2)
 
@@ -50,5 +50,25 @@ foreach(folder IN LISTS folders)
     list(FILTER sources INCLUDE REGEX "^${folder}/")
     onnx2cpp_libraries_under_test(${folder} libraries)
     onnx2cpp_add_test_program(${folder}_tests SOURCES ${sources} LIBRARIES ${libraries})
+  endif()
+endforeach()
+
+# Each pytest file is one CTest test. scripts/test makes the Python environment that they need.
+set(cache "$ENV{XDG_CACHE_HOME}")
+if(NOT cache)
+  set(cache "$ENV{HOME}/.cache")
+endif()
+find_program(ONNX2CPP_PYTHON python PATHS "${cache}/onnx2cpp/venv/bin" NO_DEFAULT_PATH
+             DOC "A Python with the packages of scripts/support/requirements.txt")
+file(GLOB scripts CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" */test_*.py */*_test.py)
+foreach(script IN LISTS scripts)
+  add_test(NAME ${script} WORKING_DIRECTORY "${onnx2cpp_SOURCE_DIR}"
+           COMMAND "${ONNX2CPP_PYTHON}" -m pytest -q -p no:cacheprovider -p tests.support.ctest_skip tests/${script})
+  set(environment "ONNX2CPP_EXECUTABLE=${onnx2cpp_BINARY_DIR}/bin/onnx2cpp" "ONNX2CPP_BUILD_DIR=${onnx2cpp_BINARY_DIR}"
+                  OPENBLAS_NUM_THREADS=1)
+  # The cost starts these, the longest tests, first.
+  set_tests_properties(${script} PROPERTIES ENVIRONMENT "${environment}" SKIP_RETURN_CODE 77 TIMEOUT 1200 COST 100)
+  if(NOT ONNX2CPP_PYTHON)
+    set_tests_properties(${script} PROPERTIES DISABLED ON)
   endif()
 endforeach()
