@@ -72,9 +72,7 @@ Expr joined(const std::vector<Expr>& values, Binary function) {
 
 Tensors many(const Node& node, TypeCheck check,
              const std::function<Expr(const std::vector<Expr>&)>& function) {
-  Tensors operands;
-  for (std::size_t position = 0; position < node.input_count(); ++position)
-    operands.push_back(node.input(position));
+  const Tensors operands = node.inputs();
   check(operands.front());
   require_same_type(operands);
   return {elementwise(node.builder(), operands.front().type(), operands, function)};
@@ -115,7 +113,7 @@ Expr clip_bound(const Node& node, std::size_t position, const std::string& name)
 Tensors clip(const Node& node) {
   const Tensor input = node.input(0);
   require_number(input);
-  require_same_type(node.inputs());
+  require_same_type({input, node.optional_input(1), node.optional_input(2)});
   const Expr low = clip_bound(node, 1, "min");
   const Expr high = clip_bound(node, 2, "max");
   return {map_elements(node.builder(), input, [&](Expr value) {

@@ -8,6 +8,12 @@ namespace onnx2cpp::ops {
 // clang-format off
 #define ONNX2CPP_OPERATOR_FAMILIES(X) \
   /* Arithmetic */                    \
+  X(reduction)                        \
+  X(softmax)                          \
+  X(conv)                             \
+  X(pool)                             \
+  X(normalization)                    \
+  X(loss)                             \
   X(elementwise)                      \
   X(activation)                       \
   X(cast)                             \

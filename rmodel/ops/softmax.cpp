@@ -1,0 +1,64 @@
+#include "rmodel/ops/softmax.hpp"
+
+#include "rmodel/ops/broadcast.hpp"
+#include "rmodel/ops/operands.hpp"
+#include "rmodel/ops/reduction.hpp"
+#include "rmodel/ops/table.hpp"
+
+namespace onnx2cpp::ops {
+namespace {
+
+/// Each element less the greatest, so that exp can't overflow.
+Tensor below_peak(Builder& builder, const Reduction& reduction, const Tensor& input) {
+  require_float(input);
+  const Tensor peak = reduction.apply(Combine::max, input);
+  return builder.map(peak.type(), input.shape(),
+                     [&](const Index& index) { return input(index) - reduction.at(peak, index); });
+}
+
+Tensor hardmax(Builder& builder, const Tensor& input, const Axes& axes) {
+  require_float(input);
+  const Reduction reduction(builder, input.shape(), axes);
+  const Tensor winner = reduction.apply(Combine::arg_max, input);
+  return builder.map(input.type(), input.shape(), [&](const Index& index) {
+    return equal(reduction.position(index), reduction.at(winner, index));
+  });
+}
+
+}  // namespace
+
+Tensor softmax(Builder& builder, const Tensor& input, const Axes& axes) {
+  const Reduction reduction(builder, input.shape(), axes);
+  const Tensor powers = map_elements(builder, below_peak(builder, reduction, input), exp);
+  const Tensor total = reduction.sum(powers);
+  return builder.map(input.type(), input.shape(),
+                     [&](const Index& index) { return powers(index) / reduction.at(total, index); });
+}
+
+Tensor log_softmax(Builder& builder, const Tensor& input, const Axes& axes) {
+  const Reduction reduction(builder, input.shape(), axes);
+  const Tensor shifted = below_peak(builder, reduction, input);
+  const Tensor total = reduction.sum([&](const Index& index) { return exp(shifted(index)); });
+  const Tensor log_total = map_elements(builder, total, log);
+  return builder.map(input.type(), input.shape(),
+                     [&](const Index& index) { return shifted(index) - reduction.at(log_total, index); });
+}
+
+Axes softmax_axes(const Node& node, std::size_t rank, std::int64_t opset) {
+  if (opset >= 13) return {normalize_axis(node.int_or("axis", -1), rank)};
+  return axis_range(normalize_axis(node.int_or("axis", 1), rank), rank);
+}
+
+void add_softmax_operators(OperatorTable& table) {
+  const auto add = [&](const char* name, Tensor (*function)(Builder&, const Tensor&, const Axes&)) {
+    table.add(name, {1, 1}, [=](const Node& node) -> Tensors {
+      const Tensor input = node.input(0);
+      return {function(node.builder(), input, softmax_axes(node, input.rank(), node.opset()))};
+    });
+  };
+  add("Softmax", softmax);
+  add("LogSoftmax", log_softmax);
+  add("Hardmax", hardmax);
+}
+
+}  // namespace onnx2cpp::ops
