@@ -1,0 +1,95 @@
+"""Runs models and compares their outputs with the expected ones.
+
+Inputs are fed at run time. One is fixed with --const only where a refusal asks for that.
+"""
+
+import argparse
+import shutil
+import sys
+import tempfile
+from collections import Counter
+from fnmatch import fnmatch
+from pathlib import Path
+
+from tests.conformance.cases import ONNX_SUITES, Case, Tolerance, cases_in, exclusion, onnx_suite
+from tests.conformance.judge import Verdict
+from tests.conformance.runners import Bundle, Results, Toolchain, failures, run_interpreted
+from tests.differential.harness import all_generators, make_cases
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="scripts/conformance", description=__doc__)
+    add = parser.add_argument
+    add("patterns", nargs="*", default=["*"], help="names of cases or of generators, with wildcards")
+    add("--suite", action="append", help="node, pytorch (default: both), random, or a folder of cases")
+    add("--on", choices=["interpreter", "cpu", "gpu"], default="interpreter")
+    add("--seeds", default="20", help="for the random suite: a count, or FIRST:END")
+    add("--every", type=int, default=1, metavar="N", help="only every Nth case")
+    add("--flags", help="for the compiler, as in --flags='-O2 -ffast-math'")
+    add("--option", action="append", default=[], help="for the generator, as in --option=--gemm=builtin")
+    add("--jobs", type=int, help="compilers at once (default: one per core)")
+    add("--dump", action="store_true", help="print each program that is interpreted")
+    add("--keep", type=Path, metavar="DIR", help="keep cases and headers in this new folder")
+    add("--prepare", action="store_true", help="stop once DIR/bundle is ready for another machine")
+    add("--replies", type=Path, metavar="ARCHIVE", help="judge what DIR/bundle/run.sh ARCHIVE gave there")
+    arguments = parser.parse_args()
+    if (arguments.prepare or arguments.replies) and (not arguments.keep or arguments.on == "interpreter"):
+        parser.error("--prepare and --replies need --keep, and --on cpu or gpu")
+    if arguments.keep and arguments.keep.exists() and not arguments.replies:
+        parser.error(f"{arguments.keep} exists already")
+    return arguments
+
+
+def select_cases(arguments: argparse.Namespace, folder: Path) -> list[Case]:
+    def wanted(name: str) -> bool:
+        return any(fnmatch(name, pattern.removeprefix("test_")) for pattern in arguments.patterns)
+
+    cases = []
+    for suite in arguments.suite or ONNX_SUITES:
+        if suite == "random":
+            seeds = range(*(int(number) for number in arguments.seeds.split(":")))
+            cases += make_cases([name for name in all_generators() if wanted(name)], seeds, folder / "cases")
+        else:
+            found = (
+                onnx_suite(suite) if suite in ONNX_SUITES else cases_in(Path(suite).resolve(), Tolerance())
+            )
+            cases += [case for case in found if wanted(case.name) and not exclusion(case)]
+    for case in cases:
+        case.options += arguments.option
+    return cases[:: arguments.every]
+
+
+def run(arguments: argparse.Namespace, cases: list[Case], folder: Path) -> Results:
+    if arguments.on == "interpreter":
+        return run_interpreted(cases, folder, arguments.dump)
+    bundle = Bundle(folder / "bundle")
+    if arguments.replies:
+        shutil.unpack_archive(arguments.replies, bundle.folder)
+        return bundle.results(cases)
+    make_toolchain = Toolchain.cpu if arguments.on == "cpu" else Toolchain.gpu
+    bundle.prepare(
+        cases, make_toolchain(arguments.flags) if arguments.flags else make_toolchain(), arguments.jobs
+    )
+    if arguments.prepare:
+        sys.exit(0)
+    bundle.run()
+    return bundle.results(cases)
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = (arguments.keep or Path(scratch)).resolve()
+        cases = select_cases(arguments, folder)
+        if not cases:
+            sys.exit("No case matches.")
+        results = run(arguments, cases, folder)
+    if report := failures(results):
+        print(report)
+    counts = Counter(result.verdict for result in results.values())
+    print(f"{len(results)} cases: " + ", ".join(f"{counts[verdict]} {verdict.value}" for verdict in Verdict))
+    return 1 if report else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,73 @@
+// Runs one case on the interpreter:  interpret_case MODEL CALLS REPLIES [--const INPUT=@FILE]... [--dump]
+// The exit status is 1 for a refusal and 3 for an internal error. `interpret_case --operators` lists them.
+#include <fmt/core.h>
+
+#include <exception>
+#include <string>
+#include <vector>
+
+#include "exchange.hpp"
+#include "parser/parser.hpp"
+#include "rmodel/ir/context.hpp"
+#include "rmodel/ir/interpreter.hpp"
+#include "rmodel/ops/lower.hpp"
+#include "rmodel/ops/table.hpp"
+
+namespace {
+
+using namespace onnx2cpp;  // NOLINT(google-build-using-namespace)
+
+void fix_input(RModel& model, const std::string& assignment) {
+  const std::size_t split = assignment.rfind("=@");
+  const std::string name = assignment.substr(0, split);
+  std::erase_if(model.graph.inputs, [&](const ValueInfo& input) { return input.name == name; });
+  model.graph.initializers[name] = read_tensor_file(assignment.substr(split + 2));
+}
+
+conformance::Reply run(const ir::Program& program, const conformance::Call& call) {
+  const auto size_of = [&](ir::Expr extent) { return ir::evaluate_size(program, call.dims, extent); };
+  std::vector<TensorData> inputs;
+  for (const ir::Port& port : program.inputs) {
+    std::vector<std::int64_t> shape;
+    for (const ir::Expr extent : port.buffer->shape) shape.push_back(size_of(extent));
+    inputs.emplace_back(port.buffer->type, shape, call.inputs.at(inputs.size()));
+  }
+  conformance::Reply reply;
+  for (const TensorData& data : ir::interpret(program, call.dims, inputs)) {
+    conformance::Numbers shape;
+    for (const ir::Expr extent : program.outputs[reply.outputs.size()].shape) {
+      shape.push_back(extent.is_entry_size() ? size_of(extent) : data.shape().at(shape.size()));
+    }
+    reply.outputs.push_back({shape, {data.bytes().begin(), data.bytes().end()}});
+  }
+  return reply;
+}
+
+void run_case(const std::vector<std::string>& arguments) {
+  RModel model = RModelParser_ONNX().parse(arguments.at(0));
+  for (std::size_t position = 3; position < arguments.size(); ++position) {
+    if (arguments[position] == "--const") fix_input(model, arguments.at(++position));
+  }
+  const ir::Context context;
+  const ir::Program program = ops::lower(model);
+  if (arguments.back() == "--dump") fmt::print("{}\n", ir::to_string(program));
+  std::vector<conformance::Reply> replies;
+  for (const conformance::Call& call : conformance::read_calls(arguments.at(1)))
+    replies.push_back(run(program, call));
+  conformance::write_replies(arguments.at(2), replies);
+}
+
+}  // namespace
+
+int main(int count, char** words) try {
+  const std::vector<std::string> arguments(words + 1, words + count);
+  if (arguments.at(0) == "--operators") {
+    for (const auto& entry : ops::operator_table().entries()) fmt::print("{}\n", entry.first);
+  } else {
+    run_case(arguments);
+  }
+  return 0;
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "%s\n", error.what());
+  return dynamic_cast<const Error*>(&error) != nullptr ? 1 : 3;
+}
