@@ -1,0 +1,252 @@
+// The Builder's primitives, and the shape arithmetic that it evaluates as they are made.
+#include "rmodel/ir/builder.hpp"
+
+#include <algorithm>
+
+#include "rmodel/ir/bounds.hpp"
+#include "rmodel/ir/builder_state.hpp"
+#include "rmodel/ir/index_math.hpp"
+#include "rmodel/support/fail.hpp"
+
+namespace onnx2cpp::ir {
+namespace {
+
+constexpr std::int64_t most_size_elements = 64;
+constexpr std::size_t longest_formula = 12;
+constexpr double most_static_elements = 1e15;
+
+// An int32 that holds a size is computed as an int64, where it simplifies; the call checks that it fits.
+Expr widened(Builder& builder, Expr size) {
+  return rewrite(size, [&](Expr node) {
+    const auto wide = [](Expr value) {
+      if (value.type() != DType::int32) return value;
+      const bool is_narrowed = value.op() == Op::cast && value.operand(0).type() == DType::int64;
+      return is_narrowed ? value.operand(0) : cast(DType::int64, value);
+    };
+    const auto is_narrow = [](Expr operand) { return operand.type() == DType::int32; };
+    const bool has_narrow_operand = std::any_of(node->operands.begin(), node->operands.end(), is_narrow);
+    const bool follows_value = node.op() >= Op::cast && node.op() <= Op::max && node.op() != Op::bitcast;
+    if (!follows_value || (!has_narrow_operand && !is_narrow(node))) return node;
+    std::vector<Expr> operands = node->operands;
+    std::transform(operands.begin(), operands.end(), operands.begin(), wide);
+    if (!is_narrow(node)) return with_operands(node, operands);
+    const Expr value = node.op() == Op::cast ? cast(DType::int64, operands[0]) : apply(node.op(), operands);
+    if (value.is_constant()) return node;
+    builder.require(value >= INT32_MIN && value <= INT32_MAX,
+                    "the model holds a size in an int32, and it doesn't fit");
+    return cast(DType::int32, value);
+  });
+}
+
+bool reads_only_known_elements(Expr value) {
+  const std::vector<Expr> loads = find_all(value, Op::load);
+  return std::all_of(loads.begin(), loads.end(),
+                     [](Expr node) { return node->buffer->data || !node->buffer->elements.empty(); });
+}
+
+bool is_small(const Shape& shape) {
+  const auto count = product(shape).as_int();
+  return count && *count <= most_size_elements;
+}
+
+// Empty unless the tensor is small and each element is a size.
+std::vector<Expr> size_elements(Builder& builder, const Shape& shape, Expr value) {
+  if (!is_small(shape) || !reads_only_known_elements(value)) return {};
+  std::vector<Expr> elements;
+  for (std::int64_t position = 0; position < *product(shape).as_int(); ++position) {
+    elements.push_back(builder.resolve(substitute_indices(value, delinearize(position, shape))));
+    if (!elements.back().is_size()) return {};
+  }
+  for (Expr& element : elements) element = widened(builder, element);
+  return elements;
+}
+
+Expr pick(const std::vector<Expr>& elements, Expr position) {
+  Expr value = elements.back();
+  for (std::size_t next = elements.size() - 1; next-- > 0;)
+    value = select(position <= next, elements[next], value);
+  return value;
+}
+
+TensorData data_from(DType type, const Shape& shape, const std::vector<Expr>& constants) {
+  std::vector<std::byte> bytes(constants.size() * byte_size(type));
+  std::int64_t position = 0;
+  for (const Expr element : constants)
+    write_element(storage_type(type), bytes.data(), position++, element->payload);
+  return {type, *static_shape(shape), std::move(bytes)};
+}
+
+bool is_empty(const Shape& shape) {
+  return std::any_of(shape.begin(), shape.end(), [](Expr extent) { return extent.is(0); });
+}
+
+Step make_scatter(Builder& builder, const Tensor& target, Combine combine, const Shape& extents,
+                  const Builder::UpdateElement& element) {
+  const Shape shape = valid_shape(builder, extents);
+  const Buffer* output = target.buffer();
+  if (is_empty(shape)) return {Scatter{output, shape, 0, Expr::from_bits(output->type, 0), false, combine}};
+  const Builder::Update update = element(indices(shape));
+  return {Scatter{output, shape, builder.resolve(linearize(update.target, target.shape())),
+                  builder.resolve(cast(output->type, update.value)), builder.resolve(update.mask), combine}};
+}
+
+}  // namespace
+
+Shape valid_shape(Builder& builder, const Shape& shape) {
+  Shape extents;
+  double static_count = 1;
+  for (const Expr extent : shape) {
+    ensure(extent.type() == DType::int64 && extent.is_size(), "an extent is an int64 size");
+    if (!(extent >= 0).is(1))
+      builder.require(extent >= 0, fmt::format("an extent, {}, would be negative", to_string(extent)));
+    extents.push_back(builder.resolve(extent));
+    static_count *= std::max(1.0, static_cast<double>(extents.back()->low));
+  }
+  if (static_count > most_static_elements) fail("a tensor of shape {} is too large", to_string(extents));
+  return extents;
+}
+
+Tensor Builder::constant(const TensorData& data) {
+  return {this, new_constant(data, state_->node), data.type()};
+}
+
+Tensor Builder::map(DType type, const Shape& extents, const Element& element) {
+  const Shape shape = valid_shape(*this, extents);
+  if (is_empty(shape)) {
+    if (static_shape(shape)) return constant(data_from(type, shape, {}));
+    return {this, state_->add_buffer(Role::temporary, type, shape), type};
+  }
+  Expr value = resolve(cast(storage_type(type), element(indices(shape))));
+  std::vector<Expr> elements = size_elements(*this, shape, value);
+  Buffer* buffer = state_->add_buffer(Role::temporary, type, shape);
+  if (!value->reads_memory && post_order({value}).size() <= longest_formula &&
+      (elements.empty() || value->index_mask != 0)) {
+    if (elements.empty() || find_all(value, Op::dim).empty()) state_->formulas.emplace(buffer, value);
+  }
+  if (!elements.empty() &&
+      std::all_of(elements.begin(), elements.end(), [](Expr e) { return e.is_constant(); })) {
+    buffer->role = Role::constant;
+    buffer->data = data_from(buffer->type, shape, elements);
+    return {this, buffer, type};
+  }
+  if (!elements.empty()) value = pick(elements, linearize(indices(shape), shape));
+  buffer->elements = std::move(elements);
+  state_->fold_or_append({state_->step(Map{buffer, shape, value})}, {buffer});
+  return {this, buffer, type};
+}
+
+Tensor Builder::reduce(Combine combine, const Shape& extents, const Shape& reduced_extents,
+                       const ReducedElement& element) {
+  const Shape shape = valid_shape(*this, extents);
+  const Shape reduced = valid_shape(*this, reduced_extents);
+  const Expr value = resolve(element(indices(shape), indices(reduced, shape.size())));
+  ensure(value.type() == compute_type(value.type()), "a Reduce joins values of a compute type");
+  const bool finds_position = combine == Combine::arg_min || combine == Combine::arg_max;
+  const DType type = finds_position ? DType::int64 : value.type();
+
+  const bool is_shape_arithmetic = is_small(shape) && is_small(reduced) && reads_only_known_elements(value);
+  if (is_empty(shape) || is_empty(reduced) || product(reduced).is(1) ||
+      (is_shape_arithmetic && !finds_position && !is_float(type))) {
+    return map(type, shape, [&](const Index& kept) {
+      if (finds_position) return Expr(0);
+      Expr total = identity_of(combine, type);
+      for (std::int64_t position = 0; position < *product(reduced).as_int(); ++position) {
+        Index all = kept;
+        for (const Expr part : delinearize(position, reduced)) all.push_back(part);
+        const Expr term = substitute_indices(value, all);
+        total = position == 0 ? term : combined(combine, total, term);
+      }
+      return total;
+    });
+  }
+  Buffer* buffer = state_->add_buffer(Role::temporary, type, shape);
+  state_->fold_or_append({state_->step(Reduce{buffer, shape, reduced, combine, value})}, {buffer});
+  return {this, buffer, type};
+}
+
+Tensor Builder::scatter(const Tensor& base, Combine combine, const Shape& shape,
+                        const UpdateElement& element) {
+  const DType type = combine == Combine::replace ? base.type() : compute_type(base.type());
+  const Shape extents = base.shape();
+  Buffer* buffer = state_->add_buffer(Role::variable, type, extents);
+  const Tensor result(this, buffer, type);
+  const Step copy = state_->step(Map{buffer, extents, resolve(cast(buffer->type, base(indices(extents))))});
+  state_->fold_or_append({copy, state_->step(make_scatter(*this, result, combine, shape, element).action)},
+                         {buffer});
+  return type == base.type() ? result : map(base.type(), extents, result);
+}
+
+std::vector<Tensor> Builder::call(const Routine& routine, Expr tasks, const std::vector<Tensor>& inputs,
+                                  const std::vector<ResultType>& results, const std::vector<Expr>& sizes) {
+  Call action{.routine = routine, .tasks = resolve(tasks)};
+  for (const Tensor& input : inputs) action.inputs.push_back(input.buffer());
+  for (const Expr size : sizes) action.sizes.push_back(resolve(size));
+  std::vector<Buffer*> buffers;
+  std::vector<Tensor> tensors;
+  for (const ResultType& result : results) {
+    buffers.push_back(state_->add_buffer(Role::temporary, result.type, valid_shape(*this, result.shape)));
+    action.outputs.push_back(buffers.back());
+    tensors.emplace_back(this, buffers.back(), result.type);
+  }
+  state_->fold_or_append({state_->step(std::move(action))}, buffers);
+  return tensors;
+}
+
+Expr Builder::measure(Expr value, Expr bound) {
+  value = resolve(cast(DType::int64, value));
+  if (value.is_size()) {
+    require(value >= 0 && value <= bound, fmt::format("a size is outside 0 to {}", to_string(bound)));
+    return value;
+  }
+  const std::optional<Expr> entry_bound = upper_bound(resolve(bound));
+  ensure(entry_bound.has_value(), "a measured size has a bound");
+  const Tensor source = map(DType::int64, {}, [&](const Index&) { return checked(value, bound + 1); });
+  if (const auto known = elements(source)) return known->front();
+  const Expr dim = new_dim(DimKind::measured, *entry_bound);
+  state_->append(state_->step(Size{dim, source.buffer()}));
+  return dim;
+}
+
+Tensor Builder::variable(DType type, const Shape& shape) {
+  return {this, state_->add_buffer(Role::variable, type, valid_shape(*this, shape)), type};
+}
+
+void Builder::assign(const Tensor& variable, const Element& element) {
+  const Shape shape = variable.shape();
+  if (is_empty(shape)) return;
+  const Buffer* buffer = variable.buffer();
+  state_->append(state_->step(Map{buffer, shape, resolve(cast(buffer->type, element(indices(shape))))}));
+}
+
+void Builder::update(const Tensor& variable, Combine combine, const Shape& shape,
+                     const UpdateElement& element) {
+  state_->append(state_->step(make_scatter(*this, variable, combine, shape, element).action));
+}
+
+std::optional<std::vector<Expr>> Builder::elements(const Tensor& tensor) {
+  std::vector<Expr> values = tensor.buffer()->elements;
+  if (values.empty()) {
+    const std::optional<TensorData> known = data(tensor);
+    if (!known) return std::nullopt;
+    const DType type = tensor.buffer()->type;
+    for (std::int64_t position = 0; position < known->size(); ++position) {
+      values.push_back(Expr::from_bits(type, read_element(type, known->bytes().data(), position)));
+    }
+  }
+  const DType type = is_integer(tensor.type()) ? DType::int64 : compute_type(tensor.type());
+  for (Expr& value : values) value = resolve(widened(*this, cast(type, resolve(value))));
+  return values;
+}
+
+std::optional<TensorData> Builder::data(const Tensor& tensor) {
+  std::vector<Expr> values = tensor.buffer()->elements;
+  for (Expr& value : values) {
+    value = resolve(value);
+    if (!value.is_constant()) return std::nullopt;
+  }
+  if (!values.empty()) return data_from(tensor.type(), tensor.shape(), values);
+  const std::optional<TensorData> known = state_->folder.data_of(tensor.buffer());
+  return known ? std::optional(known->viewed_as(tensor.type(), known->shape())) : std::nullopt;
+}
+
+}  // namespace onnx2cpp::ir

@@ -1,0 +1,100 @@
+// The Builder's inputs and outputs.
+#include <algorithm>
+
+#include "rmodel/ir/builder_state.hpp"
+#include "rmodel/ir/context.hpp"
+#include "rmodel/ir/index_math.hpp"
+#include "rmodel/support/fail.hpp"
+
+namespace onnx2cpp::ir {
+namespace {
+
+// As in ONNX, the first element of a byte is in its lowest bits.
+bool is_packed(DType type) { return bit_width(type) < 8; }
+int elements_per_byte(DType type) { return 8 / bit_width(type); }
+Shape packed_shape(DType type, const Shape& shape) {
+  return {ceil_div(product(shape), elements_per_byte(type))};
+}
+
+Expr unpacked_element(const Buffer* bytes, DType type, Expr position) {
+  const int bits = bit_width(type);
+  const Expr byte = cast(DType::int64, load(bytes, {floor_div(position, elements_per_byte(type))}));
+  const Expr field =
+      bit_and(shift_right(byte, floor_mod(position, elements_per_byte(type)) * bits), (1 << bits) - 1);
+  const int sign = is_signed_integer(type) ? 1 << (bits - 1) : 0;
+  return bit_xor(field, sign) - sign;
+}
+
+Expr packed_byte(const Tensor& value, Expr byte) {
+  const int bits = bit_width(value.type());
+  Expr result = 0;
+  for (int field = 0; field < elements_per_byte(value.type()); ++field) {
+    const Expr position = byte * elements_per_byte(value.type()) + field;
+    const Expr element = masked(position < value.size(), cast(DType::int64, value.flat(position)), 0);
+    result = bit_or(result, shift_left(bit_and(element, (1 << bits) - 1), field * bits));
+  }
+  return result;
+}
+
+}  // namespace
+
+Expr Builder::free_dim(const std::string& name) {
+  const Expr dim = new_dim(DimKind::free);
+  if (!name.empty()) Context::current().name_dim(dim, name);
+  state_->program.free_dims.push_back({dim, name});
+  return dim;
+}
+
+Tensor Builder::input(const std::string& name, DType type, const Shape& extents) {
+  const Shape shape = valid_shape(*this, extents);
+  Buffer* buffer = is_packed(type) ? state_->add_buffer(Role::input, DType::uint8, packed_shape(type, shape))
+                                   : state_->add_buffer(Role::input, type, shape);
+  buffer->name = name;
+  state_->program.inputs.push_back({name, type, extents, buffer});
+  if (!is_packed(type)) return {this, buffer, type};
+  return map(type, shape,
+             [&](const Index& at) { return unpacked_element(buffer, type, linearize(at, shape)); });
+}
+
+Tensor Builder::argument(const std::string& name, DType type) {
+  Buffer* buffer = new_buffer(Role::argument, type, {}, name);
+  state_->program.inputs.push_back({name, type, {}, buffer});
+  return {this, buffer, type};
+}
+
+void Builder::output(const std::string& name, const Tensor& value) {
+  set_node("");
+  const auto write = [&](DType type, const Shape& shape, const Element& element) {
+    Buffer* buffer = state_->add_buffer(Role::output, type, shape);
+    buffer->name = name;
+    assign(Tensor(this, buffer, type), element);
+    return buffer;
+  };
+  const Shape shape = value.shape();
+  const Buffer* buffer = is_packed(value.type())
+                             ? write(DType::uint8, packed_shape(value.type(), shape),
+                                     [&](const Index& at) { return packed_byte(value, at[0]); })
+                             : write(value.type(), shape, value);
+  state_->program.outputs.push_back({name, value.type(), shape, buffer});
+
+  std::vector<Count>& counts = state_->program.counts;
+  for (const Expr extent : shape) {
+    const auto is_counted = [&](const Count& count) { return count.extent == extent; };
+    if (extent.is_entry_size() || std::any_of(counts.begin(), counts.end(), is_counted)) continue;
+    counts.push_back({extent, write(DType::int64, {}, [&](const Index&) { return extent; })});
+  }
+}
+
+Program Builder::finish() {
+  ensure(state_->frames.size() == 1, "every block has ended");
+  Program& program = state_->program;
+  for (Port& port : program.outputs) {
+    for (Expr& extent : port.shape) extent = resolve(extent);
+  }
+  for (Count& count : program.counts) count.extent = resolve(count.extent);
+  program.body = state_->close_frame();
+  state_->frames.push_back({{}, SizeFacts(program.derived_dims), {}});
+  return std::move(program);
+}
+
+}  // namespace onnx2cpp::ir
