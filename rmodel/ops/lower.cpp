@@ -1,5 +1,6 @@
 #include "rmodel/ops/lower.hpp"
 
+#include "rmodel/graph/limits.hpp"
 #include "rmodel/ir/context.hpp"
 #include "rmodel/ops/scope.hpp"
 #include "rmodel/ops/support.hpp"
@@ -11,8 +12,8 @@ void check_input(const ValueInfo& input) {
   if (!input.type) fail("the input '{}' isn't a tensor of numbers", input.name);
   if (!input.shape)
     fail("the input '{}' declares no shape; give it one with --shape {}=", input.name, input.name);
-  if (input.shape->size() > max_rank) {
-    fail("the input '{}' has rank {}, above the limit of {}", input.name, input.shape->size(), max_rank);
+  if (input.shape->size() > limits::rank) {
+    fail("the input '{}' has rank {}, above the limit of {}", input.name, input.shape->size(), limits::rank);
   }
 }
 

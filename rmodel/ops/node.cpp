@@ -59,18 +59,10 @@ TensorData Node::data(std::size_t position) const {
 }
 
 void Node::refuse_unknown(std::size_t position) const {
-  const std::string& name = source_.inputs[position];
-  std::string options;
-  for (const std::string& behind : builder_.inputs_behind(input(position))) {
-    options += fmt::format(" --const {}=VALUES", behind);
-  }
-  if (options.empty()) {
-    fail(
-        "the input '{}' must be known when the code is generated; if it depends on free dimensions, fix them "
-        "with --shape or --dim",
-        name);
-  }
-  fail("the input '{}' must be known when the code is generated; add{}", name, options);
+  const std::string options = const_options(builder_, {input(position)});
+  throw Refusal(
+      fmt::format("the input '{}' must be known when the code is generated; {}", source_.inputs[position],
+                  options.empty() ? "fix the sizes behind it with --shape or --dim" : "add " + options));
 }
 
 bool Node::has(const std::string& attribute) const { return source_.attributes.contains(attribute); }

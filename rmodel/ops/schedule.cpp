@@ -6,6 +6,7 @@
 #include <unordered_set>
 #include <utility>
 
+#include "rmodel/graph/limits.hpp"
 #include "rmodel/support/fail.hpp"
 
 namespace onnx2cpp::ops {
@@ -89,7 +90,7 @@ Schedule::Schedule(const Graph& graph) {
 }
 
 const Schedule::Plan& Schedule::plan(const Graph& graph, std::size_t depth) {
-  if (depth > max_subgraph_depth) fail("subgraphs are nested more than {} deep", max_subgraph_depth);
+  if (depth > limits::nesting) fail("subgraphs are nested more than {} deep", limits::nesting);
   if (const auto known = plans_.find(&graph); known != plans_.end()) return known->second;
 
   const auto producers = find_producers(graph);

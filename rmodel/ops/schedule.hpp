@@ -9,8 +9,6 @@
 
 namespace onnx2cpp::ops {
 
-constexpr std::size_t max_subgraph_depth = 64;
-
 /// The order in which a graph and its subgraphs are lowered.
 class Schedule {
  public:

@@ -1,5 +1,8 @@
 #include "rmodel/ops/scope.hpp"
 
+#include <set>
+
+#include "rmodel/graph/limits.hpp"
 #include "rmodel/ops/table.hpp"
 
 namespace onnx2cpp::ops {
@@ -29,8 +32,8 @@ const Value& Scope::find(const std::string& name) {
   if (const auto found = scope->values_.find(name); found != scope->values_.end()) return found->second;
 
   const auto& [stored_name, data] = *scope->graph_.initializers.find(name);
-  if (data.shape().size() > max_rank) {
-    fail("the initializer '{}' has rank {}, above the limit of {}", name, data.shape().size(), max_rank);
+  if (data.shape().size() > limits::rank) {
+    fail("the initializer '{}' has rank {}, above the limit of {}", name, data.shape().size(), limits::rank);
   }
   const Tensor constant = lowering_.builder.constant(data);
   lowering_.builder.set_name(constant, name);
@@ -57,8 +60,8 @@ void Scope::define_outputs(const ROperator& source, const Values& results) {
       fail("the operator has no output at position {}, where the node names '{}'", position, name);
     }
     if (tensor != nullptr) {
-      if (tensor->rank() > max_rank)
-        fail("the result has rank {}, above the limit of {}", tensor->rank(), max_rank);
+      if (tensor->rank() > limits::rank)
+        fail("the result has rank {}, above the limit of {}", tensor->rank(), limits::rank);
       lowering_.builder.set_name(*tensor, name);
     }
     values_[name] = results[position];
@@ -72,6 +75,19 @@ std::string Scope::describe_inputs(const ROperator& source) {
     text += input.empty() ? "nothing" : describe(find(input));
   }
   return text;
+}
+
+std::string const_options(const Builder& builder, const Tensors& tensors) {
+  std::set<std::string> inputs;
+  for (const Tensor& tensor : tensors) {
+    if (!tensor.defined()) continue;
+    for (const std::string& input : builder.inputs_behind(tensor)) inputs.insert(input);
+  }
+  std::string options;
+  for (const std::string& input : inputs) {
+    options += fmt::format("{}--const {}=VALUES", options.empty() ? "" : " ", input);
+  }
+  return options;
 }
 
 std::string describe(const Value& value) {

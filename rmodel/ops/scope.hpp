@@ -11,14 +11,21 @@
 
 namespace onnx2cpp::ops {
 
-/// Half of the index positions of a step, so that any tensor can be reduced into any other.
-constexpr std::size_t max_rank = max_index_positions / 2;
-
 /// An Error that names its node already.
 class NodeError : public Error {
  public:
   using Error::Error;
 };
+
+/// An Error that an option cures, or a limit. It ends the lowering, where any other Error in a branch only
+/// makes that branch fail when it is taken.
+class Refusal : public Error {
+ public:
+  using Error::Error;
+};
+
+/// The options that fix the model's inputs behind some tensors, such as "--const axes=VALUES"; or nothing.
+std::string const_options(const Builder& builder, const Tensors& tensors);
 
 /// What all the graphs of one model share while it is lowered.
 struct Lowering {

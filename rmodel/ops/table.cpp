@@ -20,6 +20,14 @@ namespace onnx2cpp::ops {
   X(matmul)                           \
                                       \
   /* Structure */                     \
+  X(shape)                            \
+  X(slicing)                          \
+  X(padding)                          \
+  X(generator)                        \
+  X(gather)                           \
+  X(scatter)                          \
+  X(selection)                        \
+  X(cumulative)                       \
                                       \
   /* Quantization and extensions */
 

@@ -1,0 +1,120 @@
+// Operators that make a tensor from a few numbers.
+#include <cmath>
+
+#include "rmodel/ops/movement.hpp"
+#include "rmodel/ops/operands.hpp"
+#include "rmodel/ops/sizes.hpp"
+#include "rmodel/ops/table.hpp"
+
+namespace onnx2cpp::ops {
+namespace {
+
+template <class T>
+TensorData vector_data(DType type, const std::vector<T>& values) {
+  return TensorData::of(type, {static_cast<std::int64_t>(values.size())}, values);
+}
+
+TensorData constant_data(const Node& node) {
+  if (node.source().attributes.size() != 1)
+    fail("there must be exactly one attribute, which holds the value");
+  if (node.has("value_string") || node.has("value_strings")) fail("strings are out of scope");
+  if (node.has("value_float"))
+    return TensorData::of<float>(DType::float32, {}, {node.float_or("value_float", 0)});
+  if (node.has("value_int")) return TensorData::of(DType::int64, {}, Ints{node.int_or("value_int", 0)});
+  if (node.has("value_floats"))
+    return vector_data(DType::float32, node.attribute<std::vector<float>>("value_floats"));
+  if (node.has("value_ints")) return vector_data(DType::int64, node.attribute<Ints>("value_ints"));
+  return node.attribute<TensorData>(node.has("sparse_value") ? "sparse_value" : "value");
+}
+
+Tensors constant_of_shape(const Node& node) {
+  const Shape shape = extents_from(node, 0);
+  if (!node.has("value")) return {filled(node.builder(), DType::float32, shape, 0)};
+  const auto& value = node.attribute<TensorData>("value");
+  if (value.size() != 1) fail("the attribute 'value' must have one element");
+  const DType stored = storage_type(value.type());
+  const Expr element = Expr::from_bits(stored, read_element(stored, value.bytes().data(), 0));
+  return {filled(node.builder(), value.type(), shape, element)};
+}
+
+/// The integer that a float is known to be. Exporters often count up to a size that they have cast.
+std::optional<Expr> whole_number(Builder& builder, Expr value) {
+  if (value.type() == DType::int64) return value;
+  constexpr std::int64_t exact = std::int64_t{1} << 24;
+  if (const auto known = value.as_double()) {
+    if (std::abs(*known) <= exact && *known == std::floor(*known)) return cast(DType::int64, value);
+  } else if (value.is_size() && value.op() == Op::cast && is_integer(value.operand(0).type())) {
+    const Expr integer = cast(DType::int64, value.operand(0));
+    builder.require(integer >= -exact && integer <= exact, "a range of floats must stay within 2^24");
+    return integer;
+  }
+  return std::nullopt;
+}
+
+Expr range_length(Builder& builder, Expr start, Expr limit, Expr delta) {
+  const auto first = whole_number(builder, start);
+  const auto last = whole_number(builder, limit);
+  const auto step = whole_number(builder, delta);
+  if (!first || !last || !step) {
+    return max(cast(DType::int64, ceil(cast(DType::float64, limit - start) / cast(DType::float64, delta))),
+               0);
+  }
+  if (step->as_int() > 0 && !is_endless(*step)) return max(ceil_div(*last - *first, *step), 0);
+  return max(-floor_div(*first - *last, *step), 0);
+}
+
+Tensors range(const Node& node) {
+  Builder& builder = node.builder();
+  require_same_type(node.inputs());
+  require_number(node.input(0));
+  const Expr start = scalar_element(builder, node.input(0), "the start");
+  const Expr limit = scalar_element(builder, node.input(1), "the limit");
+  const Expr delta = scalar_element(builder, node.input(2), "the step");
+  if (delta.is_size()) builder.require(!equal(delta, 0), "the step must not be 0");
+  // A step of 0 that comes from data gives a length of -1, which the measurement refuses.
+  const Expr steps = range_length(builder, start, limit, delta);
+  const Expr length =
+      as_bounded_size(node, delta.is_size() ? steps : select(equal(delta, 0), -1, steps), node.inputs());
+  return {builder.map(node.input(0).type(), {length},
+                      [&](const Index& index) { return start + cast(start.type(), index[0]) * delta; })};
+}
+
+Tensors eye_like(const Node& node) {
+  const Tensor model = node.input(0);
+  require_rank(model, 2, "the input");
+  const DType type = node.has("dtype") ? type_attribute(node, "dtype") : model.type();
+  if (storage_type(type) != type) fail("the type {} isn't supported here", name_of(type));
+  const Expr diagonal = clamp(node.int_or("k", 0), -max_dimension, max_dimension);
+  return {node.builder().map(type, model.shape(),
+                             [&](const Index& index) { return equal(index[1], index[0] + diagonal); })};
+}
+
+Tensors one_hot(const Node& node) {
+  Builder& builder = node.builder();
+  const Tensor classes = node.input(0);
+  const Tensor values = node.input(2);
+  require_number(classes);
+  require_number(node.input(1));
+  builder.require_equal(values.size(), 2, "there must be two values, off and on");
+  const Expr given = cast(DType::int64, scalar_element(builder, node.input(1), "the depth"));
+  const Expr depth = as_bounded_size(node, given, {node.input(1)});
+  builder.require(depth >= 0, "the depth must not be negative");
+  const std::size_t axis = normalize_axis(node.int_or("axis", -1), classes.rank() + 1);
+  return {builder.map(values.type(), inserted(classes.shape(), axis, depth), [&](const Index& index) {
+    const Expr hot = cast(DType::int64, classes(erased(index, axis)));
+    return select(equal(select(hot < 0, hot + depth, hot), index[axis]), values.flat(1), values.flat(0));
+  })};
+}
+
+}  // namespace
+
+void add_generator_operators(OperatorTable& table) {
+  table.add("Constant", {0, 0},
+            [](const Node& node) -> Tensors { return {node.builder().constant(constant_data(node))}; });
+  table.add("ConstantOfShape", {1, 1}, constant_of_shape);
+  table.add("Range", {3, 3}, range);
+  table.add("EyeLike", {1, 1}, eye_like);
+  table.add("OneHot", {3, 3}, one_hot);
+}
+
+}  // namespace onnx2cpp::ops

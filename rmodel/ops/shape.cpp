@@ -1,0 +1,208 @@
+// Operators that report a shape, or give the same elements another one.
+#include <algorithm>
+
+#include "rmodel/graph/limits.hpp"
+#include "rmodel/ops/broadcast.hpp"
+#include "rmodel/ops/movement.hpp"
+#include "rmodel/ops/operands.hpp"
+#include "rmodel/ops/sizes.hpp"
+#include "rmodel/ops/table.hpp"
+
+namespace onnx2cpp::ops {
+namespace {
+
+Tensors shape_of(const Node& node) {
+  const Shape shape = node.input(0).shape();
+  const auto rank = static_cast<std::int64_t>(shape.size());
+  const auto bound = [&](const std::string& name, std::int64_t fallback) {
+    const std::int64_t axis = node.int_or(name, fallback);
+    return static_cast<std::size_t>(std::clamp<std::int64_t>(axis < 0 ? axis + rank : axis, 0, rank));
+  };
+  const std::size_t start = bound("start", 0);
+  return {list_of(node.builder(), DType::int64, slice(shape, start, std::max(start, bound("end", rank))))};
+}
+
+/// Dividing factor by factor finds the quotients that are polynomials, even when some factor doesn't divide.
+Expr inferred_extent(Expr total, const Shape& others) {
+  Expr divisor = 1;
+  for (const Expr extent : others) {
+    if (extent.is(0)) fail("the extent -1 is ambiguous beside an extent of 0");
+    if (const auto quotient = exact_quotient(total, extent)) {
+      total = *quotient;
+    } else {
+      divisor = divisor * extent;
+    }
+  }
+  return floor_div(total, divisor);
+}
+
+/// Only a constant 0 or -1 is special. An extent that the model computes from free dimensions means itself.
+Tensors reshape(const Node& node) {
+  Builder& builder = node.builder();
+  const Tensor data = node.input(0);
+  if (node.has_input(1)) require_integer(node.input(1));
+  Shape shape = node.has_input(1) ? node.sizes(1) : to_expressions(node.attribute<Ints>("shape"));
+  if (shape.size() > limits::rank) fail("a rank of {} is above the limit of {}", shape.size(), limits::rank);
+  const std::string message =
+      fmt::format("the shape {} must hold as many elements as {}", to_string(shape), to_string(data.shape()));
+
+  std::optional<std::size_t> inferred;
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis].is(0) && node.int_or("allowzero", 0) == 0) {
+      if (axis >= data.rank()) fail("the extent 0 at axis {} has no extent of the input to copy", axis);
+      shape[axis] = data.shape()[axis];
+    } else if (shape[axis].is(-1) && !inferred) {
+      inferred = axis;
+    } else {
+      builder.require(shape[axis] >= 0, "one extent may be -1, and no other may be negative");
+    }
+  }
+  if (inferred) shape[*inferred] = inferred_extent(data.size(), erased(shape, *inferred));
+  builder.require_equal(product(shape), data.size(), message);
+  for (Expr& extent : shape) extent = builder.resolve(extent);
+  return {viewed(builder, data, shape)};
+}
+
+Tensors flatten(const Node& node) {
+  const Tensor data = node.input(0);
+  const Shape shape = data.shape();
+  const std::int64_t given = node.int_or("axis", 1);
+  const bool at_end = given == static_cast<std::int64_t>(shape.size());
+  const std::size_t axis = at_end ? shape.size() : normalize_axis(given, shape.size());
+  return {viewed(node.builder(), data, {product(slice(shape, 0, axis)), product(slice(shape, axis))})};
+}
+
+/// The axes that a Squeeze without axes drops. The rank can't vary, so a free extent must not be 1.
+Axes unit_axes(Builder& builder, const Shape& shape) {
+  Axes axes;
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis].is(1)) {
+      axes.push_back(axis);
+    } else {
+      builder.require(
+          !equal(shape[axis], 1),
+          fmt::format("{} must not be 1, which would change the rank; for that size, generate the "
+                      "code with --shape",
+                      to_string(shape[axis])));
+    }
+  }
+  return axes;
+}
+
+Tensors squeeze(const Node& node) {
+  Builder& builder = node.builder();
+  const Tensor data = node.input(0);
+  const Ints listed = ints_from(node, 1, "axes").value_or(Ints{});
+  const Axes axes = listed.empty() ? unit_axes(builder, data.shape()) : normalize_axes(listed, data.rank());
+  for (const std::size_t axis : axes) {
+    builder.require_equal(data.shape()[axis], 1,
+                          fmt::format("the squeezed axis {} must have the extent 1", axis));
+  }
+  if (axes.empty()) return {data};
+  const Axes kept = other_axes(axes, data.rank());
+  return {builder.map(data.type(), pick(data.shape(), kept), [&](const Index& index) {
+    return data(replaced(Index(data.rank(), 0), kept, index));
+  })};
+}
+
+Tensors unsqueeze(const Node& node) {
+  const Tensor data = node.input(0);
+  const std::optional<Ints> axes = ints_from(node, 1, "axes");
+  if (!axes) fail("the axes are missing");
+  const std::size_t rank = data.rank() + axes->size();
+  if (rank > limits::rank) fail("a rank of {} is above the limit of {}", rank, limits::rank);
+  const Axes kept = other_axes(normalize_axes(*axes, rank), rank);
+  return {node.builder().map(data.type(), replaced(Shape(rank, 1), kept, data.shape()),
+                             [&](const Index& index) { return data(pick(index, kept)); })};
+}
+
+Tensors transpose(const Node& node) {
+  const Tensor data = node.input(0);
+  Axes order = normalize_axes(node.ints_or("perm", {}), data.rank());
+  if (order.empty()) {
+    order = axis_range(0, data.rank());
+    std::reverse(order.begin(), order.end());
+  }
+  if (order.size() != data.rank()) fail("'perm' must list all {} axes", data.rank());
+  return {transposed(node.builder(), data, order)};
+}
+
+Tensors expand(const Node& node) {
+  const Tensor data = node.input(0);
+  const Shape shape = broadcast_shapes(node.builder(), {data.shape(), extents_from(node, 1)});
+  if (shape == data.shape()) return {data};
+  return {node.builder().map(data.type(), shape,
+                             [&](const Index& index) { return read_broadcast(data, index, shape); })};
+}
+
+Tensors tile(const Node& node) {
+  const Tensor data = node.input(0);
+  const Shape repeats = extents_from(node, 1);
+  if (repeats.size() != data.rank()) fail("there must be one repeat count per axis");
+  const Shape source = data.shape();
+  Shape shape;
+  for (std::size_t axis = 0; axis < source.size(); ++axis) shape.push_back(source[axis] * repeats[axis]);
+  if (shape == source) return {data};
+  return {node.builder().map(data.type(), shape, [&](Index index) {
+    for (std::size_t axis = 0; axis < source.size(); ++axis) {
+      if (!repeats[axis].is(1)) index[axis] = floor_mod(index[axis], source[axis]);
+    }
+    return data(index);
+  })};
+}
+
+Expr divided(Builder& builder, Expr extent, Expr divisor, std::string_view role) {
+  const Expr quotient = floor_div(extent, divisor);
+  builder.require_equal(quotient * divisor, extent,
+                        fmt::format("{} must be a multiple of {}", role, to_string(divisor)));
+  return builder.resolve(quotient);
+}
+
+Tensors depth_to_space(const Node& node) {
+  const Tensor data = node.input(0);
+  require_rank(data, 4, "the input");
+  const Expr block = positive_attribute(node, "blocksize", 0);
+  const bool channel_major = choice_attribute<bool>(node, "mode", {{"DCR", false}, {"CRD", true}});
+  const Expr channels = divided(node.builder(), data.extent(1), block * block, "the number of channels");
+  const Shape shape{data.extent(0), channels, data.extent(2) * block, data.extent(3) * block};
+  return {node.builder().map(data.type(), shape, [&](const Index& index) {
+    const Expr cell = floor_mod(index[2], block) * block + floor_mod(index[3], block);
+    const Expr channel = channel_major ? index[1] * block * block + cell : cell * channels + index[1];
+    return data({index[0], channel, floor_div(index[2], block), floor_div(index[3], block)});
+  })};
+}
+
+Tensors space_to_depth(const Node& node) {
+  const Tensor data = node.input(0);
+  require_rank(data, 4, "the input");
+  const Expr block = positive_attribute(node, "blocksize", 0);
+  const Expr height = divided(node.builder(), data.extent(2), block, "the height");
+  const Expr width = divided(node.builder(), data.extent(3), block, "the width");
+  const Shape depth{block, block, data.extent(1)};
+  return {node.builder().map(
+      data.type(), {data.extent(0), product(depth), height, width}, [&](const Index& index) {
+        const Index cell = delinearize(index[1], depth);
+        return data({index[0], cell[2], index[2] * block + cell[0], index[3] * block + cell[1]});
+      })};
+}
+
+}  // namespace
+
+void add_shape_operators(OperatorTable& table) {
+  table.add_general("Identity", {1, 1}, [](const Node& node) -> Values { return {node.value(0)}; });
+  table.add("Shape", {1, 1}, shape_of);
+  table.add("Size", {1, 1}, [](const Node& node) -> Tensors {
+    return {filled(node.builder(), DType::int64, {}, node.input(0).size())};
+  });
+  table.add("Reshape", {1, 2}, reshape);
+  table.add("Flatten", {1, 1}, flatten);
+  table.add("Squeeze", {1, 2}, squeeze);
+  table.add("Unsqueeze", {1, 2}, unsqueeze);
+  table.add("Transpose", {1, 1}, transpose);
+  table.add("Expand", {2, 2}, expand);
+  table.add("Tile", {2, 2}, tile);
+  table.add("DepthToSpace", {1, 1}, depth_to_space);
+  table.add("SpaceToDepth", {1, 1}, space_to_depth);
+}
+
+}  // namespace onnx2cpp::ops

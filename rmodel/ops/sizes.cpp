@@ -1,0 +1,88 @@
+#include "rmodel/ops/sizes.hpp"
+
+#include "rmodel/graph/limits.hpp"
+#include "rmodel/ops/operands.hpp"
+#include "rmodel/ops/scope.hpp"
+
+namespace onnx2cpp::ops {
+
+std::vector<Expr> list_elements(Builder& builder, const Tensor& tensor) {
+  if (auto known = builder.elements(tensor)) return *known;
+  const auto count = tensor.size().as_int();
+  if (!count || *count > static_cast<std::int64_t>(limits::nodes)) {
+    fail("a list of sizes must be short and of a fixed length, but has the shape {}",
+         to_string(tensor.shape()));
+  }
+  std::vector<Expr> elements;
+  for (std::int64_t position = 0; position < *count; ++position) {
+    const Expr element = tensor.flat(position);
+    elements.push_back(is_integer(tensor.type()) ? cast(DType::int64, element) : element);
+  }
+  return elements;
+}
+
+Expr scalar_element(Builder& builder, const Tensor& tensor, std::string_view role) {
+  builder.require_equal(tensor.size(), 1, fmt::format("{} must have one element", role));
+  if (auto known = builder.elements(tensor)) return known->front();
+  const Expr element = tensor(Index(tensor.rank(), 0));
+  return is_integer(tensor.type()) ? cast(DType::int64, element) : element;
+}
+
+std::optional<Ints> ints_from(const Node& node, std::size_t position, const std::string& attribute) {
+  if (node.has_input(position)) return node.ints(position);
+  if (node.has(attribute)) return node.attribute<Ints>(attribute);
+  return std::nullopt;
+}
+
+std::vector<Expr> to_expressions(const Ints& values) { return {values.begin(), values.end()}; }
+
+Expr as_size(Builder& builder, Expr value, Expr bound) {
+  return value.is_size() ? value : builder.measure(value, bound);
+}
+
+std::optional<std::int64_t> user_bound(const Node& node) {
+  const auto& bounds = node.scope().lowering().options.max_sizes;
+  for (const std::string& output : node.source().outputs) {
+    if (const auto found = bounds.find(output); found != bounds.end()) return found->second;
+  }
+  return std::nullopt;
+}
+
+void refuse_unbounded(const Node& node, std::size_t output, const Tensors& causes) {
+  const std::string options = const_options(node.builder(), causes);
+  const std::string& name = node.source().outputs.at(output);
+  throw Refusal(
+      fmt::format("the size of '{}' depends on data, and the model gives no bound; add --max {}=N{}", name,
+                  name, options.empty() ? "" : ", or " + options));
+}
+
+Expr as_bounded_size(const Node& node, Expr value, const Tensors& causes) {
+  if (value.is_size()) return value;
+  const auto bound = user_bound(node);
+  if (!bound) refuse_unbounded(node, 0, causes);
+  return node.builder().measure(value, *bound);
+}
+
+Shape extents_from(const Node& node, std::size_t position) {
+  const Tensor list = node.input(position);
+  require_integer(list);
+  Shape extents = list_elements(node.builder(), list);
+  if (extents.size() > limits::rank)
+    fail("a rank of {} is above the limit of {}", extents.size(), limits::rank);
+  for (Expr& extent : extents) {
+    extent = as_bounded_size(node, extent, {list});
+    node.builder().require(extent >= 0, "an extent must not be negative");
+    if (extent.as_int() > limits::elements) fail("an extent is above the limit of {}", limits::elements);
+  }
+  return extents;
+}
+
+bool is_endless(Expr value) {
+  constexpr std::int64_t least = 999'999'999;
+  const auto known = value.as_int();
+  return known && (*known >= least || *known <= -least);
+}
+
+bool proves(const Builder& builder, Expr condition) { return builder.resolve(condition).is(1); }
+
+}  // namespace onnx2cpp::ops

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "rmodel/ops/node.hpp"
+
+// Operands that decide sizes, whether they are known now or only once the data is.
+namespace onnx2cpp::ops {
+
+/// The elements of a short list, with integers as int64. Those that aren't sizes read the tensor.
+std::vector<Expr> list_elements(Builder& builder, const Tensor& tensor);
+Expr scalar_element(Builder& builder, const Tensor& tensor, std::string_view role);
+
+/// An integer list that older opsets give as an attribute, and newer ones as an input. Empty if omitted.
+std::optional<Ints> ints_from(const Node& node, std::size_t position, const std::string& attribute);
+std::vector<Expr> to_expressions(const Ints& values);
+
+/// Turns an integer into a size, measuring it if it reads tensors.
+Expr as_size(Builder& builder, Expr value, Expr bound);
+
+/// The --max of any of the node's outputs.
+std::optional<std::int64_t> user_bound(const Node& node);
+/// Refuses the node for want of a bound, and shows the --max to add, or the --const that fixes `causes`.
+[[noreturn]] void refuse_unbounded(const Node& node, std::size_t output, const Tensors& causes);
+/// Like `as_size`, where the model gives no bound.
+Expr as_bounded_size(const Node& node, Expr value, const Tensors& causes);
+/// The elements of an input that lists extents. Those that depend on data need --max.
+Shape extents_from(const Node& node, std::size_t position);
+
+/// Whether an integer constant is one of those that exporters write for "as far as it goes".
+bool is_endless(Expr value);
+
+/// Whether a condition on sizes is known to hold.
+bool proves(const Builder& builder, Expr condition);
+
+}  // namespace onnx2cpp::ops
