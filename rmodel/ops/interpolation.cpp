@@ -71,20 +71,27 @@ Expr filter_weight(Filter filter, Expr distance, double cubic_coefficient) {
   return select(away < 1.0, near, select(away < 2.0, far, like(away, 0)));
 }
 
-Expr sample(const Tensor& tensor, const Index& leading, const std::vector<Expr>& point, Filter filter,
-            Border border) {
+std::vector<Expr> weighted_neighbours(const Tensor& tensor, const Index& leading,
+                                      const std::vector<Expr>& point, Filter filter, Border border) {
   const Shape shape = tensor.shape();
   std::vector<Tap> taps{{.index = leading}};
   for (std::size_t axis = 0; axis < point.size(); ++axis) {
     taps = extended(taps, point[axis], shape[leading.size() + axis], filter, border);
   }
-  Expr total;
+  std::vector<Expr> terms;
   for (const Tap& tap : taps) {
     const Expr element = tensor(tap.index);
     const Expr value = masked(tap.inside, element, like(element, 0));
-    if (filter == Filter::nearest) return value;
     const DType type = is_float(value.type()) ? value.type() : tap.weight.type();
-    const Expr term = cast(type, value) * cast(type, tap.weight);
+    terms.push_back(filter == Filter::nearest ? value : cast(type, value) * cast(type, tap.weight));
+  }
+  return terms;
+}
+
+Expr sample(const Tensor& tensor, const Index& leading, const std::vector<Expr>& point, Filter filter,
+            Border border) {
+  Expr total;
+  for (const Expr term : weighted_neighbours(tensor, leading, point, filter, border)) {
     total = total.defined() ? total + term : term;
   }
   return total;

@@ -30,5 +30,8 @@ Expr filter_weight(Filter filter, Expr distance, double cubic_coefficient = defa
 /// tensor's compute type; the other filters give integers the type of the point.
 Expr sample(const Tensor& tensor, const Index& leading, const std::vector<Expr>& point, Filter filter,
             Border border);
+/// The terms whose sum that is.
+std::vector<Expr> weighted_neighbours(const Tensor& tensor, const Index& leading,
+                                      const std::vector<Expr>& point, Filter filter, Border border);
 
 }  // namespace onnx2cpp::ops

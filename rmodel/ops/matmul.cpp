@@ -5,7 +5,9 @@
 #include "rmodel/ops/axes.hpp"
 #include "rmodel/ops/broadcast.hpp"
 #include "rmodel/ops/operands.hpp"
+#include "rmodel/ops/routine.hpp"
 #include "rmodel/ops/table.hpp"
+#include "runtime/routines/determinant.hpp"
 
 namespace onnx2cpp::ops {
 namespace {
@@ -28,6 +30,21 @@ Index matrix_index(Expr row, Expr column, bool transposed) {
 Expr scaled(Expr value, double factor, bool exact) {
   const Expr operand = exact ? value : cast(DType::float64, value);
   return factor == 1 ? operand : operand * like(operand, factor);
+}
+
+Tensors determinant(const Node& node) {
+  Builder& builder = node.builder();
+  const Tensor matrices = node.input(0);
+  require_float(matrices);
+  require_least_rank(matrices, 2, "the input");
+  const Expr size =
+      builder.require_equal(matrices.extent(-1), matrices.extent(-2), "the matrices must be square");
+  const Routine routine =
+      make_routine("runtime/routines/determinant.hpp", "determinant", onnx2cpp_runtime::determinant);
+  const Tensors results =
+      builder.call(routine, product(batch_of(matrices)), {converted(builder, matrices, DType::float64)},
+                   {{DType::float64, batch_of(matrices)}, {DType::float64, matrices.shape()}}, {size});
+  return {converted(builder, results[0], matrices.type())};
 }
 
 }  // namespace
@@ -92,6 +109,7 @@ void add_matmul_operators(OperatorTable& table) {
   table.add("MatMul", {2, 2}, [](const Node& node) -> Tensors {
     return {matmul(node.builder(), node.input(0), node.input(1))};
   });
+  table.add("Det", {1, 1}, determinant);
   table.add("Gemm", {2, 3}, [](const Node& node) -> Tensors {
     return {gemm(node.builder(), node.input(0), node.input(1), node.optional_input(2), gemm_options(node))};
   });

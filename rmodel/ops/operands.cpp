@@ -101,4 +101,10 @@ Tensor viewed(Builder& builder, const Tensor& tensor, const Shape& shape) {
                      [&](const Index& index) { return tensor(reshape_index(index, shape, source)); });
 }
 
+Tensor tabulated(Builder& builder, DType type, const Shape& shape, const Builder::Element& element) {
+  const Tensor table = builder.map(type, shape, element);
+  const std::optional<TensorData> data = builder.data(table);
+  return data ? builder.constant(*data) : table;
+}
+
 }  // namespace onnx2cpp::ops

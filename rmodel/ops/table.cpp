@@ -8,6 +8,12 @@ namespace onnx2cpp::ops {
 // clang-format off
 #define ONNX2CPP_OPERATOR_FAMILIES(X) \
   /* Arithmetic */                    \
+  X(resize)                           \
+  X(sampling)                         \
+  X(einsum)                           \
+  X(signal)                           \
+  X(attention)                        \
+  X(ngram)                            \
   X(reduction)                        \
   X(softmax)                          \
   X(conv)                             \
