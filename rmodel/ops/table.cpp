@@ -35,7 +35,11 @@ namespace onnx2cpp::ops {
   X(selection)                        \
   X(cumulative)                       \
                                       \
-  /* Quantization and extensions */
+  /* Quantization and extensions */   \
+  X(quantize)                         \
+  X(quantized_product)                \
+  X(qlinear)                          \
+  X(fused)
 
 // clang-format on
 

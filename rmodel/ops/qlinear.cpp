@@ -1,0 +1,92 @@
+// ONNX Runtime's QLinear operators: each dequantizes, does what its namesake does, and quantizes.
+#include "rmodel/ops/activation.hpp"
+#include "rmodel/ops/broadcast.hpp"
+#include "rmodel/ops/movement.hpp"
+#include "rmodel/ops/operands.hpp"
+#include "rmodel/ops/pool.hpp"
+#include "rmodel/ops/quantize.hpp"
+#include "rmodel/ops/softmax.hpp"
+#include "rmodel/ops/table.hpp"
+
+namespace onnx2cpp::ops {
+namespace {
+
+/// The input at a position, which its scale and zero point follow.
+Tensor real_input(const Node& node, std::size_t position) {
+  return dequantized(node.builder(), node.input(position), tensor_quantization(node, position + 1));
+}
+
+/// The result has the type of the input at `like`.
+Tensors result_of(const Node& node, const Tensor& real, std::size_t scale_position, std::size_t like = 0) {
+  return {
+      quantized(node.builder(), node.input(like).type(), real, tensor_quantization(node, scale_position))};
+}
+
+Definition unary(Tensor (*function)(const Node&, const Tensor&)) {
+  return [function](const Node& node) { return result_of(node, function(node, real_input(node, 0)), 3); };
+}
+
+Definition binary(Op op) {
+  return [op](const Node& node) {
+    const Tensor real =
+        elementwise(node.builder(), DType::float32, {real_input(node, 0), real_input(node, 3)},
+                    [op](const std::vector<Expr>& operands) { return ir::apply(op, operands); });
+    return result_of(node, real, 6);
+  };
+}
+
+Tensor real_sigmoid(const Node& node, const Tensor& input) {
+  return map_elements(node.builder(), input, sigmoid);
+}
+
+Tensor real_leaky_relu(const Node& node, const Tensor& input) {
+  return map_elements(node.builder(), input, [&](Expr value) {
+    return leaky_relu(value, like(value, node.float_or("alpha", 0.01F)));
+  });
+}
+
+Tensor real_softmax(const Node& node, const Tensor& input) {
+  const std::size_t axis = normalize_axis(node.int_or("axis", -1), input.rank());
+  const bool flattens = node.attribute<std::int64_t>("opset") < 13;
+  return softmax(node.builder(), input, axis_range(axis, flattens ? input.rank() : axis + 1));
+}
+
+Tensor real_average_pool(const Node& node, const Tensor& input) {
+  return with_node_layout(node, average_pool(node, with_channels_first(node, input)));
+}
+
+Tensor real_global_average_pool(const Node& node, const Tensor& input) {
+  return with_node_layout(node, global_average_pool(node.builder(), with_channels_first(node, input)));
+}
+
+Tensors qlinear_where(const Node& node) {
+  require_boolean(node.input(0));
+  const Tensor real =
+      elementwise(node.builder(), DType::float32, {node.input(0), real_input(node, 1), real_input(node, 4)},
+                  [](const std::vector<Expr>& operands) { return ir::apply(Op::select, operands); });
+  return result_of(node, real, 7, 1);
+}
+
+Tensors qlinear_concat(const Node& node) {
+  Tensors parts;
+  for (std::size_t position = 2; position < node.input_count(); position += 3) {
+    parts.push_back(result_of(node, real_input(node, position), 0, position).front());
+  }
+  return {concatenated(node.builder(), parts, node.attribute<std::int64_t>("axis"))};
+}
+
+}  // namespace
+
+void add_qlinear_operators(OperatorTable& table) {
+  table.add("com.microsoft.QLinearAdd", {7, 8}, binary(Op::add));
+  table.add("com.microsoft.QLinearMul", {7, 8}, binary(Op::mul));
+  table.add("com.microsoft.QLinearSigmoid", {4, 5}, unary(real_sigmoid));
+  table.add("com.microsoft.QLinearLeakyRelu", {4, 5}, unary(real_leaky_relu));
+  table.add("com.microsoft.QLinearSoftmax", {5, 5}, unary(real_softmax));
+  table.add("com.microsoft.QLinearAveragePool", {4, 5}, unary(real_average_pool));
+  table.add("com.microsoft.QLinearGlobalAveragePool", {5, 5}, unary(real_global_average_pool));
+  table.add("com.microsoft.QLinearWhere", {9, 9}, qlinear_where);
+  table.add("com.microsoft.QLinearConcat", {5, variadic}, qlinear_concat);
+}
+
+}  // namespace onnx2cpp::ops
