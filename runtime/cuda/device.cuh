@@ -1,0 +1,147 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdio>
+
+#include "runtime/cuda/graph.cuh"
+#include "runtime/cuda/model.cuh"
+#include "runtime/cuda/options.hpp"
+#include "runtime/cuda/registry.cuh"
+#include "runtime/cuda/transfer.cuh"
+
+namespace onnx2cpp_runtime {
+inline namespace ONNX2CPP_TARGET {
+namespace cuda {
+
+/// Throws unless the options can be served here.
+inline void validate(const GpuOptions& options) {
+  if (options.timeout_ms <= 0) fail("Options::timeout_ms must be positive");
+  int devices = 0;
+  const cudaError_t status = cudaGetDeviceCount(&devices);
+  char message[256];
+  if (status != cudaSuccess) {
+    cudaGetLastError();
+    std::snprintf(message, sizeof message, "no GPU is available: %s", cudaGetErrorString(status));
+    fail(message);
+  }
+  if (options.device < 0 || options.device >= devices) {
+    std::snprintf(message, sizeof message, "no GPU has the number %d: this machine has %d", options.device,
+                  devices);
+    fail(message);
+  }
+}
+
+/// Host calls and enqueued ones fail apart, since only `check` reports the latter.
+enum class Caller { host, stream };
+
+/// What all entry points of a session share. Every member that calls CUDA needs an ApiScope.
+class Device : Immovable {
+ public:
+  explicit Device(const GpuOptions& chosen)
+      : options(chosen),
+        processors(attribute(cudaDevAttrMultiProcessorCount)),
+        is_integrated(attribute(cudaDevAttrIntegrated) != 0) {}
+  ~Device() { delete library_; }
+
+  void load(const Model& model) {
+    message_ = model.message;
+    if (model.make_library != nullptr) library_ = model.make_library(processors);
+    load_kernels<Transfer>();
+    signals_.reserve(2 * sizeof(Signals));
+    control_bytes_ = padded(sizeof(Control) + sizeof(std::int64_t) * model.measured_dims, 256);
+    constants_.reserve(2 * control_bytes_ + padded(model.weight_bytes, 256) + model.repacked_bytes);
+    for (const Caller caller : {Caller::host, Caller::stream}) {
+      const Control initial{&device_signals(caller)->failure.word, 0, 0, 0};
+      upload(control(caller), &initial, sizeof initial);
+    }
+    upload(weights(), model.weights, model.weight_bytes);
+    StreamLauncher direct = launcher(stream.get(), Caller::host);
+    model.set_up(direct, weights());
+    await_idle(stream.get(), direct.watchdog());
+  }
+
+  std::byte* weights() const { return constants_.data() + 2 * control_bytes_; }
+  Control* control(Caller caller) const {
+    return at<Control>(constants_.data() + static_cast<std::size_t>(caller) * control_bytes_);
+  }
+  Signals& signals(Caller caller) const { return signals_.on_host<Signals>()[static_cast<int>(caller)]; }
+  Signals* device_signals(Caller caller) const {
+    return signals_.on_device<Signals>() + static_cast<int>(caller);
+  }
+
+  Frame frame(const Call& call, void* const* ports, Caller caller) const {
+    return {call.dims, ports, call.scalar, arena.data(), weights(), control(caller)};
+  }
+
+  StreamLauncher launcher(cudaStream_t target, Caller caller) const {
+    return {target, processors, library_, signals(caller), options.timeout_ms};
+  }
+
+  bool uses_graph(Flow flow) const {
+    return options.launch != GpuLaunch::stream && (flow == Flow::one_kernel || flow == Flow::kernels);
+  }
+
+  /// Starts the work, as a graph where the options and its flow allow.
+  void play(StreamLauncher& direct, const Work& work, Flow flow, Graph& graph) const {
+    if (uses_graph(flow) && graph.prepare(work, false)) {
+      graph.launch(direct.stream());
+    } else if (flow == Flow::library && options.launch != GpuLaunch::stream) {
+      library_->replay(direct, work);
+    } else {
+      work.describe(direct);
+    }
+  }
+
+  bool has_failed(Caller caller) const { return load_acquire(&signals(caller).failure.word) != 0; }
+
+  /// Throws, once, what a kernel has reported.
+  void raise_failure(Caller caller) const {
+    const Word code = load_acquire(&signals(caller).failure.word);
+    if (code == 0) return;
+    store_relaxed(&signals(caller).failure.word, 0);
+    fail(message_(code));
+  }
+
+  const GpuOptions options;
+  const int processors;
+  const bool is_integrated;
+  Stream stream;
+  DeviceMemory arena;
+  Registry registry;
+
+ private:
+  int attribute(cudaDeviceAttr which) const {
+    int value = 0;
+    require(cudaDeviceGetAttribute(&value, which, options.device), "describe the GPU");
+    return value;
+  }
+
+  void upload(void* target, const void* source, std::size_t bytes) {
+    if (bytes == 0) return;
+    require(cudaMemcpyAsync(target, source, bytes, cudaMemcpyHostToDevice, stream.get()),
+            "upload the weights");
+  }
+
+  DeviceMemory constants_;  ///< Both Controls, and then the weights.
+  std::size_t control_bytes_ = 0;
+  MappedMemory signals_;
+  const char* (*message_)(Word) = nullptr;
+  Library* library_ = nullptr;
+};
+
+/// A way to serve calls with host pointers.
+class HostPath : Immovable {
+ public:
+  virtual ~HostPath() = default;
+  /// Allocates and builds what a call of this size needs. Its ports may be null.
+  virtual void reserve(const Call& call) = 0;
+  /// Whether `run` can do without `reserve`.
+  virtual bool has_room(const Call& call) const = 0;
+  virtual void run(const Call& call) = 0;
+  /// Whether any work on streams of its own ends in time.
+  virtual bool ends_by(std::chrono::steady_clock::time_point) const { return true; }
+};
+
+}  // namespace cuda
+}  // namespace ONNX2CPP_TARGET
+}  // namespace onnx2cpp_runtime

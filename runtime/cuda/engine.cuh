@@ -1,0 +1,209 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <cstdlib>
+#include <cstring>
+#include <vector>
+
+#include "runtime/cuda/device.cuh"
+#include "runtime/cuda/tensor_path.cuh"
+
+namespace onnx2cpp_runtime {
+inline namespace ONNX2CPP_TARGET {
+namespace cuda {
+
+/// All of a gpu::Session that doesn't depend on the model.
+class Engine : Immovable {
+ public:
+  static GpuHandle create(const Model& model, const GpuOptions& options) {
+    validate(options);
+    const ApiScope scope(options.device);
+    auto* engine = new Engine(model, options);
+    GpuHandle handle(engine, destroy);
+    engine->device_.load(model);
+    for (int entry = 0; entry < model.entry_count; ++entry) engine->open(entry);
+    return handle;
+  }
+
+  static Engine& of(const GpuHandle& handle) {
+    if (handle.get() == nullptr) fail("this session was moved from");
+    return *static_cast<Engine*>(handle.get());
+  }
+
+  GpuLaunch launch() const { return device_.options.launch; }
+
+  void reserve(int entry, const std::int64_t* dims) { admit(entries_[entry], dims, nullptr, 0, Use::both); }
+
+  void run(int entry, const std::int64_t* dims, void* const* ports, float scalar) {
+    const Call call = admit(entries_[entry], dims, ports, scalar, Use::host);
+    is_unsettled_ = true;
+    entries_[entry].path->run(call);
+    is_unsettled_ = false;
+    device_.raise_failure(Caller::host);
+  }
+
+  void enqueue(int entry, cudaStream_t stream, const std::int64_t* dims, void* const* ports, float scalar) {
+    Entry& state = entries_[entry];
+    const ApiScope scope(device_.options.device);
+    cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
+    require(cudaStreamIsCapturing(stream, &capture), "use the caller's stream");
+    const bool is_captured = capture != cudaStreamCaptureStatusNone;
+    const Flow flow = state.point->flow;
+    if (is_captured && flow == Flow::branches)
+      fail("this model branches on data, so enqueue can't be captured");
+    // Freeing would wait for the device, which a capture doesn't allow.
+    if (is_captured) device_.arena.keep();
+    const Call call = admit(state, dims, ports, scalar, Use::stream);
+    if (is_captured) device_.arena.keep();
+
+    const EnqueuedWork work(*state.point, device_.frame(call, ports, Caller::stream));
+    StreamLauncher direct = device_.launcher(stream, Caller::stream);
+    if (is_captured || flow == Flow::one_kernel) {
+      work.describe(direct);
+    } else {
+      device_.play(direct, work, flow, state.graph);
+    }
+  }
+
+  void check() {
+    const ApiScope scope(device_.options.device);
+    is_idle(device_.stream.get());
+    device_.raise_failure(Caller::stream);
+  }
+
+  GpuHandle register_buffer(const void* pointer, std::size_t bytes) {
+    const ApiScope scope(device_.options.device);
+    return device_.registry.add(device_.options.device, pointer, bytes);
+  }
+
+ private:
+  enum class Use { host, stream, both };
+
+  /// The largest value of each dimension so far.
+  class HighWater {
+   public:
+    bool is_exceeded(const std::int64_t* dims) const {
+      bool exceeded = !is_set_;
+      for (std::size_t dim = 0; dim < marks_.size(); ++dim)
+        exceeded = exceeded || dims[dim] > marks_[dim].value;
+      return exceeded;
+    }
+    void raise(const std::int64_t* dims, int count) {
+      marks_.resize(count);
+      for (int dim = 0; dim < count; ++dim) marks_[dim].value = greater(marks_[dim].value, dims[dim]);
+      is_set_ = true;
+    }
+
+   private:
+    struct Mark {
+      std::int64_t value;
+    };
+    std::vector<Mark> marks_;
+    bool is_set_ = false;
+  };
+
+  struct Entry {
+    explicit Entry(int processors) : graph(processors) {}
+    ~Entry() { delete path; }
+
+    const EntryPoint* point = nullptr;
+    HostPath* path = nullptr;
+    Graph graph;  ///< Of enqueued calls.
+    std::vector<std::size_t> port_bytes;
+    HighWater host_sizes;
+    HighWater stream_sizes;
+  };
+
+  class EnqueuedWork final : public Work {
+   public:
+    EnqueuedWork(const EntryPoint& point, const Frame& frame) : point_(point), frame_(frame) {}
+    void describe(Launcher& launcher) const override { point_.describe(launcher, frame_); }
+
+   private:
+    const EntryPoint& point_;
+    Frame frame_;
+  };
+
+  Engine(const Model& model, const GpuOptions& options)
+      : model_(model),
+        device_(effective_options(model, options)),
+        entries_{Entry(device_.processors), Entry(device_.processors)} {}
+
+  static GpuOptions effective_options(const Model& model, GpuOptions options) {
+    // With blocking launches each call would take a resident kernel's whole life.
+    const char* blocking = std::getenv("CUDA_LAUNCH_BLOCKING");
+    bool can_reside = blocking == nullptr || std::atoi(blocking) == 0;
+    for (int entry = 0; entry < model.entry_count; ++entry) {
+      can_reside = can_reside && model.entries[entry].row_kernel.function != nullptr;
+    }
+    if (options.launch == GpuLaunch::resident && !can_reside) options.launch = GpuLaunch::graph;
+    return options;
+  }
+
+  /// Memory that a stalled kernel may yet touch is leaked, since freeing it would wait without end.
+  static void destroy(void* object) {
+    auto* engine = static_cast<Engine*>(object);
+    const ApiScope scope(engine->device_.options.device);
+    const int patience_ms = greater(engine->device_.options.timeout_ms, 100);
+    const auto deadline = std::chrono::steady_clock::now() + std::chrono::milliseconds(patience_ms);
+    bool has_ended = engine->device_.stream.ends_by(deadline);
+    for (const Entry& entry : engine->entries_) {
+      has_ended = has_ended && (entry.path == nullptr || entry.path->ends_by(deadline));
+    }
+    if (has_ended) delete engine;
+  }
+
+  void open(int entry) {
+    Entry& state = entries_[entry];
+    state.point = &model_.entries[entry];
+    state.port_bytes.resize(state.point->ports);
+    const RowKernel& rows = state.point->row_kernel;
+    const bool is_resident = launch() == GpuLaunch::resident;
+    if (is_resident || (rows.function != nullptr && rows.layout.reads_only_rows() &&
+                        device_.options.memory != GpuMemory::copy)) {
+      state.path = rows.make_path(device_, rows, is_resident);
+    } else {
+      state.path = new TensorPath(device_, *state.point);
+    }
+  }
+
+  /// Checks a call's sizes, and makes room for them. It calls CUDA only for sizes that are new.
+  Call admit(Entry& state, const std::int64_t* dims, void* const* ports, float scalar, Use use) {
+    if (is_unsettled_) fail("an earlier call of this session never finished on the GPU; make a new session");
+    const Call call{dims, ports, scalar, state.port_bytes.data(),
+                    state.point->measure(dims, state.port_bytes.data())};
+    const bool grows_host =
+        use != Use::stream && (state.host_sizes.is_exceeded(dims) || !state.path->has_room(call));
+    const bool grows_stream = use != Use::host && state.stream_sizes.is_exceeded(dims);
+    if (!grows_host && !grows_stream && device_.arena.holds(call.needs.arena_bytes)) return call;
+
+    const ApiScope scope(device_.options.device);
+    device_.arena.reserve(call.needs.arena_bytes);
+    if (grows_host) {
+      state.path->reserve(call);
+      state.host_sizes.raise(dims, state.point->dims);
+    }
+    if (grows_stream) {
+      if (state.point->flow == Flow::kernels && device_.uses_graph(Flow::kernels)) build_graph(state, call);
+      state.stream_sizes.raise(dims, state.point->dims);
+    }
+    return call;
+  }
+
+  void build_graph(Entry& state, const Call& call) {
+    const std::vector<void*> no_ports(state.point->ports);
+    void* const* ports = call.ports == nullptr ? no_ports.data() : call.ports;
+    state.graph.prepare(EnqueuedWork(*state.point, device_.frame(call, ports, Caller::stream)), true);
+  }
+
+  const Model model_;
+  Device device_;
+  Entry entries_[2];
+  bool is_unsettled_ = false;  ///< A call ended while the GPU may have been at work on it.
+};
+
+}  // namespace cuda
+}  // namespace ONNX2CPP_TARGET
+}  // namespace onnx2cpp_runtime

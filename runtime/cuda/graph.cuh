@@ -1,0 +1,108 @@
+#pragma once
+
+#include <cstring>
+#include <vector>
+
+#include "runtime/cuda/launcher.cuh"
+
+namespace onnx2cpp_runtime {
+inline namespace ONNX2CPP_TARGET {
+namespace cuda {
+
+/// A CUDA graph of kernels in a line. It is built from nodes, so no other thread can break it as it could a
+/// capture. Later calls only update the nodes whose arguments or grids have changed.
+class Graph final : Launcher, Immovable {
+ public:
+  explicit Graph(int processors) : Launcher(processors) {}
+  ~Graph() { clear(); }
+
+  /// Makes the graph do this work. Work of another shape needs a new graph, and returns false if it may not
+  /// have one.
+  bool prepare(const Work& work, bool may_build) {
+    if (executable_ != nullptr) {
+      position_ = 0;
+      fits_ = true;
+      work.describe(*this);
+      if (fits_ && position_ == nodes_.size()) return true;
+    }
+    if (!may_build) return false;
+    clear();
+    require(cudaGraphCreate(&graph_, 0), "create a graph");
+    work.describe(*this);
+    require(cudaGraphInstantiateWithFlags(&executable_, graph_, 0), "instantiate a graph");
+    return true;
+  }
+
+  void launch(cudaStream_t stream) const { require(cudaGraphLaunch(executable_, stream), "launch a graph"); }
+
+ private:
+  struct Piece {
+    Word bits;
+  };
+  struct Node {
+    cudaGraphNode_t handle;
+    const void* function;
+    unsigned blocks;
+    std::vector<Piece> argument;
+  };
+
+  void submit(const KernelLaunch& launch) override {
+    void* arguments[] = {const_cast<void*>(launch.argument)};
+    cudaKernelNodeParams parameters{};
+    parameters.func = const_cast<void*>(launch.function);
+    parameters.gridDim = dim3(launch.blocks);
+    parameters.blockDim = dim3(launch.threads);
+    parameters.sharedMemBytes = launch.shared_bytes;
+    parameters.kernelParams = arguments;
+    if (executable_ == nullptr) {
+      add(launch, parameters);
+    } else {
+      fits_ = fits_ && position_ < nodes_.size() && nodes_[position_].function == launch.function;
+      if (fits_) update(nodes_[position_++], launch, parameters);
+    }
+  }
+
+  void add(const KernelLaunch& launch, const cudaKernelNodeParams& parameters) {
+    cudaGraphNode_t handle = nullptr;
+    const cudaGraphNode_t* previous = nodes_.empty() ? nullptr : &nodes_.back().handle;
+    require(cudaGraphAddKernelNode(&handle, graph_, previous, nodes_.empty() ? 0 : 1, &parameters),
+            "add a kernel to a graph");
+    if (launch.cooperative) {
+      cudaKernelNodeAttrValue value{};
+      value.cooperative = 1;
+      require(cudaGraphKernelNodeSetAttribute(handle, cudaKernelNodeAttributeCooperative, &value),
+              "make a kernel cooperative");
+    }
+    nodes_.push_back({handle, launch.function, launch.blocks,
+                      std::vector<Piece>(pieces(launch.argument_bytes, sizeof(Piece)))});
+    std::memcpy(nodes_.back().argument.data(), launch.argument, launch.argument_bytes);
+  }
+
+  void update(Node& node, const KernelLaunch& launch, const cudaKernelNodeParams& parameters) {
+    if (node.blocks == launch.blocks &&
+        std::memcmp(node.argument.data(), launch.argument, launch.argument_bytes) == 0) {
+      return;
+    }
+    require(cudaGraphExecKernelNodeSetParams(executable_, node.handle, &parameters), "update a graph");
+    node.blocks = launch.blocks;
+    std::memcpy(node.argument.data(), launch.argument, launch.argument_bytes);
+  }
+
+  void clear() {
+    if (executable_ != nullptr) cudaGraphExecDestroy(executable_);
+    if (graph_ != nullptr) cudaGraphDestroy(graph_);
+    executable_ = nullptr;
+    graph_ = nullptr;
+    nodes_.clear();
+  }
+
+  cudaGraph_t graph_ = nullptr;
+  cudaGraphExec_t executable_ = nullptr;
+  std::vector<Node> nodes_;
+  std::size_t position_ = 0;
+  bool fits_ = true;
+};
+
+}  // namespace cuda
+}  // namespace ONNX2CPP_TARGET
+}  // namespace onnx2cpp_runtime

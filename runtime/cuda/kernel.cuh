@@ -1,0 +1,89 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "runtime/cuda/byte_copy.hpp"
+#include "runtime/cuda/system_memory.hpp"
+
+// What generated kernels are made of. A kernel is a struct of its arguments, each 8 bytes long, with the
+// constants `threads` and `shared_bytes` and a call operator.
+namespace onnx2cpp_runtime {
+inline namespace ONNX2CPP_TARGET {
+namespace cuda {
+
+/// A session's few words in the GPU's memory. The measured dimensions follow it.
+struct alignas(8) Control {
+  Word* failure;  ///< In the host's memory: 0, or the code of what failed.
+  unsigned barrier;
+  unsigned arrivals;
+  unsigned halted;  ///< A check on sizes has failed, and the rest of the call must do nothing.
+
+  __host__ __device__ static std::int64_t* measured(Control* control) {
+    return reinterpret_cast<std::int64_t*>(control + 1);
+  }
+};
+
+constexpr Word index_failure = 1;  ///< Higher codes are the model's own checks.
+
+/// A float argument without padding, so that arguments compare as bytes.
+struct alignas(8) Scalar {
+  float value;
+  float unused = 0;
+};
+
+/// Which of the blocks that share some work this is.
+struct Place {
+  int block;
+  int blocks;
+  std::byte* shared;
+
+  __device__ std::int64_t thread(int threads) const { return std::int64_t{block} * threads + threadIdx.x; }
+  __device__ std::int64_t all_threads(int threads) const { return std::int64_t{blocks} * threads; }
+};
+
+__device__ __forceinline__ std::byte* shared_memory() {
+  extern __shared__ uint4 onnx2cpp_shared_memory[];
+  return reinterpret_cast<std::byte*>(onnx2cpp_shared_memory);
+}
+
+template <class Kernel>
+__global__ void __launch_bounds__(Kernel::threads) run_kernel(const Kernel kernel) {
+  kernel(Place{static_cast<int>(blockIdx.x), static_cast<int>(gridDim.x), shared_memory()});
+}
+
+template <class T, class Byte>
+__host__ __device__ __forceinline__ T* at(Byte* base, std::int64_t bytes = 0) {
+  return reinterpret_cast<T*>(base + bytes);
+}
+
+__device__ inline void report(Control* control, Word code) {
+  store_relaxed(control->failure, code);
+  __threadfence_system();
+}
+
+__device__ inline void halt(Control* control, Word code) {
+  if (blockIdx.x != 0 || threadIdx.x != 0) return;
+  control->halted = 1;
+  report(control, code);
+}
+
+/// A barrier for the whole grid, whose launch must be cooperative unless it is one block. The arrivals of one
+/// round add up to 2^20 whatever their number, so the counter needs no reset.
+__device__ inline void synchronize_grid(const Place& place, Control* control) {
+  __syncthreads();
+  if (place.blocks == 1) return;
+  if (threadIdx.x == 0) {
+    __threadfence();
+    const unsigned weight = place.block == 0 ? (1U << 20) - (place.blocks - 1) : 1;
+    const unsigned round = atomicAdd(&control->barrier, weight) >> 20;
+    while (*static_cast<volatile unsigned*>(&control->barrier) >> 20 == round) {
+    }
+    __threadfence();
+  }
+  __syncthreads();
+}
+
+}  // namespace cuda
+}  // namespace ONNX2CPP_TARGET
+}  // namespace onnx2cpp_runtime

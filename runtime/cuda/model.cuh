@@ -1,0 +1,85 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "runtime/cuda/launcher.cuh"
+#include "runtime/cuda/row_transfer.hpp"
+
+// What a generated header tells the runtime about its model.
+namespace onnx2cpp_runtime {
+inline namespace ONNX2CPP_TARGET {
+namespace cuda {
+
+/// All that a call's launches depend on. Ports are the inputs, the outputs and then the counts.
+struct Frame {
+  const std::int64_t* dims;
+  void* const* ports;
+  float scalar;
+  std::byte* arena;
+  const std::byte* weights;
+  Control* control;
+};
+
+struct Needs {
+  std::size_t arena_bytes;
+  std::int64_t rows;  ///< Of a RowKernel.
+};
+
+class Device;
+class HostPath;
+
+/// An entry point that is one kernel over rows, in the form that serves host calls.
+struct RowKernel {
+  const void* function;  ///< Null where there is none.
+  int threads;
+  int shared_bytes;
+  RowLayout layout;
+  HostPath* (*make_path)(Device& device, const RowKernel& kernel, bool is_resident);
+};
+
+enum class Flow {
+  one_kernel,
+  kernels,
+  library,   ///< Some launches are cuBLAS's.
+  branches,  ///< The host reads values that kernels compute.
+};
+
+struct EntryPoint {
+  int dims;
+  int inputs;
+  int ports;
+  Flow flow;
+  /// Throws for sizes that the model can't take.
+  Needs (*measure)(const std::int64_t* dims, std::size_t* port_bytes);
+  void (*describe)(Launcher& launcher, const Frame& frame);
+  /// Where sizes depend on data: reads the counts, and cuts the outputs' bytes down to what they hold.
+  void (*trim)(const std::int64_t* dims, void* const* ports, std::size_t* port_bytes);
+  RowKernel row_kernel;
+};
+
+struct Model {
+  const void* weights;
+  std::size_t weight_bytes;
+  std::size_t repacked_bytes;  ///< Room after the weights, which `set_up` fills.
+  int measured_dims;
+  const char* (*message)(Word failure);
+  /// Loads the kernels and repacks weights.
+  void (*set_up)(Launcher& launcher, std::byte* weights);
+  Library* (*make_library)(int processors);
+  int entry_count;
+  EntryPoint entries[2];
+};
+
+/// The arguments of one call, and the sizes that follow from them.
+struct Call {
+  const std::int64_t* dims;
+  void* const* ports;
+  float scalar;
+  std::size_t* port_bytes;
+  Needs needs;
+};
+
+}  // namespace cuda
+}  // namespace ONNX2CPP_TARGET
+}  // namespace onnx2cpp_runtime

@@ -1,0 +1,203 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+
+#include "runtime/cuda/device.cuh"
+#include "runtime/cuda/resident_client.hpp"
+#include "runtime/cuda/row_kernel.cuh"
+
+namespace onnx2cpp_runtime {
+inline namespace ONNX2CPP_TARGET {
+namespace cuda {
+
+/// Serves host calls to a model that is one kernel over rows. The kernel itself reads and writes the host's
+/// memory, and each block says when its rows are done.
+class RowPath final : public HostPath, Work {
+ public:
+  RowPath(Device& device, const RowKernel& kernel, bool is_resident)
+      : device_(device),
+        kernel_(kernel),
+        layout_(kernel.layout),
+        is_resident_(is_resident),
+        graph_(device.processors) {
+    load_function(kernel.function, kernel.shared_bytes);
+    launch_.weights = device.weights();
+    launch_.control = device.control(Caller::host);
+    const int blocks = lesser(greater(device.processors / 4, 1), max_resident_blocks);
+    signals_.reserve(is_resident ? blocks * sizeof(Mailbox) : 2 * max_blocks * sizeof(Flag));
+    if (!is_resident) return;
+    client_ = ResidentClient(signals_.on_host<Mailbox>(), blocks);
+    launch_.order.mailboxes = signals_.on_device<Mailbox>();
+    resident_stream_.get();
+  }
+
+  bool has_room(const Call& call) const override { return staging_.holds(staging_bytes(call)); }
+
+  void reserve(const Call& call) override {
+    staging_.reserve(staging_bytes(call));
+    if (is_resident_) {
+      client_.expect(layout_, call.needs.rows);
+    } else if (device_.uses_graph(Flow::one_kernel)) {
+      graph_.prepare(*this, true);
+    }
+  }
+
+  void run(const Call& call) override {
+    if (call.needs.rows == 0) return;
+    SharedAddress ports[max_request_fields];
+    RowTransfer transfer(layout_, call.needs.rows, ports, locate(call, ports));
+    Request& request = is_resident_ ? request_ : launch_.order.request;
+    request.scalar = call.scalar;
+    for (int dim = 0; dim < layout_.dims; ++dim) request.fields[dim] = call.dims[dim];
+    if (is_resident_) {
+      Driver driver{*this, Watchdog(device_.options.timeout_ms)};
+      client_.call(driver, transfer, request);
+    } else {
+      launch_chunks(transfer);
+    }
+  }
+
+  bool ends_by(std::chrono::steady_clock::time_point deadline) const override {
+    return resident_stream_.ends_by(deadline);
+  }
+
+ private:
+  static constexpr int max_blocks = 128;
+
+  struct Driver {
+    RowPath& path;
+    Watchdog watchdog;
+
+    void launch(std::uint32_t number, int blocks) const {
+      const ApiScope scope(path.device_.options.device);
+      path.launch_.order.launch = number;
+      path.blocks_ = blocks;
+      launch_on(path.resident_stream_.get(), path.kernel_launch());
+    }
+    void wait() {
+      watchdog.spin([this] {
+        const ApiScope scope(path.device_.options.device);
+        is_idle(path.resident_stream_.get());
+      });
+    }
+  };
+
+  std::size_t staging_bytes(const Call& call) const {
+    std::size_t bytes = RowTransfer::staging_bytes(layout_, call.needs.rows);
+    for (int port = 0; port < layout_.inputs; ++port) {
+      if (layout_.row_bytes[port] == 0) bytes += padded(call.port_bytes[port], 256);
+    }
+    return bytes;
+  }
+
+  /// Inputs that aren't read by rows are staged whole, which also keeps them from an output that is the same
+  /// buffer. Returns the staging area that is left.
+  SharedAddress locate(const Call& call, SharedAddress* ports) const {
+    SharedAddress free = staging_.address();
+    for (int port = 0; port < layout_.ports; ++port) {
+      const std::size_t bytes = call.port_bytes[port];
+      if (layout_.row_bytes[port] != 0) {
+        ports[port] = {static_cast<std::byte*>(call.ports[port]),
+                       device_.registry.find(call.ports[port], bytes)};
+        continue;
+      }
+      ports[port] = free;
+      if (bytes != 0) std::memcpy(free.host, call.ports[port], bytes);
+      free = {free.host + padded(bytes, 256), free.device + padded(bytes, 256)};
+    }
+    return free;
+  }
+
+  KernelLaunch kernel_launch() const {
+    return {kernel_.function,
+            static_cast<unsigned>(blocks_),
+            static_cast<unsigned>(kernel_.threads),
+            static_cast<unsigned>(kernel_.shared_bytes),
+            false,
+            &launch_,
+            sizeof launch_};
+  }
+
+  void describe(Launcher& launcher) const override { launcher.submit(kernel_launch()); }
+
+  struct Chunk {
+    std::int64_t first;
+    std::int64_t end;
+    std::int64_t share;
+    int first_flag;
+  };
+
+  /// While the GPU computes one chunk, the host collects the one before and stages the one after.
+  void launch_chunks(RowTransfer& transfer) {
+    const ApiScope scope(device_.options.device);
+    StreamLauncher direct = device_.launcher(device_.stream.get(), Caller::host);
+    const std::int64_t step = transfer.in_place() ? std::int64_t{1} << 30 : transfer.chunk_rows();
+    Chunk previous{0, 0, 1, max_blocks};
+    for (std::int64_t first = 0; first < transfer.rows(); first += step) {
+      const std::int64_t end = lesser(first + step, transfer.rows());
+      const Chunk chunk{first, end, padded(pieces(end - first, max_blocks), layout_.tile_rows),
+                        max_blocks - previous.first_flag};
+      start(direct, transfer, chunk);
+      collect(direct, transfer, previous);
+      previous = chunk;
+    }
+    collect(direct, transfer, previous);
+  }
+
+  void start(StreamLauncher& direct, RowTransfer& transfer, const Chunk& chunk) {
+    RowOrder& order = launch_.order;
+    transfer.select_chunk(chunk.first, order.request);
+    transfer.stage_inputs(chunk.first, chunk.end - chunk.first);
+    order.request.first = chunk.first;
+    order.request.count = static_cast<std::int32_t>(chunk.end - chunk.first);
+    order.share = chunk.share;
+    order.flags = signals_.on_device<Flag>() + chunk.first_flag;
+    blocks_ = static_cast<int>(pieces(chunk.end - chunk.first, chunk.share));
+    Flag* flags = signals_.on_host<Flag>() + chunk.first_flag;
+    for (int block = 0; block < blocks_; ++block) store_relaxed(&flags[block].word, 0);
+    if (chunk.first == 0) {
+      device_.play(direct, *this, Flow::one_kernel, graph_);
+    } else {
+      describe(direct);
+    }
+  }
+
+  void collect(StreamLauncher& direct, RowTransfer& transfer, const Chunk& chunk) const {
+    const Flag* flag = signals_.on_host<Flag>() + chunk.first_flag;
+    transfer.select_chunk(chunk.first);
+    for (std::int64_t first = chunk.first; first < chunk.end; first += chunk.share) {
+      await_flag(*flag++, 1, direct.stream(), direct.watchdog());
+      transfer.unstage_outputs(first, lesser(chunk.share, chunk.end - first));
+    }
+  }
+
+  Device& device_;
+  const RowKernel& kernel_;
+  const RowLayout& layout_;
+  const bool is_resident_;
+  MappedMemory staging_;
+  MappedMemory signals_;  ///< Mailboxes, or flags for two chunks.
+  RowLaunch launch_{};
+  int blocks_ = 1;
+  Graph graph_;
+  Stream resident_stream_;
+  ResidentClient client_;
+  Request request_{};
+};
+
+inline HostPath* make_row_path(Device& device, const RowKernel& kernel, bool is_resident) {
+  return new RowPath(device, kernel, is_resident);
+}
+
+template <class Rows>
+RowKernel row_kernel() {
+  return {reinterpret_cast<const void*>(&serve_rows<Rows>), Rows::threads,
+          padded(Rows::shared_bytes, 16) + static_cast<int>(sizeof(RowScratch<Rows>)),
+          RowLayout::of<Rows>(Rows::tile_rows), make_row_path};
+}
+
+}  // namespace cuda
+}  // namespace ONNX2CPP_TARGET
+}  // namespace onnx2cpp_runtime

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <cstdint>
+
+#include "runtime/cuda/kernel.cuh"
+#include "runtime/scalar.hpp"
+
+namespace onnx2cpp_runtime {
+inline namespace ONNX2CPP_TARGET {
+namespace cuda {
+
+/// Neighbouring elements that one instruction loads or stores.
+template <class T, int Count>
+struct alignas(sizeof(T) * Count) Vector {
+  T lanes[Count];
+};
+
+/// The address is aligned to the whole vector. It is zero where the mask is false.
+template <int Count, class T>
+__device__ __forceinline__ Vector<T, Count> load_vector(const T* address, bool mask = true) {
+  Vector<T, Count> vector{};
+  if (mask) vector = *reinterpret_cast<const Vector<T, Count>*>(address);
+  return vector;
+}
+
+template <class T, class... Values>
+__device__ __forceinline__ void store_vector(T* address, Values... values) {
+  *reinterpret_cast<Vector<T, sizeof...(Values)>*>(address) = {{T(values)...}};
+}
+
+/// What follows a matrix product. It keeps NaN, and an infinite limit costs nothing once it is inlined.
+struct Clamp {
+  float low;
+  float high;
+
+  __device__ __forceinline__ bool has_high() const { return high <= 0x1.fffffep127F; }
+  __device__ __forceinline__ float operator()(float value) const {
+    if (low >= -0x1.fffffep127F) value = scalar::max(value, low);
+    return has_high() ? scalar::min(value, high) : value;
+  }
+};
+
+/// The rows of a tile, `Stride` elements apart. `Aligned` says that the first is aligned for any vector.
+template <class T, int Stride, bool Aligned>
+struct TileRows {
+  static constexpr int stride = Stride;
+  T* data;
+
+  /// Stores those of the values that fall within the columns.
+  template <int Columns, class... Values>
+  __device__ __forceinline__ void store(int row, int column, Values... values) const {
+    constexpr int count = sizeof...(Values);
+    T* address = data + row * Stride + column;
+    if constexpr (Aligned && Stride % count == 0) {
+      if (column < Columns) store_vector(address, values...);
+    } else {
+      const float lanes[] = {values...};
+#pragma unroll
+      for (int lane = 0; lane < count; ++lane) {
+        if (column + lane < Columns) address[lane] = T(lanes[lane]);
+      }
+    }
+  }
+};
+
+/// Constant right matrices are stored as [column panel][depth][16 columns], padded with zeros.
+constexpr int panel_columns = 16;
+
+template <int Columns>
+__device__ __forceinline__ float bias_at(const float* bias, int column) {
+  return bias != nullptr && column < Columns ? bias[column] : 0.0F;
+}
+
+}  // namespace cuda
+}  // namespace ONNX2CPP_TARGET
+}  // namespace onnx2cpp_runtime

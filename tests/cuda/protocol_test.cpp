@@ -1,0 +1,179 @@
+// The resident protocol, with a CPU thread in the place of each block.
+#include <atomic>
+#include <chrono>
+#include <cstdint>
+#include <cstring>
+#include <random>
+#include <thread>
+#include <vector>
+
+#include "runtime/cuda/resident_client.hpp"
+#include "runtime/cuda/row_server.hpp"
+#include "runtime/cuda/watchdog.hpp"
+#include "tests/support/catch.hpp"
+
+namespace {
+
+using namespace onnx2cpp_runtime::cuda;  // NOLINT(google-build-using-namespace)
+using Clock = std::chrono::steady_clock;
+
+// Odd widths, so that rows end in the middle of words and packets.
+constexpr int left_bytes = 3;
+constexpr int right_bytes = 4;
+constexpr int output_bytes = 5;
+constexpr int blocks = 3;
+using Ports = RowPorts<64, 1, 2, left_bytes, right_bytes, output_bytes>;
+constexpr RowLayout layout = RowLayout::of<Ports>(16);
+
+std::uint8_t mix(const std::uint8_t* left, const std::uint8_t* right, std::int64_t row, int column,
+                 std::int64_t salt) {
+  return static_cast<std::uint8_t>(left[row * left_bytes + column % left_bytes] * 7 +
+                                   right[row * right_bytes + column % right_bytes] + row + salt);
+}
+
+void compute(const RowJob& job) {
+  for (std::int64_t row = job.first; row < job.end; ++row) {
+    for (int column = 0; column < output_bytes; ++column) {
+      static_cast<std::uint8_t*>(job.ports[2])[row * output_bytes + column] =
+          mix(static_cast<std::uint8_t*>(job.ports[0]), static_cast<std::uint8_t*>(job.ports[1]), row, column,
+              job.dims[0] + static_cast<std::int64_t>(job.scalar));
+    }
+  }
+}
+
+struct LoneThread {
+  static constexpr int size = 1;
+  Clock::time_point deadline;
+
+  static int rank() { return 0; }
+  static void synchronize() {}
+  static bool all(bool condition) { return condition; }
+  bool expired() const {
+    std::this_thread::yield();
+    return Clock::now() > deadline;
+  }
+};
+
+/// Like a stream, it starts a launch once the one before has ended.
+class FakeGpu {
+ public:
+  FakeGpu(std::uint32_t sequence, std::chrono::microseconds life, int timeout_ms = 60000)
+      : mailboxes_(blocks),
+        client_(mailboxes_.data(), blocks, sequence),
+        life_(life),
+        timeout_ms_(timeout_ms) {}
+  FakeGpu(const FakeGpu&) = delete;
+  FakeGpu& operator=(const FakeGpu&) = delete;
+  ~FakeGpu() { join(); }
+
+  void launch(std::uint32_t number, int count) {
+    join();
+    ++launches;
+    for (int block = 0; block < count && !is_stalled; ++block) {
+      threads_.emplace_back([this, block, number] {
+        RowScratch<Ports> scratch{};
+        const RowOrder order{mailboxes_.data(), number, nullptr, 0, {}};
+        serve_order(LoneThread{Clock::now() + life_}, block, order, scratch, compute);
+      });
+    }
+  }
+
+  void wait() {
+    std::this_thread::yield();
+    watchdog_.spin([] {});
+  }
+
+  /// Whether a call gives the right bytes and touches no others. Bit p of `in_place` registers port p.
+  bool call(std::int64_t rows, unsigned in_place) {
+    std::vector<std::uint8_t> data[3];
+    SharedAddress ports[3];
+    const std::size_t skew = random_() % 16;
+    for (int port = 0; port < 3; ++port) {
+      data[port].resize(skew + static_cast<std::size_t>(rows * layout.row_bytes[port]) + 1);
+      for (std::uint8_t& byte : data[port]) byte = static_cast<std::uint8_t>(random_());
+      auto* start = reinterpret_cast<std::byte*>(data[port].data() + skew);
+      ports[port] = {start, (in_place >> port & 1U) != 0 ? start : nullptr};
+    }
+    Request request{};
+    request.fields[0] = static_cast<std::int64_t>(random_() % 100);
+    request.scalar = static_cast<float>(random_() % 100);
+    std::vector<std::uint8_t> expected = data[2];
+    for (std::int64_t byte = 0; byte < rows * output_bytes; ++byte) {
+      expected[skew + static_cast<std::size_t>(byte)] =
+          mix(&data[0][skew], &data[1][skew], byte / output_bytes, static_cast<int>(byte % output_bytes),
+              request.fields[0] + static_cast<std::int64_t>(request.scalar));
+    }
+
+    staging_.resize(greater(staging_.size(), RowTransfer::staging_bytes(layout, rows)));
+    RowTransfer transfer(layout, rows, ports, {staging_.data(), staging_.data()});
+    watchdog_ = Watchdog(timeout_ms_);
+    client_.call(*this, transfer, request);
+    return data[2] == expected;
+  }
+
+  bool random_call() {
+    const auto rows = static_cast<std::int64_t>(1 + random_() % (random_() % 4 == 0 ? 1500 : 200));
+    return call(rows, static_cast<unsigned>(random_() % 8));
+  }
+
+  int launches = 0;
+  bool is_stalled = false;
+
+ private:
+  void join() {
+    for (std::thread& thread : threads_) thread.join();
+    threads_.clear();
+  }
+
+  std::vector<Mailbox> mailboxes_;
+  ResidentClient client_;
+  std::chrono::microseconds life_;
+  int timeout_ms_;
+  Watchdog watchdog_{0};
+  std::vector<std::byte> staging_;
+  std::vector<std::thread> threads_;
+  std::minstd_rand random_{1};  // NOLINT(cert-msc32-c,cert-msc51-cpp): the test repeats
+};
+
+}  // namespace
+
+TEST_CASE("calls of every kind are right while kernels come and go") {
+  FakeGpu gpu(0, std::chrono::microseconds(GENERATE(0, 2000)));
+  for (int call = 0; call < 200; ++call) {
+    REQUIRE(gpu.random_call());
+    if (call % 50 == 0) std::this_thread::sleep_for(std::chrono::milliseconds(5));
+  }
+  CHECK(gpu.launches > 1);
+}
+
+TEST_CASE("a call longer than the staging area moves in chunks") {
+  FakeGpu gpu(0, std::chrono::milliseconds(2));
+  const std::int64_t rows = 3 * RowTransfer::chunk_rows(layout, 1'000'000) + 17;
+  CHECK(gpu.call(rows, GENERATE(0U, 1U, 7U)));
+}
+
+TEST_CASE("sequence numbers wrap") {
+  FakeGpu gpu(UINT32_MAX - GENERATE(0U, 1U, 9U), std::chrono::milliseconds(2));
+  for (int call = 0; call < 40; ++call) REQUIRE(gpu.random_call());
+}
+
+TEST_CASE("words from before a wrap are not taken for new ones") {
+  std::vector<Mailbox> mailboxes(1);
+  for (Word& word : mailboxes[0].reply) word = tagged(0xdead, 1);
+  ResidentClient client(mailboxes.data(), 1, UINT32_MAX);
+  struct Silent {
+    static void launch(std::uint32_t /*number*/, int /*blocks*/) {}
+    [[noreturn]] static void wait() { onnx2cpp_runtime::fail("still waiting"); }
+  } driver;
+  std::byte bytes[8] = {};
+  const SharedAddress ports[] = {{bytes, nullptr}, {bytes, nullptr}, {bytes, nullptr}};
+  RowTransfer transfer(layout, 1, ports, {});
+  Request request{};
+  CHECK_THROWS_WITH(client.call(driver, transfer, request), "still waiting");
+}
+
+TEST_CASE("a kernel that never answers ends in an error") {
+  FakeGpu gpu(0, std::chrono::milliseconds(1), 20);
+  gpu.is_stalled = true;
+  CHECK_THROWS_WITH(gpu.call(GENERATE(1, 1000), 0), onnx2cpp::testing::contains("no answer within 20 ms"));
+}
