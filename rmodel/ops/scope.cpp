@@ -1,11 +1,32 @@
 #include "rmodel/ops/scope.hpp"
 
+#include <algorithm>
 #include <set>
 
-#include "rmodel/graph/limits.hpp"
+#include "rmodel/ops/branch.hpp"
 #include "rmodel/ops/table.hpp"
 
 namespace onnx2cpp::ops {
+namespace {
+
+/// An error that names its node already.
+template <class Base>
+class Located : public Base {
+ public:
+  using Base::Base;
+};
+
+void require_declared_ranks(const Graph& graph, const Values& outputs) {
+  for (std::size_t position = 0; position < outputs.size(); ++position) {
+    const ValueInfo& declared = graph.outputs[position];
+    if (declared.shape && declared.shape->size() != as_tensor(outputs[position], "an output").rank()) {
+      fail("the output '{}' is declared with rank {}, but would be {}", declared.name, declared.shape->size(),
+           describe(outputs[position]));
+    }
+  }
+}
+
+}  // namespace
 
 Scope::Scope(Lowering& lowering, const Graph& graph, Scope* outer)
     : lowering_(lowering), graph_(graph), outer_(outer) {}
@@ -17,10 +38,37 @@ Values Scope::lower(const Values& inputs) {
   for (std::size_t position = 0; position < inputs.size(); ++position) {
     values_[graph_.inputs[position].name] = inputs[position];
   }
-  for (const ROperator* source : lowering_.schedule.order(graph_)) lower_node(*source);
+  return lower_from(0);
+}
+
+Values Scope::lower_from(std::size_t first) {
+  const std::vector<const ROperator*>& order = lowering_.schedule.order(graph_);
+  for (std::size_t position = first; position < order.size(); ++position) {
+    Expr condition;
+    try {
+      lower_node(*order[position]);
+    } catch (const Fork& fork) {
+      condition = fork.condition;
+    }
+    if (condition.defined()) return lower_per_branch(position, condition);
+  }
   Values outputs;
   for (const ValueInfo& output : graph_.outputs) outputs.push_back(find(output.name));
   return outputs;
+}
+
+Values Scope::lower_per_branch(std::size_t first, Expr condition) {
+  try {
+    return lower_branches(lowering_, condition, [&](bool) {
+      Values outputs = lower_from(first);
+      if (outer_ == nullptr) require_declared_ranks(graph_, outputs);
+      return outputs;
+    });
+  } catch (const Fork& fork) {
+    // Only a condition on entry sizes can be tested outside the graph that computes it.
+    if (outer_ != nullptr && fork.condition.is_entry_size()) throw;
+    throw Located<Refusal>(locate(*lowering_.schedule.order(graph_)[first], fork.what()));
+  }
 }
 
 const Value& Scope::find(const std::string& name) {
@@ -41,13 +89,23 @@ const Value& Scope::find(const std::string& name) {
 }
 
 void Scope::lower_node(const ROperator& source) {
+  if (++lowering_.lowered_nodes > limits::nodes) {
+    throw Refusal(
+        fmt::format("its loops and branches expand to more nodes than the limit of {}", limits::nodes));
+  }
   try {
     lowering_.builder.set_node(node_name(source));
     define_outputs(source, operator_table().find(source)->definition(Node(lowering_.builder, source, *this)));
-  } catch (const NodeError&) {
+  } catch (const Fork&) {
     throw;
+  } catch (const Located<Refusal>&) {
+    throw;
+  } catch (const Located<Error>&) {
+    throw;
+  } catch (const Refusal& refusal) {
+    throw Located<Refusal>(locate(source, refusal.what()));
   } catch (const Error& error) {
-    throw NodeError(fmt::format("{}{}: {}", describe(source), describe_inputs(source), error.what()));
+    throw Located<Error>(locate(source, error.what()));
   }
 }
 
@@ -68,13 +126,25 @@ void Scope::define_outputs(const ROperator& source, const Values& results) {
   }
 }
 
-std::string Scope::describe_inputs(const ROperator& source) {
-  std::string text;
-  for (const std::string& input : source.inputs) {
-    text += text.empty() ? " on " : ", ";
-    text += input.empty() ? "nothing" : describe(find(input));
+std::string Scope::locate(const ROperator& source, const char* cause) {
+  constexpr std::size_t most_listed = 12;
+  std::string operands;
+  for (std::size_t position = 0; position < std::min(source.inputs.size(), most_listed); ++position) {
+    operands += position == 0 ? " on " : ", ";
+    operands += source.inputs[position].empty() ? "nothing" : describe(find(source.inputs[position]));
   }
-  return text;
+  if (source.inputs.size() > most_listed) operands += ", ...";
+  return fmt::format("{}{}: {}", describe(source), operands, cause);
+}
+
+const Graph& subgraph(const Node& node, const std::string& attribute) {
+  return *node.attribute<std::shared_ptr<const Graph>>(attribute);
+}
+
+Values lower_subgraph(const Node& node, const Graph& graph, const Values& inputs) {
+  Values outputs = Scope(node.scope().lowering(), graph, &node.scope()).lower(inputs);
+  node.builder().set_node(node_name(node.source()));
+  return outputs;
 }
 
 std::string const_options(const Builder& builder, const Tensors& tensors) {
@@ -97,6 +167,11 @@ std::string describe(const Value& value) {
   if (const auto* sequence = std::get_if<Tensors>(&value))
     return fmt::format("a sequence of {}", sequence->size());
   return "an empty optional";
+}
+
+Tensor as_tensor(const Value& value, std::string_view role) {
+  if (const auto* tensor = std::get_if<Tensor>(&value)) return *tensor;
+  fail("{} must be a tensor, but is {}", role, describe(value));
 }
 
 }  // namespace onnx2cpp::ops

@@ -5,17 +5,12 @@
 #include <string_view>
 #include <unordered_map>
 
+#include "rmodel/graph/limits.hpp"
 #include "rmodel/ops/lower.hpp"
 #include "rmodel/ops/node.hpp"
 #include "rmodel/ops/schedule.hpp"
 
 namespace onnx2cpp::ops {
-
-/// An Error that names its node already.
-class NodeError : public Error {
- public:
-  using Error::Error;
-};
 
 /// An Error that an option cures, or a limit. It ends the lowering, where any other Error in a branch only
 /// makes that branch fail when it is taken.
@@ -32,6 +27,10 @@ struct Lowering {
   Builder& builder;
   const LowerOptions& options;
   const Schedule& schedule;
+  /// The conditions of the branches around the node that is being lowered.
+  std::unordered_map<Expr, bool> assumed;
+  /// Unrolling and forking lower a node many times.
+  std::size_t lowered_nodes = 0;
 };
 
 /// The values of one graph, each time that it is lowered.
@@ -47,9 +46,11 @@ class Scope {
   const Value& find(const std::string& name);
 
  private:
+  Values lower_from(std::size_t first);
+  Values lower_per_branch(std::size_t first, Expr condition);
   void lower_node(const ROperator& source);
   void define_outputs(const ROperator& source, const Values& results);
-  std::string describe_inputs(const ROperator& source);
+  std::string locate(const ROperator& source, const char* cause);
 
   Lowering& lowering_;
   const Graph& graph_;
@@ -57,7 +58,13 @@ class Scope {
   std::unordered_map<std::string_view, Value> values_;
 };
 
+/// The graph that an attribute holds.
+const Graph& subgraph(const Node& node, const std::string& attribute);
+Values lower_subgraph(const Node& node, const Graph& graph, const Values& inputs);
+
 /// Such as "float32[n, 2]".
 std::string describe(const Value& value);
+/// Throws Error for any other value. `role` names it in the message.
+Tensor as_tensor(const Value& value, std::string_view role);
 
 }  // namespace onnx2cpp::ops

@@ -50,7 +50,8 @@ std::optional<std::int64_t> user_bound(const Node& node) {
 
 void refuse_unbounded(const Node& node, std::size_t output, const Tensors& causes) {
   const std::string options = const_options(node.builder(), causes);
-  const std::string& name = node.source().outputs.at(output);
+  const std::string& name =
+      node.has_output(output) ? node.source().outputs[output] : node.source().outputs.front();
   throw Refusal(
       fmt::format("the size of '{}' depends on data, and the model gives no bound; add --max {}=N{}", name,
                   name, options.empty() ? "" : ", or " + options));

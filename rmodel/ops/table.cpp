@@ -33,6 +33,9 @@ namespace onnx2cpp::ops {
   X(gather)                           \
   X(scatter)                          \
   X(selection)                        \
+  X(control)                          \
+  X(recurrent)                        \
+  X(sequence)                         \
   X(cumulative)                       \
                                       \
   /* Quantization and extensions */   \

@@ -1,0 +1,241 @@
+#include "rmodel/ops/branch.hpp"
+
+#include <array>
+#include <optional>
+#include <utility>
+
+#include "rmodel/ops/movement.hpp"
+#include "rmodel/ops/operands.hpp"
+
+namespace onnx2cpp::ops {
+namespace {
+
+constexpr std::size_t most_open_branches = 4 * limits::nesting;
+constexpr std::int64_t most_size_elements = 64;
+
+/// Fixes a condition while it lives.
+class Assumption {
+ public:
+  Assumption(Lowering& lowering, Expr condition, bool holds)
+      : assumed_(lowering.assumed), condition_(condition) {
+    if (assumed_.size() >= most_open_branches) {
+      throw Refusal(
+          fmt::format("more than {} branches change a rank; fix the sizes with --shape", most_open_branches));
+    }
+    assumed_.emplace(condition, holds);
+  }
+  ~Assumption() { assumed_.erase(condition_); }
+  Assumption(const Assumption&) = delete;
+  Assumption& operator=(const Assumption&) = delete;
+
+ private:
+  std::unordered_map<Expr, bool>& assumed_;
+  Expr condition_;
+};
+
+struct Path {
+  Block block;
+  Values results;
+  std::optional<std::string> failure;
+};
+
+Path try_path(Lowering& lowering, Expr condition, bool holds, const std::function<Values(bool)>& build) {
+  const Assumption assumption(lowering, condition, holds);
+  Path path;
+  try {
+    path.block = lowering.builder.block([&] {
+      if (condition.is_entry_size())
+        lowering.builder.require(holds ? condition : !condition, "the branch is never taken");
+      path.results = build(holds);
+    });
+  } catch (const Refusal&) {
+    throw;
+  } catch (const Error& error) {
+    path.failure = error.what();
+  }
+  return path;
+}
+
+void require_at_run_time(Builder& builder, Expr condition, const std::string& failure) {
+  const std::string message = "the branch that is taken fails at " + failure;
+  if (condition.is_size()) {
+    builder.require(condition, message);
+  } else {
+    builder.branch(condition, {}, {.checks = {{false, message}}});
+  }
+}
+
+Tensors tensors_in(const Value& value) {
+  if (const auto* tensor = std::get_if<Tensor>(&value)) return {*tensor};
+  if (const auto* sequence = std::get_if<Tensors>(&value)) return *sequence;
+  return {};
+}
+
+void require_joinable(Expr condition, const Value& first, const Value& second) {
+  const std::string results =
+      fmt::format("one branch gives {} and the other {}", describe(first), describe(second));
+  const Tensors left = tensors_in(first);
+  const Tensors right = tensors_in(second);
+  bool same_form = first.index() == second.index() && left.size() == right.size();
+  for (std::size_t position = 0; same_form && position < left.size(); ++position) {
+    if (left[position].type() != right[position].type()) fail("{}, but their types must agree", results);
+    same_form = left[position].rank() == right[position].rank();
+  }
+  if (!same_form) throw Fork(condition, results + "; decide the branch with --shape or --const");
+}
+
+/// Carries the results of two paths out of their blocks.
+class Join {
+ public:
+  Join(Builder& builder, Expr condition, Block then_block, Block else_block)
+      : builder_(builder), condition_(condition), blocks_{std::move(then_block), std::move(else_block)} {}
+
+  /// Gives a function that makes the joined tensor once `finish` has been called.
+  std::function<Tensor()> add(const Tensor& first, const Tensor& second) {
+    if (first.buffer() == second.buffer()) return [=] { return first; };
+    if (const auto elements = chosen_sizes(first, second)) {
+      return
+          [=, this] { return viewed(builder_, list_of(builder_, first.type(), *elements), first.shape()); };
+    }
+    Shape shape;
+    bool depends_on_data = false;
+    for (std::size_t axis = 0; axis < first.rank(); ++axis) {
+      shape.push_back(common_extent(first.shape()[axis], second.shape()[axis]));
+      depends_on_data = depends_on_data || !shape.back().defined();
+    }
+    if (depends_on_data) return add_measured({first, second}, shape);
+    const Tensor variable = builder_.variable(first.type(), shape);
+    on_each_path([=, this](std::size_t side) { builder_.assign(variable, side == 0 ? first : second); });
+    return [=] { return variable; };
+  }
+
+  void finish() {
+    for (std::size_t side = 0; side < 2; ++side) {
+      builder_.extend(blocks_[side], [&] {
+        for (const auto& write : writes_) write(side);
+      });
+    }
+    builder_.branch(condition_, std::move(blocks_[0]), std::move(blocks_[1]));
+  }
+
+ private:
+  void on_each_path(std::function<void(std::size_t side)> write) { writes_.push_back(std::move(write)); }
+
+  /// The elements of a result that is made of sizes on both paths, and so stays a size.
+  std::optional<std::vector<Expr>> chosen_sizes(const Tensor& first, const Tensor& second) {
+    if (first.shape() != second.shape() || first.size().as_int().value_or(INT64_MAX) > most_size_elements)
+      return {};
+    std::optional<std::vector<Expr>> elements = builder_.elements(first);
+    const std::optional<std::vector<Expr>> others = builder_.elements(second);
+    if (!elements || !others) return {};
+    for (std::size_t position = 0; position < others->size(); ++position) {
+      Expr& element = (*elements)[position];
+      if (!element.is_entry_size() || !(*others)[position].is_entry_size()) return {};
+      element = select(condition_, element, (*others)[position]);
+      if (!element.is_size()) return {};
+    }
+    return elements;
+  }
+
+  bool agree_on_path(std::size_t side, Expr first, Expr second) {
+    Block checks{.checks = blocks_[side].checks};
+    bool agree = false;
+    builder_.extend(checks, [&] { agree = builder_.resolve(first) == builder_.resolve(second); });
+    return agree;
+  }
+
+  /// Undefined if it must be measured.
+  Expr common_extent(Expr first, Expr second) {
+    if (first == second) return first;
+    if (!first.is_entry_size() || !second.is_entry_size()) return {};
+    if (agree_on_path(0, first, second)) return second;
+    if (agree_on_path(1, first, second)) return first;
+    return condition_.is_size() ? select(condition_, first, second) : Expr();
+  }
+
+  static Expr larger_bound(Expr first, Expr second) {
+    return max(upper_bound(first).value(), upper_bound(second).value());
+  }
+
+  /// Each path writes its elements densely, and the extents that `shape` leaves undefined.
+  std::function<Tensor()> add_measured(const std::array<Tensor, 2>& results, const Shape& shape) {
+    const Tensor storage =
+        builder_.variable(results[0].type(), {larger_bound(results[0].size(), results[1].size())});
+    Tensors extents;
+    for (const Expr extent : shape)
+      extents.push_back(extent.defined() ? Tensor() : builder_.variable(DType::int64, {}));
+    on_each_path([=, this](std::size_t side) {
+      const Shape own = results[side].shape();
+      builder_.update(storage, Combine::replace, own, [&](const Index& index) {
+        return Builder::Update{{linearize(index, own)}, results[side](index)};
+      });
+      for (std::size_t axis = 0; axis < own.size(); ++axis) {
+        if (extents[axis].defined()) builder_.assign(extents[axis], [&](const Index&) { return own[axis]; });
+      }
+    });
+    return [=, this] {
+      Shape measured = shape;
+      for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+        if (shape[axis].defined()) continue;
+        measured[axis] = builder_.measure(extents[axis]({}),
+                                          larger_bound(results[0].shape()[axis], results[1].shape()[axis]));
+      }
+      return builder_.map(storage.type(), measured,
+                          [&](const Index& index) { return storage({linearize(index, measured)}); });
+    };
+  }
+
+  Builder& builder_;
+  Expr condition_;
+  std::array<Block, 2> blocks_;
+  std::vector<std::function<void(std::size_t)>> writes_;
+};
+
+Values join_paths(Builder& builder, Expr condition, Path then_path, Path else_path) {
+  Values results = then_path.results;
+  if (results.size() != else_path.results.size()) fail("the branches must have as many outputs");
+  for (std::size_t position = 0; position < results.size(); ++position) {
+    require_joinable(condition, results[position], else_path.results[position]);
+  }
+  Join join(builder, condition, std::move(then_path.block), std::move(else_path.block));
+  std::vector<std::pair<Tensor*, std::function<Tensor()>>> pending;
+  for (std::size_t position = 0; position < results.size(); ++position) {
+    const Tensors others = tensors_in(else_path.results[position]);
+    auto* sequence = std::get_if<Tensors>(&results[position]);
+    for (std::size_t element = 0; element < others.size(); ++element) {
+      Tensor& result = sequence != nullptr ? (*sequence)[element] : std::get<Tensor>(results[position]);
+      pending.emplace_back(&result, join.add(result, others[element]));
+    }
+  }
+  join.finish();
+  for (const auto& [result, make] : pending) *result = make();
+  return results;
+}
+
+}  // namespace
+
+Values lower_branches(Lowering& lowering, Expr condition, const std::function<Values(bool)>& path) {
+  Builder& builder = lowering.builder;
+  condition = builder.resolve(condition);
+  if (condition.is_constant()) return path(condition.is(1));
+  for (const bool holds : {true, false}) {
+    const auto found = lowering.assumed.find(holds ? condition : !condition);
+    if (found != lowering.assumed.end()) return path(found->second == holds);
+  }
+
+  Path else_path = try_path(lowering, condition, false, path);
+  if (else_path.failure) {
+    require_at_run_time(builder, condition, *else_path.failure);
+    const Assumption assumption(lowering, condition, true);
+    return path(true);
+  }
+  Path then_path = try_path(lowering, condition, true, path);
+  if (then_path.failure) {
+    require_at_run_time(builder, !condition, *then_path.failure);
+    builder.branch(true, std::move(else_path.block), {});
+    return else_path.results;
+  }
+  return join_paths(builder, condition, std::move(then_path), std::move(else_path));
+}
+
+}  // namespace onnx2cpp::ops

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <functional>
+
+#include "rmodel/ops/node.hpp"
+
+namespace onnx2cpp::ops {
+
+/// What goes into a loop, and what comes out of each iteration.
+struct LoopState {
+  Values carried;
+  Tensors scanned;     ///< The loop stacks those of all iterations along a new first axis.
+  Expr resume = true;  ///< Whether another iteration may follow. It may read tensors.
+};
+
+struct LoopSpecification {
+  Expr trips;  ///< The most iterations. It may read tensors.
+  LoopState start;
+  std::size_t scan_count = 0;
+  std::function<LoopState(Expr iteration, const Values& carried)> body;
+  Tensors controls;  ///< The inputs that decide the number of iterations, for messages.
+};
+
+/// Builds a Loop step. Where the iterations differ in shape, or carry sequences, it unrolls them instead.
+LoopState lower_loop(const Node& node, const LoopSpecification& loop);
+
+}  // namespace onnx2cpp::ops
