@@ -13,15 +13,20 @@ from pathlib import Path
 
 from tests.conformance.cases import ONNX_SUITES, Case, Tolerance, cases_in, exclusion, onnx_suite
 from tests.conformance.judge import Verdict
+from tests.conformance.known import unexplained
+from tests.conformance.report import record
 from tests.conformance.runners import Bundle, Results, Toolchain, failures, run_interpreted
 from tests.differential.harness import all_generators, make_cases
+from tests.differential.public_models import PLANS, make_case, models_folder
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="scripts/conformance", description=__doc__)
     add = parser.add_argument
     add("patterns", nargs="*", default=["*"], help="names of cases or of generators, with wildcards")
-    add("--suite", action="append", help="node, pytorch (default: both), random, or a folder of cases")
+    add(
+        "--suite", action="append", help="node, pytorch (default: both), random, models, or a folder of cases"
+    )
     add("--on", choices=["interpreter", "cpu", "gpu"], default="interpreter")
     add("--seeds", default="20", help="for the random suite: a count, or FIRST:END")
     add("--every", type=int, default=1, metavar="N", help="only every Nth case")
@@ -32,7 +37,10 @@ def parse_arguments() -> argparse.Namespace:
     add("--keep", type=Path, metavar="DIR", help="keep cases and headers in this new folder")
     add("--prepare", action="store_true", help="stop once DIR/bundle is ready for another machine")
     add("--replies", type=Path, metavar="ARCHIVE", help="judge what DIR/bundle/run.sh ARCHIVE gave there")
+    add("--record", metavar="MACHINE", help="note the results, and what they ran on, in docs/operators.md")
     arguments = parser.parse_args()
+    if arguments.record and arguments.suite:
+        parser.error("--record is for the default suites")
     if (arguments.prepare or arguments.replies) and (not arguments.keep or arguments.on == "interpreter"):
         parser.error("--prepare and --replies need --keep, and --on cpu or gpu")
     if arguments.keep and arguments.keep.exists() and not arguments.replies:
@@ -49,6 +57,9 @@ def select_cases(arguments: argparse.Namespace, folder: Path) -> list[Case]:
         if suite == "random":
             seeds = range(*(int(number) for number in arguments.seeds.split(":")))
             cases += make_cases([name for name in all_generators() if wanted(name)], seeds, folder / "cases")
+        elif suite == "models":
+            source = models_folder() or sys.exit("ONNX2CPP_TEST_MODELS is not set.")
+            cases += [make_case(source / name, folder / "cases" / name) for name in PLANS if wanted(name)]
         else:
             found = (
                 onnx_suite(suite) if suite in ONNX_SUITES else cases_in(Path(suite).resolve(), Tolerance())
@@ -84,11 +95,13 @@ def main() -> int:
         if not cases:
             sys.exit("No case matches.")
         results = run(arguments, cases, folder)
+    if arguments.record:
+        record(arguments.on, arguments.record, results)
     if report := failures(results):
         print(report)
     counts = Counter(result.verdict for result in results.values())
     print(f"{len(results)} cases: " + ", ".join(f"{counts[verdict]} {verdict.value}" for verdict in Verdict))
-    return 1 if report else 0
+    return 1 if unexplained(results) else 0
 
 
 if __name__ == "__main__":

@@ -50,7 +50,8 @@ class Case:
     options: list[str] = field(default_factory=list)
     """More arguments for the generator."""
     states: dict[str, str] = field(default_factory=dict)
-    """By output, the input whose buffer it overwrites. The data sets are then consecutive frames."""
+    """By output, the input whose buffer it overwrites in the data sets that are frames of a stream."""
+    first_frame: int = 0
 
     @property
     def model_path(self) -> Path:

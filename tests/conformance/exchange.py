@@ -65,13 +65,14 @@ def write_calls(path: Path, case: Case, constants: Sequence[str]) -> None:
     names = [value.name for value in inputs]
     states = [case.states.get(value.name) for value in case.model.graph.output]
     parts = [_length(case.data_sets)]
-    for data_set in case.data_sets:
+    for number, data_set in enumerate(case.data_sets):
         parts += [_numbers(free_dimensions(inputs, data_set)), _length(inputs)]
         for name in names:
             data = numpy_helper.from_array(data_set.inputs[name]).raw_data
             parts += [_length(data), data]
         parts.append(_numbers([bits_of(output) for output in data_set.outputs]))
-        parts.append(_numbers([-1 if state is None else names.index(state) for state in states]))
+        is_frame = number >= case.first_frame
+        parts.append(_numbers([names.index(state) if state and is_frame else -1 for state in states]))
     path.write_bytes(b"".join(parts))
 
 

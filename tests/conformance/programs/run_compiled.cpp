@@ -74,8 +74,7 @@ bool is_state(const Call& call, std::size_t input) {
 /// The buffer of a state stays as the last call left it.
 void load_inputs(const Call& call, Buffers& inputs) {
   for (std::size_t input = 0; input < inputs.size(); ++input) {
-    if (!inputs[input] || !is_state(call, input))
-      inputs[input] = std::make_shared<FencedBuffer>(call.inputs[input]);
+    if (!inputs[input]) inputs[input] = std::make_shared<FencedBuffer>(call.inputs[input]);
   }
 }
 
@@ -124,8 +123,9 @@ Reply run_call(const CompiledCase& entry, void* session, const Call& call, Buffe
   entry.run(session, dims.data(), pointers_to(inputs).data(), pointers_to(outputs).data(), counts.data());
 
   for (std::size_t input = 0; input < inputs.size(); ++input) {
-    require(is_state(call, input) || inputs[input]->contents() == call.inputs[input],
-            "the call changed an input");
+    if (is_state(call, input)) continue;
+    require(inputs[input]->contents() == call.inputs[input], "the call changed an input");
+    inputs[input].reset();
   }
   for (std::size_t output = 0; output < outputs.size(); ++output)
     reply.outputs[output].bytes = outputs[output]->contents();

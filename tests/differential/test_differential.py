@@ -1,0 +1,37 @@
+"""Seeded models against ONNX Runtime. To repeat one: scripts/conformance --suite random --seeds 7:8 NAME"""
+
+import pytest
+
+from tests.conformance.runners import Toolchain, failures, has_gpu, run_compiled, run_interpreted
+from tests.differential.harness import all_generators, make_cases
+
+NETWORKS = [name for name in all_generators() if name.startswith("networks.")]
+OPERATORS = [name for name in all_generators() if name not in NETWORKS]
+
+
+@pytest.mark.parametrize("name", all_generators())
+def test_on_the_interpreter(name, tmp_path):
+    cases = make_cases([name], range(12), tmp_path)
+    assert cases
+    assert not failures(run_interpreted(cases, tmp_path))
+
+
+@pytest.mark.parametrize(
+    ("names", "seeds", "flags"),
+    [
+        pytest.param(OPERATORS, range(1), "-O1 -march=native", id="operators"),
+        pytest.param(NETWORKS, range(4), "-O2 -march=native", id="networks"),
+        pytest.param(
+            NETWORKS, range(4, 6), "-O2 -ffast-math", id="networks with baseline vectors and fast math"
+        ),
+    ],
+)
+def test_compiled(names, seeds, flags, tmp_path):
+    cases = make_cases(names, seeds, tmp_path)
+    assert not failures(run_compiled(cases, tmp_path / "bundle", Toolchain.cpu(flags)))
+
+
+@pytest.mark.skipif(not has_gpu(), reason="needs nvcc and a GPU")
+def test_on_the_gpu(tmp_path):
+    cases = make_cases(OPERATORS, range(1), tmp_path) + make_cases(NETWORKS, range(4), tmp_path)
+    assert not failures(run_compiled(cases, tmp_path / "bundle", Toolchain.gpu()))
