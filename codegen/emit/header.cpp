@@ -1,0 +1,108 @@
+// Puts a header together: comment, runtime, signature, sessions, weights.
+#include "codegen/compile.hpp"
+#include "codegen/cpu/emit.hpp"
+#include "codegen/cuda/emit.hpp"
+#include "codegen/emit/signature.hpp"
+#include "codegen/emit/weights.hpp"
+#include "codegen/text/embedded.hpp"
+#include "codegen/text/templates.hpp"
+#include "codegen/text/text.hpp"
+#include "rmodel/support/fail.hpp"
+#include "runtime/checksum.hpp"
+
+namespace onnx2cpp::codegen {
+namespace {
+
+// Compilers need several times this much memory to read it.
+constexpr std::size_t most_embedded_bytes = std::size_t{512} << 20;
+
+std::string bare_name(const std::string& path) { return path.substr(path.find_last_of('/') + 1); }
+
+std::string linking_comment(const DeviceText& text, const char* macro, const char* library) {
+  if (text.needs_blas) return fmt::format("link {}", library);
+  if (text.may_call_blas)
+    return fmt::format("nothing to link; -D{} and {} speed up its large products", macro, library);
+  return "nothing to link";
+}
+
+std::string usage_comment(const Compilation& compilation, const DeviceText& cpu, const DeviceText& cuda) {
+  Names names(compilation.reference);
+  const std::string& name = compilation.options.name;
+  std::string text = fmt::format(
+      "//   {}::{}Session session;\n//   session.run({});\n", name,
+      compilation.cpu ? "" : "gpu::", join(run_parameters(compilation.reference, names).declarations));
+  if (compilation.bits_per_symbol != 0) {
+    text += fmt::format("//   session.demap(n, symbols, magnitudes, llrs);  int16, {} bits a symbol\n",
+                        compilation.bits_per_symbol);
+  }
+  text += "//\n";
+  if (compilation.cpu)
+    text += fmt::format("// Session:      c++ -std=c++17 -O2 -march=native; {}\n",
+                        linking_comment(cpu, "ONNX2CPP_USE_CBLAS", "-lopenblas"));
+  if (compilation.cuda)
+    text += fmt::format("// gpu::Session: nvcc -std=c++17 -O2 -arch=native; {}\n",
+                        linking_comment(cuda, "ONNX2CPP_USE_CUBLAS", "-lcublas"));
+  if (!compilation.options.weights.empty()) {
+    text += fmt::format("// The weights are read from {}, or from Options::weights.\n",
+                        comment_text(bare_name(compilation.options.weights)));
+  }
+  return text;
+}
+
+std::string weights_definition(const Options& options, const WeightTable& table,
+                               const std::vector<std::byte>& bytes, std::uint64_t sum) {
+  if (!options.weights.empty()) {
+    return fill_template("weights_file.hxx.in", {{"listing", table.listing()},
+                                                 {"file", string_literal(bare_name(options.weights))},
+                                                 {"checksum", fmt::format("{:#x}U", sum)}});
+  }
+  if (bytes.size() > most_embedded_bytes)
+    fail("{} MB of weights are too much for a header; add --weights FILE", bytes.size() >> 20);
+  return fill_template("weights_embedded.hxx.in",
+                       {{"listing", table.listing()}, {"bytes", byte_string(bytes)}});
+}
+
+std::string only_for_cuda(const std::string& code) {
+  return code.empty() ? "" : "#if defined(__CUDACC__)\n" + code + "#endif  // __CUDACC__\n\n";
+}
+
+}  // namespace
+
+Header emit_header(const Compilation& compilation) {
+  const Options& options = compilation.options;
+  WeightTable table;
+  DeviceText cpu = compilation.cpu ? cpu::emit(compilation, table) : DeviceText{};
+  const DeviceText cuda = compilation.cuda ? cuda::emit(compilation, table) : DeviceText{};
+  std::vector<std::byte> bytes = table.bytes();
+  const std::uint64_t weights_sum = onnx2cpp_runtime::checksum(bytes.data(), bytes.size());
+
+  cpu.runtime_headers.insert("runtime/model.hpp");
+  if (!options.weights.empty()) cpu.runtime_headers.insert("runtime/weights_file.hpp");
+  RuntimePaster paster;
+  std::string runtime = paster.paste(cpu.runtime_headers);
+  runtime += only_for_cuda(paster.paste(cuda.runtime_headers));
+
+  std::map<std::string, std::string> holes{{"name", options.name},
+                                           {"version", std::string(generator_version())},
+                                           {"ports", signature_comment(compilation.reference)},
+                                           {"usage", usage_comment(compilation, cpu, cuda)},
+                                           {"runtime_namespace", runtime_namespace()},
+                                           {"signature", signature_struct(compilation)},
+                                           {"weights_bytes", std::to_string(bytes.size())},
+                                           {"cpu", std::move(cpu.code)},
+                                           {"cuda", only_for_cuda(cuda.code)}};
+  std::uint64_t sum = weights_sum;
+  for (const auto& [hole, text] : holes) sum = onnx2cpp_runtime::checksum(text.data(), text.size(), sum);
+
+  Header header{.fingerprint = fmt::format("{:016x}", sum),
+                .may_call_cblas = cpu.may_call_blas,
+                .may_call_cublas = cuda.may_call_blas};
+  holes["fingerprint"] = header.fingerprint;
+  holes["runtime"] = std::move(runtime);
+  holes["weights"] = weights_definition(options, table, bytes, weights_sum);
+  header.text = fill_template("header.hxx.in", holes);
+  if (!options.weights.empty()) header.weights_file = std::move(bytes);
+  return header;
+}
+
+}  // namespace onnx2cpp::codegen

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "codegen/compile.hpp"
+#include "codegen/emit/expr_printer.hpp"
+
+// Host code for what a call works out before it computes: dimensions, checks, and places in the arena.
+namespace onnx2cpp::codegen {
+
+/// The name of the std::size_t parameter for a free dimension. Names::of gives the checked int64_t.
+std::string given_name(ir::Expr free_dim, Names& names);
+
+/// Declares the free and derived dimensions that the sizes use, from the std::size_t parameters.
+void declare_dims_of(const std::vector<ir::Expr>& sizes, const ir::Program& program, Names& names,
+                     ExprPrinter& printer, CodeWriter& out);
+
+/// Writes `struct Sizes` and `Sizes sizes_for(std::size_t dims...)`, which fails for sizes that the model
+/// can't take or that overflow. Sizes has an int64_t per free and derived dimension, under its name, and
+///   std::size_t slot[]           where each slot of the arena begins;
+///   std::size_t arena_bytes;
+///   std::size_t input_bytes[], output_bytes[]    of each port's buffer, at its bound.
+/// The checks of the program's outermost block are in it. Arrays have at least one element.
+void write_sizes(const Schedule& schedule, Names& names, CodeWriter& out);
+
+/// Declares each free and derived dimension from a `Sizes sizes`.
+void unpack_sizes(const ir::Program& program, Names& names, CodeWriter& out);
+
+/// Host code that fails the call where the condition is false.
+void write_check(const ir::Check& check, ExprPrinter& printer, CodeWriter& out);
+
+}  // namespace onnx2cpp::codegen

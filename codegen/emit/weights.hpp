@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <string>
+#include <tuple>
+#include <unordered_map>
+#include <vector>
+
+#include "rmodel/ir/program.hpp"
+
+namespace onnx2cpp::codegen {
+
+/// All constants of a header in one block of bytes, which both devices and all entry points share.
+/// Equal contents are stored once. Every offset is a multiple of 64.
+class WeightTable {
+ public:
+  static constexpr std::int64_t panel_width = 16;
+
+  /// Of a constant as it is.
+  std::size_t offset_of(const ir::Buffer* constant);
+  /// Of a MatMul's constant right side as [matrix][panel][depth][16], the last panel padded with zeros.
+  std::size_t offset_of_panels(const ir::MatMul& product);
+  /// Of any other data. The name is for the listing.
+  std::size_t add(const TensorData& data, const std::string& name);
+
+  /// 64 bytes follow the last constant, so that a whole vector may be read from any element.
+  std::vector<std::byte> bytes() const;
+  /// Comment lines that say what stands where.
+  const std::string& listing() const { return listing_; }
+
+ private:
+  std::vector<std::byte> bytes_;
+  std::unordered_multimap<std::uint64_t, std::size_t> offsets_by_checksum_;
+  std::map<std::tuple<std::uint32_t, std::int64_t, std::int64_t>, std::size_t> panels_;
+  std::string listing_;
+};
+
+/// The pointer to a constant, in code that has `const unsigned char* weights`.
+std::string weight_pointer(DType type, std::size_t offset);
+
+/// Bytes as the lines of one string literal: what compilers read fastest.
+std::string byte_string(const std::vector<std::byte>& bytes);
+
+}  // namespace onnx2cpp::codegen

@@ -1,0 +1,94 @@
+#include "codegen/text/text.hpp"
+
+#include <algorithm>
+
+namespace onnx2cpp::codegen {
+namespace {
+
+constexpr std::size_t longest_comment = 120;
+
+bool is_digit(char c) { return c >= '0' && c <= '9'; }
+bool is_lower(char c) { return c >= 'a' && c <= 'z'; }
+bool is_alphanumeric(char c) { return is_digit(c) || is_lower(c) || (c >= 'A' && c <= 'Z'); }
+bool is_printable(char c) { return c >= ' ' && c <= '~'; }
+
+}  // namespace
+
+std::string identifier(std::string_view text) {
+  std::string result;
+  bool after_gap = false;
+  for (const char c : text) {
+    if (is_alphanumeric(c)) {
+      if (after_gap && !result.empty()) result += '_';
+      result += c;
+    }
+    after_gap = !is_alphanumeric(c);
+  }
+  return result;
+}
+
+std::string comment_text(std::string_view text) {
+  std::string result;
+  for (const char c : text.substr(0, longest_comment)) {
+    const char previous = result.empty() ? '/' : result.back();
+    // Comment delimiters and trigraphs are broken up.
+    if ((previous == '*' && c == '/') || (previous == '/' && c == '*') || (previous == '?' && c == '?'))
+      result += ' ';
+    result += is_printable(c) && c != '\\' ? c : '_';
+  }
+  if (result.ends_with('*')) result += ' ';
+  return text.size() > longest_comment ? result + "..." : result;
+}
+
+std::string string_literal(std::string_view text) {
+  std::string result = "\"";
+  for (std::size_t position = 0; position < text.size(); ++position) {
+    const char c = text[position];
+    if (c == '"' || c == '\\' || c == '?') {
+      result += {'\\', c};
+    } else if (is_printable(c)) {
+      result += c;
+    } else {
+      // An octal escape may drop its leading zeros unless a digit follows.
+      const auto code = static_cast<unsigned char>(c);
+      const bool is_padded = position + 1 < text.size() && is_digit(text[position + 1]);
+      result += '\\';
+      for (int shift = 6; shift >= 0; shift -= 3) {
+        if (is_padded || shift == 0 || code >> shift != 0)
+          result += static_cast<char>('0' + (code >> shift & 7));
+      }
+    }
+  }
+  return result + "\"";
+}
+
+std::string upper_case(std::string text) {
+  for (char& c : text) c = is_lower(c) ? static_cast<char>(c - 'a' + 'A') : c;
+  return text;
+}
+
+std::string replaced(std::string_view text, std::string_view from, std::string_view to) {
+  std::string result;
+  for (std::size_t found = text.find(from); found != std::string_view::npos; found = text.find(from)) {
+    result.append(text.substr(0, found)).append(to);
+    text.remove_prefix(found + from.size());
+  }
+  return result.append(text);
+}
+
+std::string join(const std::vector<std::string>& parts, std::string_view separator) {
+  std::string result;
+  for (const std::string& part : parts) result.append(&part == parts.data() ? "" : separator).append(part);
+  return result;
+}
+
+std::vector<std::string_view> lines_of(std::string_view text) {
+  std::vector<std::string_view> lines;
+  while (!text.empty()) {
+    lines.push_back(text.substr(0, text.find('\n')));
+    text.remove_prefix(std::min(text.size(), lines.back().size() + 1));
+  }
+  return lines;
+}
+
+}  // namespace onnx2cpp::codegen
