@@ -4,6 +4,7 @@
 #include "rmodel/ops/operands.hpp"
 #include "rmodel/ops/routine.hpp"
 #include "rmodel/ops/sizes.hpp"
+#include "rmodel/ops/sort_key.hpp"
 #include "rmodel/ops/table.hpp"
 #include "runtime/routines/scan.hpp"
 #include "runtime/routines/sort.hpp"
@@ -15,19 +16,6 @@ namespace {
 namespace runtime = onnx2cpp_runtime;
 
 constexpr const char* sort_header = "runtime/routines/sort.hpp";
-
-DType key_type(DType type) { return byte_size(type) == 8 ? DType::int64 : DType::int32; }
-
-/// An integer that orders as the value does, so that one routine sorts every type. NaN comes last.
-Expr sort_key(Expr value) {
-  const DType type = key_type(value.type());
-  if (value.type() == DType::uint32 || value.type() == DType::uint64)
-    return bit_xor(cast(type, value), lowest(type));
-  if (!is_float(value.type())) return cast(type, value);
-  const Expr bits = bitcast(type, value);
-  const Expr magnitude = bit_and(bits, highest(type));
-  return select(is_nan(value), highest(type), select(bits < 0, -magnitude, magnitude));
-}
 
 /// The positions of the `wanted` smallest keys along the last axis.
 Tensor smallest_positions(Builder& builder, const Tensor& keys, Expr wanted) {

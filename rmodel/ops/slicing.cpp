@@ -32,6 +32,7 @@ struct Window {
 Window slice_window(Builder& builder, Expr extent, Expr start, Expr end, std::int64_t step) {
   start = from_front(builder, start, extent);
   end = from_front(builder, end, extent);
+  if (step == 1 && start.is(0) && end == extent) return {0, extent};
   if (step > 0) {
     start = max(start, 0);
     return {start, max(ceil_div(min(end, extent) - start, step), 0)};

@@ -36,6 +36,9 @@ namespace onnx2cpp::ops {
   X(control)                          \
   X(recurrent)                        \
   X(sequence)                         \
+  X(tree)                             \
+  X(linear_model)                     \
+  X(feature)                          \
   X(cumulative)                       \
                                       \
   /* Quantization and extensions */   \
