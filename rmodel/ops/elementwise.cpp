@@ -1,5 +1,6 @@
 // Arithmetic, comparisons, logic and functions of one element.
 #include <cstdint>
+#include <limits>
 
 #include "rmodel/ops/axes.hpp"
 #include "rmodel/ops/broadcast.hpp"
@@ -103,23 +104,32 @@ Tensors where(const Node& node) {
   })};
 }
 
-/// Empty where the bound is omitted. It came as an attribute before opset 11.
-Expr clip_bound(const Node& node, std::size_t position, const std::string& name) {
+/// The greatest finite value of a float, and infinity for an integer, which saturates to its own.
+double greatest_finite(DType type) {
+  switch (type) {
+    case DType::float16: return 0x1.ffcp15;
+    case DType::bfloat16: return 0x1.fep127;
+    case DType::float32: return std::numeric_limits<float>::max();
+    case DType::float64: return std::numeric_limits<double>::max();
+    default: return std::numeric_limits<double>::infinity();
+  }
+}
+
+/// It came as an attribute before opset 11. By default even an infinity is clipped.
+Expr clip_bound(const Node& node, std::size_t position, const std::string& name, int sign) {
   if (node.has_input(position)) return only_element(node.builder(), node.input(position), name);
-  if (!node.has(name)) return {};
-  return constant(compute_type(node.input(0).type()), node.attribute<float>(name));
+  const DType type = node.input(0).type();
+  return constant(compute_type(type),
+                  node.has(name) ? node.attribute<float>(name) : sign * greatest_finite(type));
 }
 
 Tensors clip(const Node& node) {
   const Tensor input = node.input(0);
   require_number(input);
   require_same_type({input, node.optional_input(1), node.optional_input(2)});
-  const Expr low = clip_bound(node, 1, "min");
-  const Expr high = clip_bound(node, 2, "max");
-  return {map_elements(node.builder(), input, [&](Expr value) {
-    const Expr raised = low.defined() ? max(value, low) : value;
-    return high.defined() ? min(raised, high) : raised;
-  })};
+  const Expr low = clip_bound(node, 1, "min", -1);
+  const Expr high = clip_bound(node, 2, "max", 1);
+  return {map_elements(node.builder(), input, [&](Expr value) { return clamp(value, low, high); })};
 }
 
 /// Training mode is random, unless it drops nothing.

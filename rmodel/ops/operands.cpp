@@ -103,6 +103,8 @@ Tensor viewed(Builder& builder, const Tensor& tensor, const Shape& shape) {
 
 Tensor tabulated(Builder& builder, DType type, const Shape& shape, const Builder::Element& element) {
   const Tensor table = builder.map(type, shape, element);
+  constexpr std::int64_t largest_table = 1 << 22;
+  if (!(table.size() <= largest_table).is(1)) return table;
   const std::optional<TensorData> data = builder.data(table);
   return data ? builder.constant(*data) : table;
 }

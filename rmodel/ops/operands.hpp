@@ -56,7 +56,7 @@ inline Expr like(Expr partner, double value) { return constant(partner.type(), v
 Tensor converted(Builder& builder, const Tensor& tensor, DType type);
 Tensor viewed(Builder& builder, const Tensor& tensor, const Shape& shape);
 
-/// A Map that is computed now if it can be, however large it is beside its inputs.
+/// A Map that is computed now if it can be, even where it is much larger than its inputs.
 Tensor tabulated(Builder& builder, DType type, const Shape& shape, const Builder::Element& element);
 
 }  // namespace onnx2cpp::ops

@@ -93,9 +93,10 @@ void apply_scales(const Node& node, const std::vector<Expr>& scales, std::vector
     ResizedAxis& axis = axes[number];
     axis.scale = real(scales[number]);
     const Expr length = real(axis.input) * axis.scale;
-    node.builder().require(axis.scale > 0.0 && length <= static_cast<double>(max_dimension),
-                           "a scale must be positive, and give a size below 2^40");
     const std::optional<std::int64_t> factor = whole_factor(axis.scale);
+    node.builder().require(
+        factor.has_value() || (axis.scale > 0.0 && length <= static_cast<double>(max_dimension)),
+        "a scale must be positive, and give a size below 2^40");
     axis.output = factor ? axis.input * *factor : cast(DType::int64, length);
     axis.length = node.opset() >= 19 ? length : real(axis.output);
   }
