@@ -45,18 +45,25 @@ Tensor real_leaky_relu(const Node& node, const Tensor& input) {
   });
 }
 
-Tensor real_softmax(const Node& node, const Tensor& input) {
-  const std::size_t axis = normalize_axis(node.int_or("axis", -1), input.rank());
-  const bool flattens = node.attribute<std::int64_t>("opset") < 13;
-  return softmax(node.builder(), input, axis_range(axis, flattens ? input.rank() : axis + 1));
-}
-
 Tensor real_average_pool(const Node& node, const Tensor& input) {
   return with_node_layout(node, average_pool(node, with_channels_first(node, input)));
 }
 
 Tensor real_global_average_pool(const Node& node, const Tensor& input) {
   return with_node_layout(node, global_average_pool(node.builder(), with_channels_first(node, input)));
+}
+
+/// ONNX Runtime, which defines this operator, rounds the reciprocal of the result's scale down.
+Tensors qlinear_softmax(const Node& node) {
+  Builder& builder = node.builder();
+  const Tensor input = real_input(node, 0);
+  const std::size_t axis = normalize_axis(node.int_or("axis", -1), input.rank());
+  const bool flattens = node.attribute<std::int64_t>("opset") < 13;
+  const Tensor shares = softmax(builder, input, axis_range(axis, flattens ? input.rank() : axis + 1));
+  const Quantization result = tensor_quantization(node, 3);
+  const Expr levels = floor(1 / converted(builder, result.scale, DType::float32)({}));
+  const Tensor steps = map_elements(builder, shares, [&](Expr share) { return share * levels; });
+  return {rounded_to(builder, node.input(0).type(), steps, result.zero_point)};
 }
 
 Tensors qlinear_where(const Node& node) {
@@ -82,7 +89,7 @@ void add_qlinear_operators(OperatorTable& table) {
   table.add("com.microsoft.QLinearMul", {7, 8}, binary(Op::mul));
   table.add("com.microsoft.QLinearSigmoid", {4, 5}, unary(real_sigmoid));
   table.add("com.microsoft.QLinearLeakyRelu", {4, 5}, unary(real_leaky_relu));
-  table.add("com.microsoft.QLinearSoftmax", {5, 5}, unary(real_softmax));
+  table.add("com.microsoft.QLinearSoftmax", {5, 5}, qlinear_softmax);
   table.add("com.microsoft.QLinearAveragePool", {4, 5}, unary(real_average_pool));
   table.add("com.microsoft.QLinearGlobalAveragePool", {5, 5}, unary(real_global_average_pool));
   table.add("com.microsoft.QLinearWhere", {9, 9}, qlinear_where);

@@ -41,12 +41,19 @@ def onnxruntime_session(model: bytes | Path) -> onnxruntime.InferenceSession:
     return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
 
-def _data_sets(model: onnx.ModelProto, reference: str, feeds: Feeds) -> list[DataSet]:
-    if reference == "onnx":
+def _data_sets(model: onnx.ModelProto, sample: Sample, feeds: Feeds) -> list[DataSet]:
+    if sample.reference == "onnx":
         session = importlib.import_module("onnx.reference").ReferenceEvaluator(model)
     else:
         session = onnxruntime_session(model.SerializeToString())
-    return [DataSet(feed, [np.asarray(output) for output in session.run(None, feed)]) for feed in feeds]
+    data_sets = []
+    state: dict[str, np.ndarray] = {}
+    for feed in feeds:
+        outputs = [np.asarray(output) for output in session.run(None, feed | state)]
+        data_sets.append(DataSet(feed | state, outputs))
+        named = {value.name: output for value, output in zip(model.graph.output, outputs, strict=True)}
+        state = {name: named[output] for output, name in sample.states.items()}
+    return data_sets
 
 
 def _write_case(name: str, sample: Sample, folder: Path) -> Case | None:
@@ -54,7 +61,7 @@ def _write_case(name: str, sample: Sample, folder: Path) -> Case | None:
     model, feeds = sample.model(), sample.feeds()
     shutil.rmtree(folder, ignore_errors=True)
     try:
-        data_sets = _data_sets(model, sample.reference, feeds)
+        data_sets = _data_sets(model, sample, feeds)
     except Exception as error:
         if "NOT_IMPLEMENTED" in str(error):
             return None
@@ -66,9 +73,8 @@ def _write_case(name: str, sample: Sample, folder: Path) -> Case | None:
     write_data_sets(folder, data_sets)
     onnx.save(model, folder / "model.onnx")
     has_half = any(array.dtype == np.float16 for array in (*feeds[0].values(), *data_sets[0].outputs))
-    return Case(
-        name, folder, sample.tolerance or (HALF_TOLERANCE if has_half else Tolerance()), sample.options
-    )
+    tolerance = sample.tolerance or (HALF_TOLERANCE if has_half else Tolerance())
+    return Case(name, folder, tolerance, sample.options, sample.states)
 
 
 def make_cases(names: Iterable[str], seeds: range, folder: Path) -> list[Case]:

@@ -29,8 +29,10 @@ class Sample:
         self.reference = "onnxruntime"
         """Or "onnx", its reference evaluator, for what ONNX Runtime lacks or gets wrong."""
         self.options: list[str] = []
+        self.states: dict[str, str] = {}
+        """By output, the input that it overwrites in place for the next call."""
         self.functions: list[onnx.FunctionProto] = []
-        self.graph = onnx.GraphProto(name="sample")
+        self.graph = self._main = onnx.GraphProto(name="sample")
         self._sizes: dict[str, Sequence[int]] = {}
         self._feeders: dict[str, Callable[[int], np.ndarray]] = {}
         self._named = 0
@@ -88,7 +90,7 @@ class Sample:
 
         name = self.name("x")
         element = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
-        self.graph.input.append(helper.make_tensor_value_info(name, element, shape))
+        self._main.input.append(helper.make_tensor_value_info(name, element, shape))
         self._feeders[name] = feed
         return name
 
