@@ -1,0 +1,38 @@
+#include "rmodel/support/suggestion.hpp"
+
+#include <algorithm>
+#include <numeric>
+#include <utility>
+
+namespace onnx2cpp {
+namespace {
+
+/// Levenshtein's, on the words' ends, where long tensor names differ.
+std::size_t edit_distance(std::string_view left, std::string_view right) {
+  constexpr std::size_t compared = 48;
+  left.remove_prefix(left.size() - std::min(left.size(), compared));
+  right.remove_prefix(right.size() - std::min(right.size(), compared));
+  std::vector<std::size_t> row(right.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : left) {
+    std::size_t diagonal = row[0]++;
+    for (std::size_t column = 1; column < row.size(); ++column) {
+      const std::size_t replaced = diagonal + (letter == right[column - 1] ? 0 : 1);
+      diagonal = std::exchange(row[column], std::min({replaced, row[column] + 1, row[column - 1] + 1}));
+    }
+  }
+  return row.back();
+}
+
+}  // namespace
+
+std::string suggestion(std::string_view mistyped, const std::vector<std::string>& known) {
+  if (known.empty()) return "; there are none";
+  std::vector<std::size_t> distances;
+  distances.reserve(known.size());
+  for (const std::string& name : known) distances.push_back(edit_distance(mistyped, name));
+  const auto nearest = std::min_element(distances.begin(), distances.end()) - distances.begin();
+  return "; did you mean '" + known[static_cast<std::size_t>(nearest)] + "'?";
+}
+
+}  // namespace onnx2cpp
