@@ -1,0 +1,39 @@
+#include "codegen/generate/depfile.hpp"
+
+#include <filesystem>
+
+#include "rmodel/support/fail.hpp"
+
+namespace onnx2cpp::codegen {
+namespace {
+
+std::string escaped(const std::string& path, std::string_view special) {
+  std::string text;
+  std::size_t backslashes = 0;
+  for (const char character : path) {
+    // Make has no escape for these: a semicolon would start a command.
+    if (static_cast<unsigned char>(character) < ' ' || character == ';' || path.back() == '\\') {
+      fail(
+          "--depfile: a rule can't name '{}', which holds a semicolon, a control character or a final "
+          "backslash; rename it",
+          path);
+    }
+    if (special.find(character) != std::string_view::npos) text.append(backslashes + 1, '\\');
+    if (character == '$') text += '$';
+    text += character;
+    backslashes = character == '\\' ? backslashes + 1 : 0;
+  }
+  return text;
+}
+
+}  // namespace
+
+std::string depfile_text(const std::string& target, const std::vector<std::string>& inputs) {
+  std::string text = escaped(target, " #:=%") + ":";
+  for (const std::string& input : inputs) {
+    text += " \\\n  " + escaped(std::filesystem::absolute(input).string(), " #:=|");
+  }
+  return text + "\n";
+}
+
+}  // namespace onnx2cpp::codegen
