@@ -1,0 +1,71 @@
+#include "cli/calls.hpp"
+
+#include <fmt/core.h>
+
+#include "cli/terminal.hpp"
+#include "cli/workspace.hpp"
+#include "rmodel/graph/packing.hpp"
+
+namespace onnx2cpp::cli {
+namespace {
+
+std::string bytes_of(const TensorData& data) {
+  const std::vector<std::byte> packed = pack(data);
+  return {reinterpret_cast<const char*>(packed.data()), packed.size()};
+}
+
+harness::Call call_with(const Sample& sample, const std::string& label) {
+  harness::Call call{.label = printable(label), .dims = {sample.dims.begin(), sample.dims.end()}};
+  for (const TensorData& input : sample.inputs) call.inputs.push_back(bytes_of(input));
+  return call;
+}
+
+harness::Output output_for(const codegen::Description::Tensor& port, const Request& request) {
+  harness::Output output{printable(port.name), static_cast<int>(port.type), bit_width(port.type)};
+  for (const codegen::Description::Axis& axis : port.shape) {
+    output.counts.push_back(axis.kind == codegen::Description::Axis::Kind::count ? axis.value : -1);
+  }
+  // Two floats that match may round to neighbouring integers.
+  const double rounding = request.options.int16.contains(port.name) ? 1 : 0;
+  output.relative_tolerance = request.relative_tolerance.value_or(1e-3);
+  output.absolute_tolerance = request.absolute_tolerance.value_or(rounding);
+  output.tolerance_of_largest = request.absolute_tolerance ? 0 : 1e-5;
+  return output;
+}
+
+}  // namespace
+
+harness::Call run_call(const Job& job, const Sample& sample) {
+  const codegen::Description& description = job.generation.description();
+  harness::Call call = call_with(sample, "run on " + sample.origin + sizes_text(description, sample.dims));
+  for (const codegen::Description::Tensor& port : description.outputs)
+    call.outputs.push_back(output_for(port, job.request));
+  for (std::size_t position = 0; position < sample.expected.size(); ++position) {
+    const TensorData& expected = sample.expected[position];
+    call.outputs[position].expected_shape.assign(expected.shape().begin(), expected.shape().end());
+    call.outputs[position].expected = bytes_of(expected);
+  }
+  return call;
+}
+
+harness::Call demap_call(const Job& job, const Sample& sample) {
+  harness::Call call = call_with(sample, fmt::format("demap on {} {}", sample.dims[0], sample.origin));
+  call.is_demap = true;
+  harness::Output& llrs = call.outputs.emplace_back(output_for({"llrs", DType::int16}, job.request));
+  llrs.counts = {-1, -1};
+  llrs.expected_shape = {call.dims[0],
+                         static_cast<std::uint64_t>(job.generation.description().bits_per_symbol)};
+  llrs.absolute_tolerance = 1 + 256 * job.request.absolute_tolerance.value_or(0);
+  if (!sample.expected.empty()) llrs.expected = bytes_of(sample.expected[0]);
+  return call;
+}
+
+Outcome build_and_run(const Job& job, const std::string& program, harness::Plan plan) {
+  Workspace workspace(job.request, job.generation);
+  workspace.build_library();
+  workspace.build_program(program, std::move(plan));
+  if (!job.request.keep.empty()) workspace.copy_to(job.request.keep, job.source.source_files);
+  return workspace.run_program();
+}
+
+}  // namespace onnx2cpp::cli

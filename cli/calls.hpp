@@ -1,0 +1,17 @@
+#pragma once
+
+#include "cli/harness/plan.hpp"
+#include "cli/process.hpp"
+#include "cli/samples.hpp"
+
+// Samples, as the harness takes them.
+namespace onnx2cpp::cli {
+
+harness::Call run_call(const Job& job, const Sample& sample);
+/// The sample is a demap_sample. LLRs may be off by one.
+harness::Call demap_call(const Job& job, const Sample& sample);
+
+/// Builds the job's library and a program for the plan, keeps them if asked to, and runs the program.
+Outcome build_and_run(const Job& job, const std::string& program, harness::Plan plan);
+
+}  // namespace onnx2cpp::cli

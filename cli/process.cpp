@@ -1,0 +1,127 @@
+#include "cli/process.hpp"
+
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <chrono>
+#include <filesystem>
+
+#include "rmodel/support/input_file.hpp"
+
+namespace onnx2cpp::cli {
+namespace {
+
+std::string reason(int error) { return std::generic_category().message(error); }
+
+bool is_ignored(int signal) {
+  struct sigaction action {};
+  return sigaction(signal, nullptr, &action) == 0 && action.sa_handler == SIG_IGN;
+}
+
+std::vector<char*> pointers_to(std::vector<std::string>& texts) {
+  std::vector<char*> pointers;
+  pointers.reserve(texts.size() + 1);
+  for (std::string& text : texts) pointers.push_back(text.data());
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+/// The child leads a process group, so that a compiler's own children can be ended with it, and its
+/// temporary files go into the folder.
+pid_t spawn(CommandLine command, const std::string& folder, const sigset_t& mask) {
+  std::vector<std::string> environment{"TMPDIR=" + folder};
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    if (!std::string_view(*entry).starts_with("TMPDIR=")) environment.emplace_back(*entry);
+  }
+  const std::string output = folder + "/.output";
+  const std::string errors = folder + "/.errors";
+  posix_spawn_file_actions_t files;
+  posix_spawn_file_actions_init(&files);
+  posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+  posix_spawn_file_actions_addopen(&files, STDOUT_FILENO, output.c_str(), O_WRONLY | O_CREAT | O_TRUNC, 0600);
+  posix_spawn_file_actions_addopen(&files, STDERR_FILENO, errors.c_str(), O_WRONLY | O_CREAT | O_TRUNC, 0600);
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  posix_spawnattr_setsigmask(&attributes, &mask);
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK);
+  pid_t child = 0;
+  const int error = posix_spawnp(&child, command.front().c_str(), &files, &attributes,
+                                 pointers_to(command).data(), pointers_to(environment).data());
+  posix_spawnattr_destroy(&attributes);
+  posix_spawn_file_actions_destroy(&files);
+  if (error != 0) fail("'{}' can't be started: {}", command.front(), reason(error));
+  return child;
+}
+
+class ProgressLine {
+ public:
+  explicit ProgressLine(const std::string& activity)
+      : activity_(isatty(STDERR_FILENO) != 0 ? activity : "") {}
+  ~ProgressLine() {
+    if (is_shown_) std::fputs("\r\033[K", stderr);
+  }
+  ProgressLine(const ProgressLine&) = delete;
+  ProgressLine& operator=(const ProgressLine&) = delete;
+
+  void update() {
+    const auto seconds = (std::chrono::steady_clock::now() - start_) / std::chrono::seconds(1);
+    if (activity_.empty() || seconds == 0) return;
+    std::fputs(fmt::format("\r{}: {} s", activity_, seconds).c_str(), stderr);
+    is_shown_ = true;
+  }
+
+ private:
+  std::string activity_;
+  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+  bool is_shown_ = false;
+};
+
+}  // namespace
+
+Scratch::Scratch() {
+  sigemptyset(&held_);
+  for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGPIPE, SIGCHLD}) {
+    if (!is_ignored(signal)) sigaddset(&held_, signal);
+  }
+  const char* parent = std::getenv("TMPDIR");
+  folder_ =
+      std::filesystem::absolute(parent != nullptr && *parent != '\0' ? parent : "/tmp") / "onnx2cpp-XXXXXX";
+  sigprocmask(SIG_BLOCK, &held_, &before_);
+  if (mkdtemp(folder_.data()) == nullptr) {
+    const int error = errno;
+    sigprocmask(SIG_SETMASK, &before_, nullptr);
+    fail("the temporary folder {} can't be made: {}; set TMPDIR", folder_, reason(error));
+  }
+}
+
+Scratch::~Scratch() {
+  std::error_code ignored;
+  std::filesystem::remove_all(folder_, ignored);
+  sigprocmask(SIG_SETMASK, &before_, nullptr);
+}
+
+int Scratch::wait_for(pid_t child, const std::string& activity) const {
+  constexpr timespec tick{0, 250'000'000};
+  ProgressLine progress(activity);
+  int status = 0;
+  while (waitpid(child, &status, WNOHANG) == 0) {
+    if (const int signal = sigtimedwait(&held_, nullptr, &tick); signal > 0 && signal != SIGCHLD) {
+      kill(-child, SIGKILL);
+      waitpid(child, &status, 0);
+      raise(signal);  // It takes effect once the destructor has removed the folder.
+      fail("interrupted");
+    }
+    progress.update();
+  }
+  return status;
+}
+
+Outcome Scratch::run(const CommandLine& command, const std::string& activity) const {
+  const int status = wait_for(spawn(command, folder_, before_), activity);
+  return {WEXITSTATUS(status), WIFSIGNALED(status) ? WTERMSIG(status) : 0,
+          InputFile(folder_ + "/.output").contents(), InputFile(folder_ + "/.errors").contents()};
+}
+
+}  // namespace onnx2cpp::cli

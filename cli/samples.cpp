@@ -1,0 +1,256 @@
+#include "cli/samples.hpp"
+
+#include <algorithm>
+#include <filesystem>
+#include <random>
+
+#include "cli/assignments.hpp"
+#include "codegen/generate/conversion.hpp"
+#include "codegen/generate/specialize.hpp"
+#include "parser/parser.hpp"
+#include "rmodel/graph/packing.hpp"
+#include "rmodel/support/input_file.hpp"
+#include "rmodel/support/suggestion.hpp"
+
+namespace onnx2cpp::cli {
+namespace {
+
+namespace fs = std::filesystem;
+using codegen::Description;
+using Kind = Description::Axis::Kind;
+
+Sizes shape_at(const Description::Tensor& input, const Sizes& dims) {
+  Sizes shape;
+  for (const Description::Axis& axis : input.shape) {
+    shape.push_back(axis.kind == Kind::fixed ? axis.value : dims[static_cast<std::size_t>(axis.value)]);
+  }
+  return shape;
+}
+
+std::string text_of(const TensorData& data) {
+  return std::string(name_of(data.type())) + codegen::shape_text({data.shape().begin(), data.shape().end()});
+}
+
+/// Integers from `low` to `high`, times `step`. The standard's distributions differ between libraries.
+TensorData uniform(DType type, const Sizes& shape, int low, int high, double step, std::mt19937& random) {
+  std::vector<double> values(static_cast<std::size_t>(element_count(shape)));
+  for (double& value : values)
+    value = (low + static_cast<int>(random() % static_cast<unsigned>(high - low + 1))) * step;
+  return codegen::convert_data(TensorData::of(DType::float64, shape, values), type);
+}
+
+TensorData seeded_tensor(DType type, const Sizes& shape, std::mt19937& random) {
+  constexpr int steps = 1 << 20;
+  const int bits = bit_width(type);
+  if (is_float(type) && bits > 8) return uniform(type, shape, -steps, steps, 1.0 / steps, random);
+  if (is_float(type)) {  // Small positive numbers, as raw bits.
+    return uniform(DType::uint8, shape, 0, 1 << (bits - 2), 1, random).viewed_as(type, shape);
+  }
+  if (type == DType::boolean || bits > 16) return uniform(type, shape, 0, 1, 1, random);
+  const int span = 1 << std::min(bits, 9);
+  const int low = is_signed_integer(type) ? -span / 2 : 0;
+  return uniform(type, shape, low, low + span - 1, 1, random);
+}
+
+bool is_small(const Description& description, const Sizes& dims) {
+  return std::all_of(description.inputs.begin(), description.inputs.end(),
+                     [&](const Description::Tensor& input) {
+                       double elements = 1;
+                       for (const std::int64_t extent : shape_at(input, dims))
+                         elements *= static_cast<double>(extent);
+                       return elements <= 1 << 22;
+                     });
+}
+
+/// For each size in turn: all open dimensions take it, then all but the leading axes, then each alone.
+std::vector<Sizes> candidate_sizes(const Description& description,
+                                   const std::vector<std::optional<std::int64_t>>& given) {
+  constexpr std::size_t most_tried_alone = 8;
+  std::vector<bool> is_leading(given.size());
+  for (const Description::Tensor& input : description.inputs) {
+    if (!input.shape.empty() && input.shape[0].kind == Kind::dimension)
+      is_leading[static_cast<std::size_t>(input.shape[0].value)] = true;
+  }
+  std::vector<Sizes> candidates;
+  for (const std::int64_t size :
+       {5, 2, 3, 4, 12, 16, 24, 32, 48, 64, 96, 128, 224, 256, 512, 1024, 4096, 16000, 1}) {
+    const auto add = [&](const auto& takes_size) {
+      Sizes dims;
+      for (const auto& fixed : given) dims.push_back(fixed.value_or(takes_size(dims.size()) ? size : 1));
+      const bool is_new = std::find(candidates.begin(), candidates.end(), dims) == candidates.end();
+      if (is_new && (candidates.empty() || is_small(description, dims))) candidates.push_back(dims);
+    };
+    add([](std::size_t) { return true; });
+    if (std::find(is_leading.begin(), is_leading.end(), false) != is_leading.end())
+      add([&](std::size_t dim) { return !is_leading[dim]; });
+    for (std::size_t alone = 0; alone < std::min(given.size(), most_tried_alone); ++alone) {
+      add([&](std::size_t dim) { return dim == alone; });
+    }
+  }
+  return candidates;
+}
+
+std::vector<TensorData> read_tensors(const fs::path& folder, const char* stem) {
+  std::vector<TensorData> tensors;
+  for (;;) {
+    const fs::path path = folder / fmt::format("{}_{}.pb", stem, tensors.size());
+    if (std::error_code error; !fs::exists(path, error)) return tensors;
+    tensors.push_back(read_tensor_file(path));
+  }
+}
+
+void check_count(const char* stem, std::size_t files, std::size_t ports) {
+  if (files != ports)
+    fail("it has {} of the files {}_0.pb, {}_1.pb, ..., and the model needs {}", files, stem, stem, ports);
+}
+
+/// The files may still include the inputs that --const has taken out of the call.
+std::vector<TensorData> without_constants(std::vector<TensorData> files, const Job& job) {
+  const std::vector<ValueInfo>& declared = job.source.graph.inputs;
+  if (files.size() != declared.size()) return files;
+  std::vector<TensorData> inputs;
+  for (std::size_t position = 0; position < files.size(); ++position) {
+    if (!job.request.options.constants.contains(declared[position].name)) inputs.push_back(files[position]);
+  }
+  return inputs;
+}
+
+Sizes dims_of(const std::vector<TensorData>& inputs, const Description& description) {
+  Sizes dims(description.dimensions.size(), -1);
+  for (std::size_t position = 0; position < inputs.size(); ++position) {
+    const Description::Tensor& port = description.inputs[position];
+    const TensorData& data = inputs[position];
+    for (std::size_t axis = 0; axis < std::min(port.shape.size(), data.shape().size()); ++axis) {
+      const auto dim = static_cast<std::size_t>(port.shape[axis].value);
+      if (port.shape[axis].kind == Kind::dimension && dims[dim] < 0) dims[dim] = data.shape()[axis];
+    }
+    if (data.type() != port.type || data.shape() != shape_at(port, dims)) {
+      fail("the input '{}' is {}, but its file holds {}", port.name, codegen::type_text(port), text_of(data));
+    }
+  }
+  return dims;
+}
+
+Sample read_sample(const fs::path& folder, const Job& job, bool with_expected) {
+  const Description& description = job.generation.description();
+  Sample sample{folder.string(), {}, without_constants(read_tensors(folder, "input"), job)};
+  if (with_expected) sample.expected = read_tensors(folder, "output");
+  concerning(sample.origin, [&] {
+    check_count("input", sample.inputs.size(), description.inputs.size());
+    sample.dims = dims_of(sample.inputs, description);
+    if (with_expected) check_count("output", sample.expected.size(), description.outputs.size());
+    for (std::size_t position = 0; position < sample.expected.size(); ++position) {
+      const Description::Tensor& port = description.outputs[position];
+      if (sample.expected[position].type() == port.type) continue;
+      fail("the output '{}' is {}, but its file holds {}", port.name, codegen::type_text(port),
+           text_of(sample.expected[position]));
+    }
+  });
+  return sample;
+}
+
+}  // namespace
+
+std::vector<std::optional<std::int64_t>> requested_sizes(const Job& job) {
+  const std::vector<std::string>& names = job.generation.description().dimensions;
+  std::vector<std::optional<std::int64_t>> sizes(names.size());
+  for (const auto& [name, size] : read_sizes("--size", job.request.assignments.sizes)) {
+    const auto found = std::find(names.begin(), names.end(), name);
+    if (found == names.end())
+      fail("--size: the model has no free dimension '{}'{}", name, suggestion(name, names));
+    if (size > ir::max_dimension) fail("--size: '{}' is past the limit of {}", name, ir::max_dimension);
+    sizes[static_cast<std::size_t>(found - names.begin())] = size;
+  }
+  return sizes;
+}
+
+std::vector<Sample> read_samples(const Job& job, bool with_expected) {
+  const fs::path folder = job.request.data;
+  std::error_code error;
+  if (!fs::is_directory(folder, error)) fail("--data: {} is not a folder", folder.string());
+  std::vector<Sample> samples;
+  for (;;) {
+    const fs::path set = folder / fmt::format("test_data_set_{}", samples.size());
+    if (!fs::is_directory(set, error)) break;
+    samples.push_back(read_sample(set, job, with_expected));
+  }
+  if (samples.empty()) samples.push_back(read_sample(folder, job, with_expected));
+  return samples;
+}
+
+Sample seeded_sample(const Description& description, const Sizes& dims) {
+  std::mt19937 random;  // NOLINT(cert-msc51-cpp): every run must see the same inputs
+  Sample sample{"seeded inputs", dims};
+  for (const Description::Tensor& input : description.inputs) {
+    sample.inputs.push_back(seeded_tensor(input.type, shape_at(input, dims), random));
+  }
+  return sample;
+}
+
+Sample demap_sample(std::int64_t symbols) {
+  std::mt19937 random;  // NOLINT(cert-msc51-cpp)
+  return {"seeded symbols",
+          {symbols},
+          {uniform(DType::int16, {symbols, 2}, -600, 600, 1, random),
+           uniform(DType::int16, {symbols, 2}, 200, 400, 1, random),
+           TensorData::of(DType::float32, {}, std::vector{256.0F})}};
+}
+
+Sample find_sample(const Job& job) {
+  const Description& description = job.generation.description();
+  std::optional<Sample> vacuous;
+  std::string first_refusal;
+  for (const Sizes& dims : candidate_sizes(description, requested_sizes(job))) {
+    try {
+      Sample sample = seeded_sample(description, dims);
+      sample.expected = interpret_sample(job.generation.compilation().reference, sample);
+      const auto has_values = [](const TensorData& output) { return output.size() != 0; };
+      if (std::any_of(sample.expected.begin(), sample.expected.end(), has_values)) return sample;
+      if (!vacuous) vacuous = std::move(sample);
+    } catch (const Error& error) {
+      if (first_refusal.empty()) first_refusal = sizes_text(description, dims) + ": " + error.what();
+    }
+  }
+  if (vacuous) return *vacuous;
+  fail("{}: the model refuses seeded inputs{}\nGive it sizes with --size, or inputs with --const or --data.",
+       job.request.model, first_refusal);
+}
+
+std::vector<TensorData> interpret_sample(const ir::Program& program, const Sample& sample,
+                                         const ir::Observer& observer) {
+  std::vector<TensorData> inputs;
+  for (const TensorData& input : sample.inputs) {
+    const auto bytes = static_cast<std::int64_t>(packed_size(input.type(), input.size()));
+    inputs.push_back(bit_width(input.type()) < 8
+                         ? TensorData(DType::uint8, {bytes}, pack(input))
+                         : input.viewed_as(storage_type(input.type()), input.shape()));
+  }
+  std::vector<TensorData> outputs = ir::interpret(program, sample.dims, inputs, observer);
+  for (std::size_t position = 0; position < outputs.size(); ++position) {
+    const ir::Port& port = program.outputs[position];
+    TensorData& output = outputs[position];
+    if (bit_width(port.type) >= 8) {
+      output = output.viewed_as(port.type, output.shape());
+      continue;
+    }
+    Sizes shape;
+    for (const ir::Expr extent : port.shape) {
+      if (!extent.is_entry_size())
+        fail("the output '{}' is packed and sized by data, so it needs --data", port.name);
+      shape.push_back(ir::evaluate_size(program, sample.dims, extent));
+    }
+    output = unpack(port.type, shape, {output.bytes().begin(), output.bytes().end()});
+  }
+  return outputs;
+}
+
+std::string sizes_text(const Description& description, const Sizes& dims) {
+  std::string text;
+  for (std::size_t position = 0; position < dims.size(); ++position) {
+    text += fmt::format("{}{}={}", position == 0 ? " with " : ", ", description.dimensions[position],
+                        dims[position]);
+  }
+  return text;
+}
+
+}  // namespace onnx2cpp::cli

@@ -1,0 +1,69 @@
+#include "cli/summary.hpp"
+
+#include <fmt/core.h>
+
+#include "cli/terminal.hpp"
+
+namespace onnx2cpp::cli {
+namespace {
+
+std::string line(std::string_view heading, std::string_view text) {
+  return fmt::format("  {:8}{}\n", heading, printable(text));
+}
+
+std::string kernels_in(const codegen::Schedule& schedule) {
+  std::size_t count = 0;
+  ir::for_each_step(schedule.program.body,
+                    [&](const ir::Step& step) { count += step.as<ir::Kernel>() != nullptr ? 1 : 0; });
+  return counted(count, "kernel");
+}
+
+std::string kernels_line(std::string_view device, const std::optional<codegen::DeviceCode>& code) {
+  if (!code) return "";
+  return line(device, kernels_in(code->run) +
+                          (code->demap ? " in run, " + kernels_in(*code->demap) + " in demap" : ""));
+}
+
+}  // namespace
+
+std::string signature_text(const codegen::Description& description) {
+  std::string arguments;
+  const auto add = [&](const std::string& name) { arguments += (arguments.empty() ? "" : ", ") + name; };
+  std::string tensors;
+  for (const std::string& dimension : description.dimensions) add(dimension);
+  for (const auto& [heading, ports] :
+       {std::pair{"input", &description.inputs}, {"output", &description.outputs}}) {
+    for (const codegen::Description::Tensor& port : *ports) {
+      add(port.name);
+      tensors += line(heading, port.name + ": " + codegen::type_text(port));
+    }
+  }
+  for (std::size_t count = 0; count < description.counts; ++count) add(fmt::format("count_{}", count));
+  const std::string session = description.name + (description.has_cpu ? "::Session" : "::gpu::Session");
+  std::string text = line("call", fmt::format("{}::run({})", session, arguments));
+  if (const int bits = description.bits_per_symbol; bits != 0) {
+    text += line("call",
+                 fmt::format("{}::demap(n, symbols, magnitudes, llrs), {} bits per symbol", session, bits));
+  }
+  return text + tensors;
+}
+
+std::string kernel_counts_text(const codegen::Compilation& compilation) {
+  return kernels_line("cpu", compilation.cpu) + kernels_line("cuda", compilation.cuda);
+}
+
+std::string linking_text(const codegen::Emission& emission, const Options& options) {
+  const bool is_required = options.gemm == Gemm::library;
+  std::string text;
+  if (emission.may_call_cblas) {
+    text += line("link", is_required ? "CBLAS, such as -lopenblas"
+                                     : "optional: -DONNX2CPP_USE_CBLAS with -lopenblas, for the large GEMMs");
+  }
+  if (emission.may_call_cublas) {
+    text += line("link", is_required ? "-lcublas, under nvcc"
+                                     : "optional: -DONNX2CPP_USE_CUBLAS with -lcublas, for the large GEMMs");
+  }
+  return text.empty() ? line("link", "nothing") : text;
+}
+
+}  // namespace onnx2cpp::cli
