@@ -18,25 +18,6 @@ std::size_t count_divisions(Expr value) {
   return static_cast<std::size_t>(std::count_if(nodes.begin(), nodes.end(), is_index_division));
 }
 
-// Writing x mod d as x - d * floor(x / d) lets the quotients of a split index cancel.
-Expr recombine(Expr offset) {
-  const Polynomial sum = Polynomial::of(offset);
-  Expr expanded = 0;
-  bool has_remainder = false;
-  for (const Term& term : sum.terms()) {
-    Expr value = term.coefficient;
-    for (const Expr atom : term.atoms) {
-      const bool expands = atom.op() == Op::floor_mod && is_index_division(atom) && atom.operand(1).is_size();
-      has_remainder |= expands;
-      value =
-          value *
-          (expands ? atom.operand(0) - atom.operand(1) * floor_div(atom.operand(0), atom.operand(1)) : atom);
-    }
-    expanded = expanded + value;
-  }
-  return has_remainder && count_divisions(expanded) < count_divisions(offset) ? recombine(expanded) : offset;
-}
-
 Shape prefix_products(const Shape& shape) {
   Shape products{1};
   for (const Expr extent : shape) products.push_back(products.back() * extent);
@@ -68,6 +49,25 @@ Expr bound_from_operands(Expr node, Expr first, Expr last) {
 }
 
 }  // namespace
+
+// Writing x mod d as x - d * floor(x / d) lets the quotients of a split index cancel.
+Expr recombine(Expr offset) {
+  const Polynomial sum = Polynomial::of(offset);
+  Expr expanded = 0;
+  bool has_remainder = false;
+  for (const Term& term : sum.terms()) {
+    Expr value = term.coefficient;
+    for (const Expr atom : term.atoms) {
+      const bool expands = atom.op() == Op::floor_mod && is_index_division(atom) && atom.operand(1).is_size();
+      has_remainder |= expands;
+      value =
+          value *
+          (expands ? atom.operand(0) - atom.operand(1) * floor_div(atom.operand(0), atom.operand(1)) : atom);
+    }
+    expanded = expanded + value;
+  }
+  return has_remainder && count_divisions(expanded) < count_divisions(offset) ? recombine(expanded) : offset;
+}
 
 Expr product(const Shape& shape) { return prefix_products(shape).back(); }
 

@@ -14,7 +14,9 @@ Expr product(const Shape& shape);
 std::optional<std::vector<std::int64_t>> static_shape(const Shape& shape);
 Shape to_shape(const std::vector<std::int64_t>& extents);
 
-/// The row-major offset of an index. Quotients and remainders that only undo each other vanish.
+/// The same offset without the quotients and remainders that only undo each other.
+Expr recombine(Expr offset);
+/// The row-major offset of an index, recombined.
 Expr linearize(const Index& index, const Shape& shape);
 /// The index at a row-major offset.
 Index delinearize(Expr offset, const Shape& shape);

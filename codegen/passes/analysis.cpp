@@ -1,0 +1,154 @@
+#include "codegen/passes/analysis.hpp"
+
+#include <algorithm>
+#include <string_view>
+#include <unordered_set>
+
+#include "rmodel/ir/interpreter.hpp"
+#include "rmodel/ir/traverse.hpp"
+
+namespace onnx2cpp::codegen {
+
+using namespace ir;  // NOLINT(google-build-using-namespace)
+
+namespace {
+
+constexpr double typical_dimension = 4096;
+
+double typical_from(Expr node, double first, double last) {
+  switch (node.op()) {
+    case Op::add: return first + last;
+    case Op::mul: return first * last;
+    case Op::div:
+    case Op::floor_div: return first / std::max(last, 1.0);
+    case Op::min: return std::min(first, last);
+    case Op::max:
+    case Op::select: return std::max(first, last);
+    default: return std::min(typical_dimension, static_cast<double>(node->high));
+  }
+}
+
+}  // namespace
+
+double typical(Expr size) {
+  if (size.is_constant()) return *size.as_double();
+  std::unordered_map<Expr, double> values;
+  for (const Expr node : post_order({size})) {
+    const std::size_t count = node->operands.size();
+    const double first = count >= 2 ? values[node.operand(count - 2)] : 0;
+    const double last = count >= 2 ? values[node.operand(count - 1)] : 0;
+    values[node] = node.is_constant() ? *node.as_double() : typical_from(node, first, last);
+  }
+  return std::max(values[size], 1.0);
+}
+
+double typical(const Shape& shape) {
+  double count = 1;
+  for (const Expr extent : shape) count *= typical(extent);
+  return count;
+}
+
+bool is_fixed(Expr value) {
+  const std::vector<Expr> nodes = post_order({value});
+  return std::none_of(nodes.begin(), nodes.end(), [](Expr node) {
+    return node.op() == Op::dim || (node.op() == Op::index && !node.operand(0).is_constant()) ||
+           (node.op() == Op::load && !node->buffer->data);
+  });
+}
+
+StepOrder::StepOrder(Program& program) { add(program.body, std::nullopt); }
+
+void StepOrder::add(Block& block, std::optional<std::size_t> loop) {
+  for (Step& step : block.steps) {
+    const std::size_t position = entries_.size();
+    entries_.push_back({&step, &block, loop, 0});
+    for (const Buffer* buffer : reads_of(step)) readers_[buffer].push_back(position);
+    for (const Buffer* buffer : writes_of(step)) writers_[buffer].push_back(position);
+    for (Block* inner : blocks_of(step)) add(*inner, step.as<Loop>() != nullptr ? position : loop);
+    entries_[position].end = entries_.size();
+  }
+}
+
+std::size_t StepOrder::outermost_apart_from(std::size_t position, std::optional<std::size_t> other) const {
+  for (auto loop = loop_of(position); loop && !(other && *loop <= *other && *other < end_of(*loop));
+       loop = loop_of(*loop)) {
+    position = *loop;
+  }
+  return position;
+}
+
+const StepOrder::Positions& StepOrder::readers_of(const Buffer* buffer) const {
+  static const Positions none;
+  const auto found = readers_.find(buffer);
+  return found == readers_.end() ? none : found->second;
+}
+
+const StepOrder::Positions& StepOrder::writers_of(const Buffer* buffer) const {
+  static const Positions none;
+  const auto found = writers_.find(buffer);
+  return found == writers_.end() ? none : found->second;
+}
+
+bool StepOrder::stays_current(Expr value, std::size_t position, const Buffer* result) const {
+  const Positions& readers = readers_of(result);
+  for (const Expr node : find_all(value, Op::load)) {
+    if (node->buffer->role != Role::variable || readers.empty()) continue;
+    const Positions& writers = writers_of(node->buffer);
+    const auto next = std::upper_bound(writers.begin(), writers.end(), position);
+    // A write in a later loop precedes the reads of its next iteration.
+    if (next != writers.end() && outermost_apart_from(*next, position) <= readers.back()) return false;
+  }
+  return true;
+}
+
+bool StepOrder::is_read_whole(const Buffer* buffer) const {
+  const Positions& readers = readers_of(buffer);
+  return std::any_of(readers.begin(), readers.end(), [&](std::size_t position) {
+    const Step& step = (*this)[position];
+    return step.as<Map>() == nullptr && step.as<Reduce>() == nullptr && step.as<Scatter>() == nullptr;
+  });
+}
+
+void rename_buffers(Step& step, const Renaming& renaming) {
+  const auto rename = [&](const Buffer*& buffer) {
+    if (const auto found = renaming.find(buffer); found != renaming.end()) buffer = found->second;
+  };
+  transform_expressions(step, [&](Expr value) {
+    if (!value->reads_memory) return value;
+    return rewrite(value, [&](Expr node) {
+      const auto found = node.op() == Op::load ? renaming.find(node->buffer) : renaming.end();
+      return found == renaming.end() ? node : load(found->second, {node.operand(1)}, node.operand(0));
+    });
+  });
+  std::visit(
+      [&](auto& action) {
+        if constexpr (requires { action.output; }) rename(action.output);
+      },
+      step.action);
+  if (auto* product = step.as<MatMul>()) {
+    rename(product->left);
+    rename(product->right);
+  } else if (auto* call = step.as<Call>()) {
+    std::for_each(call->inputs.begin(), call->inputs.end(), rename);
+    std::for_each(call->outputs.begin(), call->outputs.end(), rename);
+  } else if (auto* size = step.as<Size>()) {
+    rename(size->source);
+  }
+}
+
+void credit_nodes(Step& step, const std::vector<std::string>& nodes) {
+  std::unordered_set<std::string_view> listed(step.nodes.begin(), step.nodes.end());
+  std::vector<std::string> all;
+  for (const std::string& node : nodes) {
+    if (listed.insert(node).second) all.push_back(node);
+  }
+  all.insert(all.end(), step.nodes.begin(), step.nodes.end());
+  step.nodes = std::move(all);
+}
+
+const Buffer* tabulate(const Shape& shape, Expr value, const std::string& name) {
+  const Buffer* table = new_buffer(Role::temporary, value.type(), shape, name);
+  return new_constant(fold({Step{Map{table, shape, value}}}, {table})[0], name);
+}
+
+}  // namespace onnx2cpp::codegen

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <unordered_map>
+#include <vector>
+
+#include "rmodel/ir/program.hpp"
+
+// What several passes need to know or do.
+namespace onnx2cpp::codegen {
+
+/// A size for weighing costs. A dimension that isn't known counts as large.
+double typical(ir::Expr size);
+double typical(const ir::Shape& shape);
+
+/// Whether it reads only constants and holds no dimension.
+bool is_fixed(ir::Expr value);
+
+/// The steps of a program in one sequence, each before those of its blocks, and who reads and writes what.
+/// Steps may be edited meanwhile, but not added or removed.
+class StepOrder {
+ public:
+  using Positions = std::vector<std::size_t>;
+
+  explicit StepOrder(ir::Program& program);
+
+  std::size_t size() const { return entries_.size(); }
+  ir::Step& operator[](std::size_t position) const { return *entries_[position].step; }
+  const ir::Block* block_of(std::size_t position) const { return entries_[position].block; }
+  /// The position after the last step inside this one.
+  std::size_t end_of(std::size_t position) const { return entries_[position].end; }
+  /// The innermost Loop around a step.
+  std::optional<std::size_t> loop_of(std::size_t position) const { return entries_[position].loop; }
+  /// The outermost Loop around `position` that isn't around `other`; else `position` itself.
+  std::size_t outermost_apart_from(std::size_t position, std::optional<std::size_t> other) const;
+
+  const Positions& readers_of(const ir::Buffer* buffer) const;
+  const Positions& writers_of(const ir::Buffer* buffer) const;
+
+  /// Whether all readers of `result` come before any variable that `value` reads is written again, after
+  /// the step at `position`.
+  bool stays_current(ir::Expr value, std::size_t position, const ir::Buffer* result) const;
+  /// Whether some step takes the buffer as a whole, and not through loads that can be rewritten.
+  bool is_read_whole(const ir::Buffer* buffer) const;
+
+ private:
+  struct Entry {
+    ir::Step* step;
+    const ir::Block* block;
+    std::optional<std::size_t> loop;
+    std::size_t end;
+  };
+
+  void add(ir::Block& block, std::optional<std::size_t> loop);
+
+  std::vector<Entry> entries_;
+  std::unordered_map<const ir::Buffer*, Positions> readers_;
+  std::unordered_map<const ir::Buffer*, Positions> writers_;
+};
+
+using Renaming = std::unordered_map<const ir::Buffer*, const ir::Buffer*>;
+
+/// Makes a step read and write other buffers of the same type, size and layout.
+void rename_buffers(ir::Step& step, const Renaming& renaming);
+
+/// Adds the nodes that the step doesn't list yet, before its own.
+void credit_nodes(ir::Step& step, const std::vector<std::string>& nodes);
+
+/// The data of a fixed expression over a static shape, as a new constant.
+const ir::Buffer* tabulate(const ir::Shape& shape, ir::Expr value, const std::string& name);
+
+}  // namespace onnx2cpp::codegen

@@ -1,0 +1,143 @@
+#include "codegen/passes/epilogue.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "rmodel/ir/index_math.hpp"
+#include "rmodel/ir/traverse.hpp"
+
+namespace onnx2cpp::codegen {
+
+using namespace ir;  // NOLINT(google-build-using-namespace)
+
+namespace {
+
+// Within this, scaling the weights in place of the sum neither overflows nor loses small weights.
+constexpr float largest_scale = 1e12F;
+
+// Undefined unless exactly one operand of one node is the value.
+Expr only_user(const std::vector<Expr>& nodes, Expr value) {
+  Expr user;
+  for (const Expr node : nodes) {
+    const auto uses = std::count(node->operands.begin(), node->operands.end(), value);
+    if (uses > 1 || (uses == 1 && user.defined())) return {};
+    if (uses == 1) user = node;
+  }
+  return user;
+}
+
+class Absorber {
+ public:
+  Absorber(const Reduce& sum, const std::vector<std::size_t>& column_axes, bool may_scale)
+      : shape_(sum.shape), to_columns_(sum.shape.size(), 0), may_scale_(may_scale) {
+    for (const std::size_t axis : column_axes) {
+      to_columns_[axis] = index(columns_.size(), shape_[axis]);
+      columns_.push_back(shape_[axis]);
+      column_mask_ |= std::uint64_t{1} << axis;
+    }
+  }
+
+  /// Returns whether nothing but a move is left of the step, so that its reader may be tried next.
+  bool absorb_from(Step& step, const Buffer* source) {
+    Map& map = *step.as<Map>();
+    const std::vector<Expr> nodes = post_order({map.value});
+    std::vector<Expr> loads = nodes;
+    std::erase_if(loads, [&](Expr node) { return node.op() != Op::load || node->buffer != source; });
+    if (loads.size() != 1 || !loads[0].operand(0).is(1)) return false;
+    has_moved_ |= map.shape != shape_ || loads[0] != load(source, indices(shape_));
+
+    Expr absorbed = loads[0];
+    for (Expr user = only_user(nodes, absorbed); user.defined() && absorb(user, absorbed);
+         user = only_user(nodes, absorbed)) {
+      absorbed = user;
+    }
+    if (absorbed != loads[0])
+      epilogue_.nodes.insert(epilogue_.nodes.end(), step.nodes.begin(), step.nodes.end());
+    map.value = substitute(map.value, {{absorbed, loads[0]}});
+    return map.value == loads[0] && map.output->role == Role::temporary;
+  }
+
+  Epilogue take() { return std::move(epilogue_); }
+
+ private:
+  bool absorb(Expr node, Expr value) {
+    if (node->operands.size() != 2) return false;
+    const Expr other = node.operand(node.operand(0) == value ? 1 : 0);
+    switch (node.op()) {
+      case Op::min:
+      case Op::max: return clamp(node.op(), other);
+      case Op::add: return shift(other);
+      case Op::sub: return node.operand(0) == value && shift(-other);
+      case Op::mul: return may_scale_ && scale(other);
+      default: return false;
+    }
+  }
+
+  // A clamp gives the same wherever the elements have been moved.
+  bool clamp(Op op, Expr limit) {
+    if (!limit.is_constant() || std::isnan(*limit.as_double())) return false;
+    const auto value = static_cast<float>(*limit.as_double());
+    for (float* end : {&epilogue_.low, &epilogue_.high})
+      *end = op == Op::min ? std::min(*end, value) : std::max(*end, value);
+    return is_clamped_ = true;
+  }
+
+  bool shift(Expr amount) {
+    const std::vector<float> values = per_column(amount);
+    if (values.empty()) return false;
+    epilogue_.bias.resize(values.size(), 0);
+    std::transform(values.begin(), values.end(), epilogue_.bias.begin(), epilogue_.bias.begin(), std::plus{});
+    return true;
+  }
+
+  bool scale(Expr factor) {
+    std::vector<float> total = per_column(factor);
+    const std::vector<float> values = total;
+    std::transform(epilogue_.scale.begin(), epilogue_.scale.end(), values.begin(), total.begin(),
+                   std::multiplies{});
+    const auto is_moderate = [](float v) {
+      return v == 0 || (std::abs(v) < largest_scale && std::abs(v) > 1 / largest_scale);
+    };
+    if (values.empty() || !std::all_of(total.begin(), total.end(), is_moderate)) return false;
+    epilogue_.scale = std::move(total);
+    std::transform(epilogue_.bias.begin(), epilogue_.bias.end(), values.begin(), epilogue_.bias.begin(),
+                   std::multiplies{});
+    return true;
+  }
+
+  // Empty unless the value is a constant per column, and can still be applied before the clamp.
+  std::vector<float> per_column(Expr value) const {
+    if (has_moved_ || is_clamped_ || (value->index_mask & ~column_mask_) != 0 || !static_shape(columns_) ||
+        !is_fixed(value))
+      return {};
+    const TensorData& table = *tabulate(columns_, substitute_indices(value, to_columns_), "")->data;
+    std::vector<float> values;
+    for (std::int64_t column = 0; column < table.size(); ++column) values.push_back(table.at<float>(column));
+    return values;
+  }
+
+  Shape shape_;
+  Shape columns_;
+  Index to_columns_;
+  std::uint64_t column_mask_ = 0;
+  bool may_scale_;
+  bool has_moved_ = false;
+  bool is_clamped_ = false;
+  Epilogue epilogue_;
+};
+
+}  // namespace
+
+Epilogue absorb_epilogue(const StepOrder& order, std::size_t position,
+                         const std::vector<std::size_t>& column_axes, bool may_scale) {
+  const Reduce& sum = *order[position].as<Reduce>();
+  Absorber absorber(sum, column_axes, may_scale);
+  for (const Buffer* source = sum.output; order.readers_of(source).size() == 1;) {
+    Step& reader = order[order.readers_of(source)[0]];
+    if (reader.as<Map>() == nullptr || !absorber.absorb_from(reader, source)) break;
+    source = reader.as<Map>()->output;
+  }
+  return absorber.take();
+}
+
+}  // namespace onnx2cpp::codegen

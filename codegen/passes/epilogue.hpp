@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstddef>
+#include <limits>
+#include <string>
+#include <vector>
+
+#include "codegen/passes/analysis.hpp"
+
+namespace onnx2cpp::codegen {
+
+/// clamp(sum * scale[column] + bias[column]). An empty vector is all ones, or all zeros.
+struct Epilogue {
+  std::vector<float> scale;
+  std::vector<float> bias;
+  float low = -std::numeric_limits<float>::infinity();
+  float high = std::numeric_limits<float>::infinity();
+  std::vector<std::string> nodes;
+};
+
+/// Takes out of the Maps after the Reduce at `position` whatever a MatMul can do on the way.
+Epilogue absorb_epilogue(const StepOrder& order, std::size_t position,
+                         const std::vector<std::size_t>& column_axes, bool may_scale);
+
+}  // namespace onnx2cpp::codegen

@@ -1,0 +1,114 @@
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <numeric>
+#include <tuple>
+
+#include "codegen/passes/analysis.hpp"
+#include "codegen/passes/axes.hpp"
+#include "codegen/passes/passes.hpp"
+#include "rmodel/ir/index_math.hpp"
+#include "rmodel/ir/polynomial.hpp"
+#include "rmodel/ir/traverse.hpp"
+
+namespace onnx2cpp::codegen {
+
+using namespace ir;  // NOLINT(google-build-using-namespace)
+
+namespace {
+
+/// The logical axes, from the outermost in memory to the innermost.
+using Layout = std::vector<std::size_t>;
+
+template <class Values>
+Values permuted(const Values& values, const Layout& layout) {
+  Values result;
+  for (const std::size_t axis : layout) result.push_back(values[axis]);
+  return result;
+}
+
+// The load that moves the most data. The model's inputs yield, since their layout wasn't chosen.
+Expr leading_load(const Step& step) {
+  const auto weight = [](Expr node) {
+    return std::tuple(std::popcount(node.operand(1)->index_mask), node->buffer->role != Role::input);
+  };
+  Expr best;
+  for (const Expr node : post_order(expressions_of(step))) {
+    if (node.op() == Op::load && !node->buffer->data && (!best.defined() || weight(node) > weight(best)))
+      best = node;
+  }
+  return best;
+}
+
+// About how far the offset moves with an axis, also where the index is divided or looked up; 0 if it doesn't.
+double typical_stride(const Polynomial& offset, std::size_t axis) {
+  double stride = 0;
+  for (const Term& term : offset.terms()) {
+    double factor = std::abs(static_cast<double>(term.coefficient));
+    bool moves = false;
+    for (const Expr atom : term.atoms) {
+      moves |= atom.uses_index(axis);
+      factor *= atom.is_size() ? typical(atom) : 1;
+    }
+    if (moves) stride = std::max(stride, factor);
+  }
+  return stride;
+}
+
+// Axes that the leading load doesn't use keep their places.
+Layout natural_layout(const Step& step) {
+  Layout layout(shape_of(step)->size());
+  std::iota(layout.begin(), layout.end(), 0);
+  const Expr leader = leading_load(step);
+  if (!leader.defined()) return layout;
+  const Polynomial offset = Polynomial::of(leader.operand(1));
+  Layout places = layout;
+  std::erase_if(places, [&](std::size_t axis) { return !leader.operand(1).uses_index(axis); });
+  Layout sorted = places;
+  std::stable_sort(sorted.begin(), sorted.end(), [&](std::size_t a, std::size_t b) {
+    return typical_stride(offset, a) > typical_stride(offset, b);
+  });
+  for (std::size_t next = 0; next < places.size(); ++next) layout[places[next]] = sorted[next];
+  return layout;
+}
+
+void permute_step(Step& step, const Layout& layout) {
+  const Shape shape = permuted(*shape_of(step), layout);
+  Index old_index(shape.size());
+  for (std::size_t place = 0; place < shape.size(); ++place)
+    old_index[layout[place]] = index(place, shape[place]);
+  reshape_step(step, shape, old_index);
+}
+
+}  // namespace
+
+void choose_layouts(Program& program) {
+  const StepOrder order(program);
+  std::unordered_map<const Buffer*, Layout> layouts;
+  const auto flatten = [&](Expr node) {
+    if (node.op() != Op::load) return node;
+    const Index at(node->operands.begin() + 1, node->operands.end());
+    const Shape& shape = node->buffer->shape;
+    if (at.size() != shape.size()) return node;
+    const auto found = layouts.find(node->buffer);
+    const Expr offset = found == layouts.end()
+                            ? linearize(at, shape)
+                            : linearize(permuted(at, found->second), permuted(shape, found->second));
+    return load(node->buffer, {offset}, node.operand(0));
+  };
+
+  for (std::size_t position = 0; position < order.size(); ++position) {
+    Step& step = order[position];
+    transform_expressions(step,
+                          [&](Expr value) { return value->reads_memory ? rewrite(value, flatten) : value; });
+    if (shape_of(step) == nullptr) continue;
+    const Buffer* output = writes_of(step)[0];
+    if (output->role == Role::temporary && output->elements.empty() && !order.is_read_whole(output)) {
+      const Layout layout = natural_layout(step);
+      if (!std::is_sorted(layout.begin(), layout.end())) permute_step(step, layouts[output] = layout);
+    }
+    split_divided_axes(step);
+  }
+}
+
+}  // namespace onnx2cpp::codegen

@@ -1,0 +1,137 @@
+#include "codegen/passes/memory.hpp"
+
+#include <algorithm>
+#include <map>
+#include <unordered_set>
+
+#include "codegen/passes/analysis.hpp"
+#include "rmodel/ir/index_math.hpp"
+#include "rmodel/support/fail.hpp"
+
+namespace onnx2cpp::codegen {
+
+using namespace ir;  // NOLINT(google-build-using-namespace)
+
+namespace {
+
+// Positions in a StepOrder, both inclusive.
+struct Lifetime {
+  const Buffer* buffer;
+  std::size_t first = SIZE_MAX;
+  std::size_t last = 0;
+};
+
+// What a loop reads from outside lives through all its iterations, and so does a variable.
+Lifetime lifetime_of(const Buffer* buffer, const StepOrder& order) {
+  const StepOrder::Positions& writers = order.writers_of(buffer);
+  const auto origin =
+      buffer->role == Role::temporary && !writers.empty() ? std::optional(writers[0]) : std::nullopt;
+  Lifetime lifetime{buffer};
+  for (const StepOrder::Positions* positions : {&writers, &order.readers_of(buffer)}) {
+    for (const std::size_t position : *positions) {
+      const std::size_t outer = order.outermost_apart_from(position, origin);
+      lifetime.first = std::min(lifetime.first, outer);
+      lifetime.last =
+          std::max(lifetime.last, order[outer].as<Loop>() != nullptr ? order.end_of(outer) - 1 : outer);
+    }
+  }
+  return lifetime;
+}
+
+std::vector<Lifetime> arena_lifetimes(const StepOrder& order) {
+  std::vector<Lifetime> lifetimes;
+  std::unordered_set<const Buffer*> seen;
+  for (std::size_t position = 0; position < order.size(); ++position) {
+    if (const auto* kernel = order[position].as<Kernel>())
+      seen.insert(kernel->locals.begin(), kernel->locals.end());
+    for (const auto& buffers : {reads_of(order[position]), writes_of(order[position])}) {
+      for (const Buffer* buffer : buffers) {
+        const bool is_ours = buffer->role == Role::temporary || buffer->role == Role::variable;
+        if (is_ours && seen.insert(buffer).second) lifetimes.push_back(lifetime_of(buffer, order));
+      }
+    }
+  }
+  std::stable_sort(lifetimes.begin(), lifetimes.end(),
+                   [](const Lifetime& a, const Lifetime& b) { return a.first < b.first; });
+  return lifetimes;
+}
+
+// A buffer takes the smallest free slot that holds it. Failing that it grows the largest, unless it would
+// waste a slot of many times its size that a later buffer may want.
+void assign_slots(const std::vector<Lifetime>& lifetimes, MemoryPlan& plan) {
+  constexpr double most_waste = 8;
+  std::multimap<double, std::size_t> free_by_size;
+  std::multimap<std::size_t, std::size_t> busy_by_end;
+  for (const Lifetime& lifetime : lifetimes) {
+    for (; !busy_by_end.empty() && busy_by_end.begin()->first < lifetime.first;
+         busy_by_end.erase(busy_by_end.begin())) {
+      const std::size_t slot = busy_by_end.begin()->second;
+      free_by_size.emplace(typical(plan.slot_bytes[slot]), slot);
+    }
+    const Expr bytes = byte_bound(*lifetime.buffer);
+    auto chosen = free_by_size.lower_bound(typical(bytes));
+    if (chosen == free_by_size.end() ||
+        chosen->first > most_waste * std::max<double>(typical(bytes), slot_alignment)) {
+      chosen = chosen == free_by_size.begin() ? free_by_size.end() : std::prev(chosen);
+    }
+    std::size_t slot = plan.slot_bytes.size();
+    if (chosen == free_by_size.end()) {
+      plan.slot_bytes.push_back(bytes);
+    } else {
+      slot = free_by_size.extract(chosen).mapped();
+      plan.slot_bytes[slot] = max(plan.slot_bytes[slot], bytes);
+    }
+    plan.slot_of.emplace(lifetime.buffer, slot);
+    busy_by_end.emplace(lifetime.last, slot);
+  }
+}
+
+// Sizes in a fixed ratio other than 1 are equal only where both are empty.
+bool may_be_one_buffer(const Port& input, const Port& output) {
+  if (input.type != output.type || input.buffer->role != Role::input) return false;
+  const Expr first = byte_bound(*input.buffer);
+  const Expr second = byte_bound(*output.buffer);
+  const auto varying = [](Expr bytes) {
+    return bytes.op() == Op::mul && bytes.operand(1).is_constant() ? bytes.operand(0) : bytes;
+  };
+  return first == second || (varying(first) != varying(second) && !equal(first, second).is(0));
+}
+
+void guard_aliases(const Program& program, const StepOrder& order, MemoryPlan& plan) {
+  for (const Port& input : program.inputs) {
+    if (order.readers_of(input.buffer).empty()) continue;
+    const std::size_t last_read = lifetime_of(input.buffer, order).last;
+    AliasGuard guard{input.buffer, {}, plan.slot_bytes.size()};
+    for (const Port& output : program.outputs) {
+      if (lifetime_of(output.buffer, order).first <= last_read && may_be_one_buffer(input, output))
+        guard.outputs.push_back(output.buffer);
+    }
+    if (guard.outputs.empty()) continue;
+    plan.slot_bytes.push_back(byte_bound(*input.buffer));
+    plan.alias_guards.push_back(std::move(guard));
+  }
+}
+
+}  // namespace
+
+Expr byte_bound(const Buffer& buffer) {
+  Expr bytes = byte_size(buffer.type);
+  for (const Expr extent : buffer.shape) {
+    const std::optional<Expr> bound = upper_bound(extent);
+    if (!bound)
+      fail("the size of '{}' depends on data and has no bound; add --max {}=N", buffer.name, buffer.name);
+    bytes = bytes * *bound;
+  }
+  return bytes;
+}
+
+MemoryPlan plan_memory(const Program& program) {
+  // Nothing is edited through the order.
+  const StepOrder order(const_cast<Program&>(program));
+  MemoryPlan plan;
+  assign_slots(arena_lifetimes(order), plan);
+  guard_aliases(program, order, plan);
+  return plan;
+}
+
+}  // namespace onnx2cpp::codegen

@@ -1,0 +1,106 @@
+#include "codegen/passes/row_chain.hpp"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "codegen/passes/analysis.hpp"
+#include "codegen/passes/axes.hpp"
+#include "rmodel/ir/index_math.hpp"
+#include "rmodel/ir/traverse.hpp"
+#include "rmodel/support/fail.hpp"
+
+namespace onnx2cpp::codegen {
+
+using namespace ir;  // NOLINT(google-build-using-namespace)
+
+namespace {
+
+using Widths = std::unordered_map<const Buffer*, Expr>;
+
+bool can_be_stage(const Step& step) {
+  return step.as<Map>() != nullptr || step.as<Reduce>() != nullptr || step.as<MatMul>() != nullptr;
+}
+
+// One of the buffers, of which the stage reads more than its own row.
+const Buffer* read_across_rows(const Step& stage, Expr rows, const Widths& widths) {
+  if (const auto* multiply = stage.as<MatMul>())
+    return widths.contains(multiply->right) ? multiply->right : nullptr;
+  for (const Expr node : post_order(expressions_of(stage))) {
+    const auto found = node.op() == Op::load ? widths.find(node->buffer) : widths.end();
+    if (found != widths.end() && !offset_in_row(node, rows, found->second)) return node->buffer;
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+RowChain as_row_chain(const std::vector<const Step*>& steps, Expr rows) {
+  RowChain chain;
+  Widths widths;
+  for (const Step* step : steps) {
+    if (!can_be_stage(*step)) return {{}, "a scatter or a routine runs alone"};
+    std::optional<Step> stage = with_rows(*step, rows);
+    if (!stage)
+      return {{}, fmt::format("'{}' doesn't have {} rows", writes_of(*step)[0]->name, to_string(rows))};
+    widths.emplace(writes_of(*step)[0], row_width(*stage));
+    chain.stages.push_back(std::move(*stage));
+  }
+  for (const Step& stage : chain.stages) {
+    if (const Buffer* buffer = read_across_rows(stage, rows, widths))
+      return {{}, fmt::format("'{}' is read across rows", buffer->name)};
+  }
+  return chain;
+}
+
+std::string exceeded_limit(const std::vector<Step>& stages, Expr rows, const Target& target) {
+  const FusionLimits limits = fusion_limits(target);
+  if (stages.size() > limits.most_stages)
+    return fmt::format("a kernel has at most {} stages", limits.most_stages);
+  for (const Step& stage : stages) {
+    const std::string& name = writes_of(stage)[0]->name;
+    const Expr width = row_width(stage);
+    if (const auto* multiply = stage.as<MatMul>(); multiply != nullptr && suits_library(*multiply, target)) {
+      return fmt::format("'{}' is a product for the BLAS library", name);
+    }
+    if (!width.is_constant() && (limits.needs_static_widths || rows.is(1) || !width.is_entry_size())) {
+      return fmt::format("a row of '{}' has no fixed width", name);
+    }
+    const auto* reduce = stage.as<Reduce>();
+    if (typical(width) > limits.widest_row ||
+        (reduce != nullptr && typical(width) * typical(reduce->reduced) > limits.most_work_per_row)) {
+      return fmt::format("a row of '{}' is too large for a tile", name);
+    }
+  }
+  return "";
+}
+
+bool has_independent_rows(const Program& program, Expr rows) {
+  Widths widths;
+  for (const Port& port : program.inputs) {
+    const std::optional<Expr> width = exact_quotient(product(port.shape), rows);
+    if (!width) return false;
+    widths.emplace(port.buffer, *width);
+  }
+  for (const Step& step : program.body.steps) {
+    if (!blocks_of(step).empty()) return false;
+    const std::vector<const Buffer*> reads = reads_of(step);
+    if (std::none_of(reads.begin(), reads.end(),
+                     [&](const Buffer* buffer) { return widths.contains(buffer); }))
+      continue;
+    const std::optional<Step> stage = can_be_stage(step) ? with_rows(step, rows) : std::nullopt;
+    if (stage ? read_across_rows(*stage, rows, widths) != nullptr : step.as<MatMul>() == nullptr)
+      return false;
+    if (stage) {
+      widths.emplace(writes_of(step)[0], row_width(*stage));
+      continue;
+    }
+    // A product may have several of its own rows in each of ours.
+    const MatMul& multiply = *step.as<MatMul>();
+    const std::optional<Expr> width = exact_quotient(multiply.rows, rows);
+    if (!width || widths.contains(multiply.right)) return false;
+    widths.emplace(multiply.output, *width * multiply.columns);
+  }
+  return true;
+}
+
+}  // namespace onnx2cpp::codegen
