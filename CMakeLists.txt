@@ -1,7 +1,29 @@
 cmake_minimum_required(VERSION 3.22)
-project(onnx2cpp VERSION 0.1.0 LANGUAGES CXX)
+project(onnx2cpp VERSION 0.1.0 LANGUAGES CXX DESCRIPTION "Compiles ONNX models to self-contained C++ and CUDA headers")
 
-option(BUILD_TESTING "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+include(cmake/onnx2cpp-models.cmake)
+
+if(PROJECT_IS_TOP_LEVEL)
+  option(BUILD_TESTING "Build the tests" ON)
+  if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "The build type" FORCE)
+  endif()
+elseif(ONNX2CPP_EXECUTABLE OR CMAKE_CROSSCOMPILING)
+  # The parent runs a generator that is already built, and needs only the functions.
+  return()
+else()
+  # A plain variable, which the parent doesn't see.
+  set(BUILD_TESTING OFF)
+endif()
+
+if(BUILD_TESTING)
+  set(cache "$ENV{XDG_CACHE_HOME}")
+  if(NOT cache)
+    set(cache "$ENV{HOME}/.cache")
+  endif()
+  find_program(ONNX2CPP_PYTHON python PATHS "${cache}/onnx2cpp/venv/bin" NO_DEFAULT_PATH
+               DOC "A Python with the packages of scripts/support/requirements.txt, as scripts/test makes it")
+endif()
 
 find_package(fmt REQUIRED)
 
@@ -21,7 +43,11 @@ foreach(folder IN ITEMS rmodel parser codegen cli python)
   endif()
 endforeach()
 
-if(BUILD_TESTING AND PROJECT_IS_TOP_LEVEL)
+if(PROJECT_IS_TOP_LEVEL AND TARGET onnx2cpp_cli)
+  include(cmake/install.cmake)
+endif()
+
+if(BUILD_TESTING)
   enable_testing()
   add_subdirectory(tests)
 endif()

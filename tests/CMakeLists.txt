@@ -53,19 +53,13 @@ foreach(folder IN LISTS folders)
   endif()
 endforeach()
 
-# Each pytest file is one CTest test. scripts/test makes the Python environment that they need.
-set(cache "$ENV{XDG_CACHE_HOME}")
-if(NOT cache)
-  set(cache "$ENV{HOME}/.cache")
-endif()
-find_program(ONNX2CPP_PYTHON python PATHS "${cache}/onnx2cpp/venv/bin" NO_DEFAULT_PATH
-             DOC "A Python with the packages of scripts/support/requirements.txt")
+# Each pytest file is one CTest test.
 file(GLOB scripts CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" */test_*.py */*_test.py)
 foreach(script IN LISTS scripts)
   add_test(NAME ${script} WORKING_DIRECTORY "${onnx2cpp_SOURCE_DIR}"
            COMMAND "${ONNX2CPP_PYTHON}" -m pytest -q -p no:cacheprovider -p tests.support.ctest_skip tests/${script})
   set(environment "ONNX2CPP_EXECUTABLE=${onnx2cpp_BINARY_DIR}/bin/onnx2cpp" "ONNX2CPP_BUILD_DIR=${onnx2cpp_BINARY_DIR}"
-                  OPENBLAS_NUM_THREADS=1)
+                  "PYTHONPATH=${onnx2cpp_BINARY_DIR}/python" OPENBLAS_NUM_THREADS=1)
   # The cost starts these, the longest tests, first.
   set_tests_properties(${script} PROPERTIES ENVIRONMENT "${environment}" SKIP_RETURN_CODE 77 TIMEOUT 1200 COST 100)
   if(NOT ONNX2CPP_PYTHON)

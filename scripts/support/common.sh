@@ -75,6 +75,6 @@ need_generator() {
   need_packages "${generator_packages[@]}"
   say "Building the generator in $build_dir"
   [[ -f $build_dir/build.ninja || -f $build_dir/Makefile ]] || configure -DBUILD_TESTING=OFF
-  cmake --build "$build_dir" --parallel "$jobs" --target onnx2cpp >&2
+  cmake --build "$build_dir" --parallel "$jobs" --target onnx2cpp_cli >&2
   export ONNX2CPP_EXECUTABLE=$build_dir/bin/onnx2cpp
 }

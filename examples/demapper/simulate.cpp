@@ -1,0 +1,75 @@
+// Sends 16-QAM over a noisy channel, and prints the generated demapper's bit error rate and latency.
+#include <algorithm>
+#include <chrono>
+#include <cstdio>
+#include <vector>
+
+#include "channel.hpp"
+#include "demapper.hxx"
+
+static_assert(demapper::Session::bits_per_symbol == channel::bits_per_symbol,
+              "This example sends 16-QAM, and needs a model with 4 outputs");
+
+namespace {
+
+constexpr std::size_t symbols_per_point = 250000;
+constexpr std::size_t largest_call = 3276;  // One OFDM symbol of 273 resource blocks.
+
+template <class Session>
+void print_error_rates(Session& session, const char* device) {
+  std::printf("Bit error rate on the %s, %zu symbols a line\n", device, symbols_per_point);
+  std::printf("%8s %12s %14s %12s\n", "SNR, dB", "generated", "exact log-MAP", "OAI max-log");
+  std::mt19937 random(1);
+  std::vector<std::int16_t> llrs(symbols_per_point * channel::bits_per_symbol);
+  for (int snr_db = 0; snr_db <= 18; snr_db += 2) {
+    const channel::Transmission sent = channel::transmit(symbols_per_point, snr_db, random);
+    session.demap(sent.size(), sent.symbols.data(), sent.magnitudes.data(), llrs.data());
+    std::printf("%8d %12.3e %14.3e %12.3e\n", snr_db, channel::bit_error_rate(sent, llrs),
+                channel::bit_error_rate(sent, channel::log_map(sent)),
+                channel::bit_error_rate(sent, channel::max_log(sent)));
+  }
+}
+
+template <class Session>
+void print_latency(Session& session, const char* device) {
+  using Clock = std::chrono::steady_clock;
+  std::printf("\nLatency on the %s, int16 to int16\n%8s %10s %10s\n", device, "symbols", "p50, us",
+              "p99, us");
+  std::mt19937 random(2);
+  const channel::Transmission sent = channel::transmit(largest_call, 10, random);
+  std::vector<std::int16_t> llrs(sent.bits.size());
+  session.reserve(largest_call);
+  for (const std::size_t count : {std::size_t{64}, std::size_t{512}, largest_call}) {
+    std::vector<double> times(500);
+    for (double& time : times) {
+      const Clock::time_point start = Clock::now();
+      session.demap(count, sent.symbols.data(), sent.magnitudes.data(), llrs.data());
+      asm volatile(""
+                   :
+                   : "r"(llrs.data())
+                   : "memory");  // Or the compiler may drop a result that nobody reads.
+      time = std::chrono::duration<double, std::micro>(Clock::now() - start).count();
+    }
+    std::sort(times.begin(), times.end());
+    std::printf("%8zu %10.2f %10.2f\n", count, times[times.size() / 2], times[times.size() * 99 / 100]);
+  }
+}
+
+}  // namespace
+
+int main() {
+  demapper::Session cpu;
+  print_error_rates(cpu, "CPU");
+  print_latency(cpu, "CPU");
+#if defined(__CUDACC__)
+  std::printf("\n");
+  try {
+    demapper::gpu::Session gpu;
+    print_error_rates(gpu, "GPU");
+    print_latency(gpu, "GPU");
+  } catch (const demapper::Error& error) {
+    std::fprintf(stderr, "The GPU failed: %s\n", error.what());
+    return 1;
+  }
+#endif
+}
