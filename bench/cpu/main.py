@@ -1,0 +1,87 @@
+"""Times generated code beside ONNX Runtime, in one process, after checking that the outputs agree."""
+
+import argparse
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from bench.cpu import measure
+from bench.cpu.cases import write_cases
+from bench.cpu.programs import TARGETS, Programs, default_targets
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="bench/cpu/run", description=__doc__)
+    add = parser.add_argument
+    add(
+        "names",
+        nargs="*",
+        metavar="MODEL",
+        help="a folder with model.onnx and test_data_set_0 (default: all)",
+    )
+    add("--models", type=Path, default=os.environ.get("ONNX2CPP_TEST_MODELS"), help="where those folders are")
+    add("--quick", action="store_true", help="test_data_set_0 alone: no other sizes, peers or thread counts")
+    add("--seconds", type=float, default=1.0, help="time spent on each case (default: 1)")
+    add(
+        "--target",
+        action="append",
+        choices=TARGETS,
+        help="repeatable (default: native, and avx2 beside AVX-512)",
+    )
+    add("--options", default="", help="more options for the generator, as in --options='--gemm library'")
+    add("--chart", type=Path, metavar="FILE.svg", help="draw the speed-ups over ONNX Runtime")
+    add("--folder", type=Path, required=True, help="where the programs are built")
+    add("--build-only", action="store_true", help="measure later, on any machine: python3 FOLDER/measure.py")
+    add(
+        "--from-results", type=Path, metavar="FILE.json", help="report what measure.py saved, and run nothing"
+    )
+    arguments = parser.parse_args()
+    if arguments.from_results:
+        return arguments
+    if arguments.models is None or not arguments.models.is_dir():
+        parser.error("set ONNX2CPP_TEST_MODELS, or --models, to the folder of the public models")
+    present = sorted(model.parent.name for model in arguments.models.glob("*/model.onnx"))
+    if unknown := [name for name in arguments.names if name not in present]:
+        parser.error(f"no model named {', '.join(unknown)}; there are: {', '.join(present)}")
+    arguments.names = arguments.names or present
+    return arguments
+
+
+def build(arguments: argparse.Namespace) -> list[str]:
+    """Leaves the programs and the list of cases in the folder, and returns the models that didn't build."""
+    folder = arguments.folder.resolve()
+    programs = Programs(folder, arguments.target or default_targets(), arguments.options)
+    programs.build_harness()
+    shutil.copy(measure.__file__, folder)
+    cases, failed = [], []
+    for name in arguments.names:
+        try:
+            cases += write_cases(arguments.models / name, programs, arguments.quick)
+        except subprocess.CalledProcessError:
+            failed.append(name)
+    (folder / "cases.txt").write_text("".join(f"{case}\n" for case in cases))
+    return failed
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    failed = []
+    if arguments.from_results:
+        results = measure.load(arguments.from_results)
+        for result in results:
+            measure.print_case(result)
+    else:
+        failed = build(arguments)
+        results = [] if arguments.build_only else measure.measure(arguments.folder, arguments.seconds, failed)
+    measure.print_summary(results, failed)
+    if arguments.chart and results and not failed:
+        from bench.cpu.chart import draw  # Importing matplotlib takes longer than a quick run.
+
+        draw(results, arguments.chart)
+    return 1 if failed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
