@@ -1,0 +1,209 @@
+#pragma once
+
+#include <algorithm>
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <cstdio>
+#include <exception>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "runtime/error.hpp"
+#include "runtime/oai/crossover.hpp"
+#include "runtime/oai/latency.hpp"
+#include "runtime/oai/pool.hpp"
+#include "runtime/oai/settings.hpp"
+
+namespace onnx2cpp_runtime {
+inline namespace ONNX2CPP_TARGET {
+namespace oai {
+
+/// Serves a gNB's demapper calls from many threads, each call on the device that is faster for its size.
+///
+/// `Model` has `name`, `fingerprint`, `CpuSession`, `has_gpu`, `GpuSession` and, with a GPU, `GpuOptions`.
+template <class Model>
+class Demapper {
+ public:
+  explicit Demapper(const Settings& settings)
+      : scale_(settings.llr_scale), cpu_([this] { return warmed(CpuSession()); }) {
+    std::string devices = "CPU";
+    try {
+      if (settings.device != Settings::Device::cpu) start_gpu(settings, devices);
+    } catch (const std::exception& error) {
+      devices = std::string("CPU, because the GPU can't be used: ") + error.what();
+    }
+    std::fprintf(stderr, "onnx2cpp: %s %s loaded: %d bits per symbol, LLR scale %g, on the %s\n", Model::name,
+                 Model::fingerprint, static_cast<int>(bits), static_cast<double>(scale_), devices.c_str());
+  }
+
+  /// False leaves the call to the gNB's own demapper.
+  bool compute(std::size_t count, const std::int16_t* symbols, const std::int16_t* magnitudes,
+               std::int16_t* llrs, std::size_t modulation_order) noexcept {
+    const Call call{count, symbols, magnitudes, llrs};
+    if (modulation_order == bits && (compute_on_gpu(call) || compute_on_cpu(call))) return true;
+    fallbacks_.fetch_add(1, std::memory_order_relaxed);
+    return false;
+  }
+
+  /// Prints the totals since the start, unless they were printed already. Calls may be under way.
+  void report() {
+    Histogram latencies;
+    if (gpu_) gpu_->add_latencies_to(latencies);
+    const unsigned long long on_gpu = latencies.count();
+    cpu_.add_latencies_to(latencies);
+    const unsigned long long fallbacks = fallbacks_.load();
+    const unsigned long long calls = latencies.count() + overflows_.load() + fallbacks;
+    if (reported_calls_.exchange(calls) == calls) return;
+    const double tick = tick_rate_.microseconds_per_tick();
+    const auto microseconds = [&](double share) {
+      return tick * static_cast<double>(latencies.percentile(share));
+    };
+    std::fprintf(stderr,
+                 "onnx2cpp: %s: %llu calls, %llu on the GPU, %llu fallbacks to the built-in demapper; "
+                 "latency p50 %.2f us, p99 %.2f us, max %.2f us\n",
+                 Model::name, calls, on_gpu, fallbacks, microseconds(0.5), microseconds(0.99),
+                 microseconds(1));
+  }
+
+ private:
+  using CpuSession = typename Model::CpuSession;
+  using GpuSession = typename Model::GpuSession;
+  // OAI has 8 workers by default, and its receive thread may call too.
+  using CpuPool = Pool<CpuSession, 32>;
+  using GpuPool = Pool<GpuSession, 12>;
+  static constexpr std::size_t bits = CpuSession::bits_per_symbol;
+
+  struct Call {
+    std::size_t count;
+    const std::int16_t* symbols;
+    const std::int16_t* magnitudes;
+    std::int16_t* llrs;
+  };
+
+  template <class Session>
+  void demap(Session& session, const Call& call) const {
+    for (std::size_t done = 0; done < call.count; done += largest_call) {
+      session.demap(std::min(largest_call, call.count - done), call.symbols + 2 * done,
+                    call.magnitudes + 2 * done, call.llrs + bits * done, scale_);
+    }
+  }
+
+  template <class Sessions>
+  bool compute_in(Sessions& pool, const Call& call) {
+    const std::uint64_t start = ticks();
+    const auto loan = pool.borrow();
+    if (!loan) return false;
+    demap(*loan->session, call);
+    loan->latencies.record(ticks() - start);
+    return true;
+  }
+
+  bool compute_on_gpu(const Call& call) noexcept {
+    if (!Model::has_gpu || call.count < gpu_from_.load(std::memory_order_relaxed)) return false;
+    try {
+      return compute_in(*gpu_, call);
+    } catch (const std::exception& error) {
+      if (gpu_from_.exchange(never) != never) {
+        std::fprintf(stderr, "onnx2cpp: %s: on the CPU from now on, because the GPU failed: %s\n",
+                     Model::name, error.what());
+      }
+      return false;
+    }
+  }
+
+  bool compute_on_cpu(const Call& call) noexcept {
+    try {
+      if (compute_in(cpu_, call)) return true;
+      CpuSession spare;
+      demap(spare, call);
+      overflows_.fetch_add(1, std::memory_order_relaxed);
+      return true;
+    } catch (const std::exception&) {
+      return false;
+    }
+  }
+
+  Call trial(std::size_t count) {
+    return {count, trial_input_.data(), trial_input_.data(), trial_output_.data()};
+  }
+
+  template <class Session>
+  Session warmed(Session session) {
+    session.reserve(largest_call);
+    demap(session, trial(largest_call));
+    return session;
+  }
+
+  template <class Sessions>
+  double time_in(Sessions& pool, std::size_t count) {
+    const auto loan = pool.borrow();
+    return median_ticks([&] { demap(*loan->session, trial(count)); });
+  }
+
+  void start_gpu(const Settings& settings, [[maybe_unused]] std::string& devices) {
+    const bool is_forced = settings.device == Settings::Device::cuda;
+    if constexpr (Model::has_gpu) {
+      const auto options = settings.gpu_options<typename Model::GpuOptions>();
+      gpu_ = std::make_unique<GpuPool>([&] { return warmed(GpuSession(options)); });
+      const auto gpu_lead = [this](std::size_t count) {
+        return time_in(cpu_, count) - time_in(*gpu_, count);
+      };
+      const std::size_t from = is_forced ? 1 : find_crossover(gpu_lead);
+      devices = from == 1       ? "GPU"
+                : from == never ? "CPU, which is faster than the GPU at every size"
+                                : "GPU from " + std::to_string(from) + " symbols a call and the CPU below";
+      gpu_from_ = from;
+    } else if (is_forced) {
+      fail("this plugin was built without CUDA");
+    }
+  }
+
+  const float scale_;
+  const TickRate tick_rate_;
+  std::vector<std::int16_t> trial_input_ = std::vector<std::int16_t>(2 * largest_call, 160);
+  std::vector<std::int16_t> trial_output_ = std::vector<std::int16_t>(bits * largest_call);
+  std::atomic<std::size_t> gpu_from_{never};
+  std::unique_ptr<GpuPool> gpu_;
+  CpuPool cpu_;
+  std::atomic<unsigned long long> fallbacks_{0};
+  std::atomic<unsigned long long> overflows_{
+      0};  ///< Calls that found the CPU's pool empty. They aren't timed.
+  std::atomic<unsigned long long> reported_calls_{~0ULL};
+};
+
+/// The life of a Demapper in a gNB. It is never destroyed: a restart of L1 resumes calls after `shutdown`
+/// without another `init`, and workers may still be calling while the process exits.
+template <class Model>
+class Plugin {
+ public:
+  Plugin() = default;
+  Plugin(const Plugin&) = delete;
+  Plugin& operator=(const Plugin&) = delete;
+  ~Plugin() { shutdown(); }
+
+  bool init() noexcept {
+    try {
+      if (!demapper()) demapper_.store(new Demapper<Model>(Settings::from_environment()));
+      return true;
+    } catch (const std::exception& error) {
+      std::fprintf(stderr, "onnx2cpp: %s can't start: %s\n", Model::name, error.what());
+      return false;
+    }
+  }
+
+  void shutdown() noexcept {
+    if (Demapper<Model>* started = demapper()) started->report();
+  }
+
+  /// Null until `init` succeeds.
+  Demapper<Model>* demapper() const noexcept { return demapper_.load(std::memory_order_acquire); }
+
+ private:
+  std::atomic<Demapper<Model>*> demapper_{nullptr};
+};
+
+}  // namespace oai
+}  // namespace ONNX2CPP_TARGET
+}  // namespace onnx2cpp_runtime
