@@ -44,7 +44,7 @@ class Absorber {
     std::vector<Expr> loads = nodes;
     std::erase_if(loads, [&](Expr node) { return node.op() != Op::load || node->buffer != source; });
     if (loads.size() != 1 || !loads[0].operand(0).is(1)) return false;
-    has_moved_ |= map.shape != shape_ || loads[0] != load(source, indices(shape_));
+    has_moved_ = has_moved_ || map.shape != shape_ || loads[0] != load(source, indices(shape_));
 
     Expr absorbed = loads[0];
     for (Expr user = only_user(nodes, absorbed); user.defined() && absorb(user, absorbed);
