@@ -1,6 +1,6 @@
 // If, Loop and Scan.
 #include "rmodel/ops/branch.hpp"
-#include "rmodel/ops/loop.hpp"
+#include "rmodel/ops/loop_counting.hpp"
 #include "rmodel/ops/movement.hpp"
 #include "rmodel/ops/operands.hpp"
 #include "rmodel/ops/sizes.hpp"
@@ -78,7 +78,7 @@ Values loop(const Node& node) {
     state.resume = condition_of(builder, outputs[0]);
     return state;
   };
-  return outputs_from(lower_loop(node, specification));
+  return outputs_from(lower_loop(node, as_counted_loop(builder, specification)));
 }
 
 /// An attribute with one entry per scanned input or output, all 0 by default.

@@ -1,7 +1,6 @@
 #include "rmodel/ops/loop.hpp"
 
 #include <algorithm>
-#include <exception>
 #include <optional>
 
 #include "rmodel/ir/traverse.hpp"
@@ -15,9 +14,6 @@ namespace onnx2cpp::ops {
 namespace {
 
 constexpr std::int64_t most_unrolled = 4096;
-
-/// Thrown where a loop that was taken to run to its trip count turns out to test a condition.
-struct StopsEarly {};
 
 [[noreturn]] void refuse_varying(const Node& node, const LoopSpecification& loop, const std::string& what) {
   const std::string options = const_options(node.builder(), loop.controls);
@@ -33,10 +29,15 @@ bool varies_with(Expr size, Expr counter) {
                      [&](Expr dim) { return !dim.is_entry_size() && dim->id >= counter->id; });
 }
 
+/// Whether a carried extent is the same after an iteration, or is another name for it, which the call checks.
+bool may_be_tied(Expr before, Expr after) {
+  return before == after || (!before.is_constant() && !(before <= after).is_constant() && !(after <= before).is_constant());
+}
+
 /// A loop whose state lives in variables.
 class RolledLoop {
  public:
-  RolledLoop(const Node& node, const LoopSpecification& loop, bool stops_early)
+  RolledLoop(const Node& node, const LoopSpecification& loop)
       : node_(node), builder_(node.builder()), loop_(loop) {
     for (const Value& value : loop.start.carried) {
       const auto* tensor = std::get_if<Tensor>(&value);
@@ -44,7 +45,7 @@ class RolledLoop {
       state_.push_back(builder_.variable(tensor->type(), tensor->shape()));
       builder_.assign(state_.back(), *tensor);
     }
-    if (stops_early) {
+    if (loop.stops_early) {
       resume_ = scalar_variable(DType::boolean, loop.start.resume);
       done_ = scalar_variable(DType::int64, 0);
     }
@@ -72,6 +73,8 @@ class RolledLoop {
     if (trips.is_size() && !is_endless(trips)) {
       trips_ = capacity_ = trips;
       if (const auto bound = user_bound(node_); bound && resume_.defined()) capacity_ = min(trips, *bound);
+    } else if (const auto most = upper_bound(trips); most && !is_endless(*most)) {
+      trips_ = capacity_ = builder_.measure(trips, *most);
     } else if (loop_.scan_count == 0) {
       trips_ = as_size(builder_, min(trips, max_dimension), max_dimension);
     } else if (const auto bound = user_bound(node_); !bound) {
@@ -87,8 +90,6 @@ class RolledLoop {
 
   void build_iteration(Expr iteration) {
     LoopState next = loop_.body(iteration, {state_.begin(), state_.end()});
-    if (!resume_.defined() && !next.resume.is(1)) throw StopsEarly();
-    if (next.resume.is(1) && loop_.trips.as_int() > max_dimension) fail("the loop never ends");
     for (const Tensor& scanned : next.scanned) stack(scanned, iteration);
     if (resume_.defined()) {
       builder_.assign(resume_, [&](const Index&) { return next.resume; });
@@ -121,11 +122,9 @@ class RolledLoop {
   Tensor next_state(const Tensor& variable, const Value& value, Expr iteration) {
     const Tensor next = as_tensor(value, "a carried value");
     require_same_type({variable, next});
-    const bool can_unroll = trips_.is_constant() && !resume_.defined();
     bool varies = next.rank() != variable.rank();
     for (std::size_t axis = 0; axis < next.rank() && !varies; ++axis) {
-      const Expr same = equal(next.shape()[axis], variable.shape()[axis]);
-      varies = same.is(0) || (can_unroll && !same.is(1)) || varies_with(same, iteration);
+      varies = !may_be_tied(variable.shape()[axis], next.shape()[axis]) || varies_with(next.shape()[axis], iteration);
     }
     if (varies)
       refuse_varying(node_, loop_,
@@ -149,22 +148,11 @@ class RolledLoop {
   Expr capacity_;  ///< Of the stacks.
 };
 
-/// Builds steps in line, or none of them if `build` throws.
-LoopState all_or_nothing(Builder& builder, const std::function<LoopState()>& build) {
-  LoopState result;
-  builder.branch(true, builder.block([&] { result = build(); }), {});
-  return result;
-}
-
+/// Builds nothing if it throws.
 LoopState roll(const Node& node, const LoopSpecification& loop) {
-  const auto attempt = [&](bool stops_early) {
-    return all_or_nothing(node.builder(), [&] { return RolledLoop(node, loop, stops_early).build(); });
-  };
-  try {
-    return attempt(!loop.start.resume.is(1) || is_endless(loop.trips));
-  } catch (const StopsEarly&) {
-    return attempt(true);
-  }
+  LoopState result;
+  node.builder().branch(true, node.builder().block([&] { result = RolledLoop(node, loop).build(); }), {});
+  return result;
 }
 
 /// Empty unless it is known now after each iteration whether another follows.
@@ -176,6 +164,7 @@ std::optional<LoopState> unroll(const Node& node, const LoopSpecification& loop)
   for (std::int64_t iteration = 0; iteration < *trips && !state.resume.is(0); ++iteration) {
     if (!state.resume.is(1) || iteration == most_unrolled) return std::nullopt;
     state = loop.body(iteration, state.carried);
+    if (!loop.stops_early) state.resume = true;
     stacks.resize(state.scanned.size());
     for (std::size_t position = 0; position < stacks.size(); ++position)
       stacks[position].push_back(state.scanned[position]);

@@ -17,6 +17,7 @@ struct LoopSpecification {
   Expr trips;  ///< The most iterations. It may read tensors.
   LoopState start;
   std::size_t scan_count = 0;
+  bool stops_early = false;  ///< Otherwise `resume` is ignored.
   std::function<LoopState(Expr iteration, const Values& carried)> body;
   Tensors controls;  ///< The inputs that decide the number of iterations, for messages.
 };
