@@ -61,20 +61,23 @@ Tensor scaled_scores(const Node& node, const Tensor& query, const Tensor& key) {
   });
 }
 
-/// A mask that is shorter than the keys hides the rest of them.
-Tensor with_mask(Builder& builder, const Tensor& scores, const Tensor& mask) {
+/// A mask that is shorter than the keys hides the rest of them. Before opset 24 one column broadcasts.
+Tensor with_mask(const Node& node, const Tensor& scores) {
+  Builder& builder = node.builder();
+  const Tensor mask = node.input(3);
   if (mask.type() != DType::boolean) require_number(mask);
   require_least_rank(mask, 1, "attn_mask");
-  builder.require(mask.extent(-1) <= scores.extent(3), "attn_mask must not be longer than the keys");
-  require_broadcast(builder, mask.shape(), replaced(scores.shape(), 3, mask.extent(-1)));
-  const Shape covered = replaced(scores.shape(), 3, mask.extent(-1));
+  const Expr width = node.opset() < 24 && mask.extent(-1).is(1) ? scores.extent(3) : mask.extent(-1);
+  builder.require(width <= scores.extent(3), "attn_mask must not be longer than the keys");
+  require_broadcast(builder, mask.shape(), replaced(scores.shape(), 3, width));
+  const Shape covered = replaced(scores.shape(), 3, width);
   const Expr hidden = lowest(scores.type());
   return builder.map(scores.type(), scores.shape(), [&](const Index& index) {
     const Expr entry = read_broadcast(mask, index, covered);
     const Expr score = scores(index);
     const Expr value =
         entry.type() == DType::boolean ? select(entry, score, hidden) : score + cast(score.type(), entry);
-    return masked(index[3] < mask.extent(-1), value, hidden);
+    return masked(index[3] < width, value, hidden);
   });
 }
 
@@ -106,8 +109,7 @@ Tensors attention(const Node& node) {
                   "the number of key heads must divide that of query heads");
 
   const Tensor scores = scaled_scores(node, query, key);
-  const Tensor biased =
-      with_limits(node, node.has_input(3) ? with_mask(builder, scores, node.input(3)) : scores);
+  const Tensor biased = with_limits(node, node.has_input(3) ? with_mask(node, scores) : scores);
   const double cap = node.float_or("softcap", 0);
   const Tensor capped =
       cap > 0 ? map_elements(builder, biased, [&](Expr score) { return tanh(score / cap) * cap; }) : biased;

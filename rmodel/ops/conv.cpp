@@ -94,6 +94,9 @@ using Patch = std::function<Expr(Expr sample, Expr channel, const Index& output,
 
 Tensor correlate(Builder& builder, Expr batch, const Groups& groups, const Window& window, const Patch& patch,
                  const Tensor& weights, const Tensor& bias) {
+  for (const WindowAxis& axis : window.axes) {
+    builder.require(axis.output > 0 || equal(axis.input, 0), "the kernel must fit in the padded input");
+  }
   const auto term = [&](const Index& index, const Index& reduced) {
     const GroupedIndex at(groups, index);
     const Index tap = slice(reduced, 0, window.axes.size());

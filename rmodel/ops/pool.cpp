@@ -3,8 +3,11 @@
 #include <algorithm>
 
 #include "rmodel/ops/broadcast.hpp"
+#include "rmodel/ops/movement.hpp"
 #include "rmodel/ops/operands.hpp"
 #include "rmodel/ops/reduction.hpp"
+#include "rmodel/ops/scope.hpp"
+#include "rmodel/ops/sizes.hpp"
 #include "rmodel/ops/table.hpp"
 #include "rmodel/ops/window.hpp"
 
@@ -18,9 +21,22 @@ Shape kernel_of(const Node& node, const Tensor& input) {
   return to_shape(spatial_attribute(node, "kernel_shape", input.rank() - 2, 1));
 }
 
+/// Exporters' shape inference and ONNX Runtime round the count of windows towards zero. So an input that is
+/// shorter than the kernel, but by less than a stride, has one window. Models rely on it for small images.
+void admit_short_input(WindowAxis& axis) {
+  const Expr shortest_fit = axis.span() - axis.pad_begin - axis.pad_end;
+  const Expr is_short =
+      axis.input > 0 && axis.input < shortest_fit && axis.input > shortest_fit - axis.stride;
+  if (axis.stride == 1 || !shortest_fit.is_constant() || (shortest_fit <= 1).is(1) || is_short.is(0)) return;
+  axis.output = max(axis.output, cast(DType::int64, is_short));
+  axis.overhangs = true;
+}
+
 Window window_of(const Node& node, const Tensor& input) {
   const Shape kernel = kernel_of(node, input);
-  return sliding_window(node, slice(input.shape(), 2), kernel);
+  Window window = sliding_window(node, slice(input.shape(), 2), kernel);
+  for (WindowAxis& axis : window.axes) admit_short_input(axis);
+  return window;
 }
 
 /// Joins, over each window, a function of the output's index and the input's. Padding takes no part.
@@ -75,7 +91,13 @@ Tensors max_pool(const Node& node) {
           node.has_output(1) ? positions_of_maxima(node, window, maxima) : Tensor()};
 }
 
-/// Indices count in the shape that the attributes give. `output_shape` then only adds zeros at the ends.
+/// The shape in which MaxUnpool's indices count. Those of a MaxPool count in its input, whose shape
+/// `output_shape` restores. For any others the standard takes the shape that the attributes imply.
+Shape indexed_shape(const Node& node, const Shape& implied, const Shape& requested) {
+  const ROperator* producer = node.scope().producer_of(node.source().inputs[1]);
+  return producer != nullptr && producer->type == "MaxPool" ? requested : implied;
+}
+
 Tensors max_unpool(const Node& node) {
   Builder& builder = node.builder();
   const Tensor input = node.input(0);
@@ -83,21 +105,19 @@ Tensors max_unpool(const Node& node) {
   const Shape kernel = kernel_of(node, input);
   require_integer(positions);
   require_shape(builder, positions, input.shape(), "the indices");
-  Shape shape = slice(input.shape(), 0, 2);
+  Shape implied = slice(input.shape(), 0, 2);
   for (const WindowAxis& axis : declared_window(node, slice(input.shape(), 2), kernel).axes) {
-    shape.push_back((axis.input - 1) * axis.stride + axis.span() - axis.pad_begin - axis.pad_end);
+    implied.push_back((axis.input - 1) * axis.stride + axis.span() - axis.pad_begin - axis.pad_end);
   }
-  const Expr zero = constant(compute_type(input.type()), 0);
-  const Tensor zeros = builder.map(input.type(), shape, [&](const Index&) { return zero; });
-  const Tensor spread = builder.scatter(zeros, Combine::replace, input.shape(), [&](const Index& index) {
-    const Expr position = checked(cast(DType::int64, positions(index)), product(shape));
-    return Builder::Update{delinearize(position, shape), input(index)};
-  });
-  if (!node.has_input(2)) return {spread};
+  const Shape requested = node.has_input(2) ? extents_from(node, 2) : implied;
+  if (requested.size() != implied.size()) fail("output_shape must have {} values", implied.size());
+  const Shape shape = indexed_shape(node, implied, requested);
 
-  require_integer(node.input(2));
-  const Shape requested = node.sizes(2);
-  if (requested.size() != shape.size()) fail("output_shape must have {} values", shape.size());
+  const Expr zero = constant(compute_type(input.type()), 0);
+  const Tensor spread = builder.scatter(
+      filled(builder, input.type(), shape, zero), Combine::replace, input.shape(), [&](const Index& index) {
+        return Builder::Update{delinearize(checked(positions(index), product(shape)), shape), input(index)};
+      });
   return {builder.map(input.type(), requested, [&](const Index& index) {
     Expr inside = true;
     for (std::size_t axis = 0; axis < shape.size(); ++axis) inside = inside && index[axis] < shape[axis];

@@ -17,7 +17,7 @@ struct WindowAxis {
   Expr pad_begin = 0;
   Expr pad_end = 0;
   Expr output;
-  /// Whether ceil_mode may let the last window reach beyond the padding.
+  /// Whether the last window may reach beyond the padding.
   bool overhangs = false;
 
   /// The distance that the dilated kernel covers.

@@ -73,6 +73,7 @@ INVALID = [
     ("Conv", [IMAGE, floats(3, 2, 3, 3)], {"group": 2}, "into 2 groups"),
     ("Conv", [IMAGE, KERNEL], {"kernel_shape": [2, 2]}, "kernel_shape"),
     ("Conv", [IMAGE, KERNEL], {"dilations": [4, 4]}, "must fit"),
+    ("Conv", [IMAGE, floats(1, 4, 6, 6)], {}, "must fit"),
     ("Conv", [IMAGE, KERNEL], {"auto_pad": "SAME"}, "SAME_UPPER"),
     ("Conv", [IMAGE, KERNEL, floats(3)], {}, "the bias must have the shape"),
     ("ConvTranspose", [IMAGE, floats(4, 1, 1, 1)], {"pads": [3, 3, 3, 3]}, "exceed the output"),
@@ -161,6 +162,12 @@ VALUES = [
     ("Resize", [RAMP, None, [1.0, 1.0, 0.5]], {"opset": 19, **ALIGNED}, single([[[0, 4 / 1.5]]])),
     ("GridSample", [RAMP[None], FAR_GRID], {}, single([[[[0, 0, 2]]]])),
     ("GridSample", [RAMP[None], FAR_GRID], {"padding_mode": "border"}, single([[[[4, 0, 2]]]])),
+    (
+        "Attention",
+        [floats(1, 1, 1, 1), floats(1, 1, 2, 1), single([[[[1], [3]]]]), floats(1, 1)],
+        {"opset": 23},
+        single([[[[2]]]]),
+    ),
     ("STFT", [RAMP[0], [2], None, [2]], {}, single([[[[1, 0], [-1, 0]], [[5, 0], [-1, 0]]]])),
 ]
 

@@ -154,9 +154,22 @@ def max_pool(sample: Sample) -> None:
 @generator
 def max_unpool(sample: Sample) -> None:
     kernel = sample.shape(sample.integer(1, 3), high=3)
-    image = sample.input([sample.free(1, 2), 2, *(size * sample.integer(1, 3) for size in kernel)])
+    space = with_free_axes(sample, [size + sample.integer(0, 5) for size in kernel])
+    restores = sample.chance()
+    image = sample.input([sample.free(1, 2), 2, *(space if restores else [2 * size for size in kernel])])
     pooled = sample.nodes(2, "MaxPool", image, kernel_shape=kernel, strides=kernel)
-    sample.output(sample.node("MaxUnpool", *pooled, kernel_shape=kernel, strides=kernel))
+    shape = [sample.node("Shape", image)] if restores else []
+    sample.output(sample.node("MaxUnpool", *pooled, *shape, kernel_shape=kernel, strides=kernel))
+
+
+@generator
+def pools_of_short_inputs(sample: Sample) -> None:
+    kernel = sample.integer(2, 4)
+    image = sample.input(
+        [1, 3, sample.pick(sample.integer(1, kernel), sample.free(1, kernel - 1, kernel, 9)), 5]
+    )
+    for name in ("MaxPool", "AveragePool"):
+        sample.output(sample.node(name, image, kernel_shape=[kernel, 2], strides=[kernel, 2]))
 
 
 @generator
