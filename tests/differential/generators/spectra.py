@@ -1,4 +1,4 @@
-"""Fourier transforms, window functions and mel filters. The references are NumPy's, through ONNX's evaluator."""
+"""Fourier transforms, window functions and mel filters. ONNX's evaluator gives NumPy's transforms."""
 
 import numpy as np
 
