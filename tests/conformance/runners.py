@@ -61,7 +61,7 @@ def interpret(case: Case, folder: Path, dump: bool = False) -> Result:
 
     def attempt(constants: list[str], options: list[str]) -> Result | None:
         write_calls(folder / "calls", case, constants)
-        command = [str(INTERPRETER), str(case.model_path), "calls", "replies", *options]
+        command = [str(INTERPRETER), str(case.model_path), "calls", "replies", *case.options, *options]
         return _run_tool([*command, "--dump"] if dump else command, folder)
 
     outcome = _with_constants(case, attempt)

@@ -1,4 +1,5 @@
-// Runs one case on the interpreter:  interpret_case MODEL CALLS REPLIES [--const INPUT=@FILE]... [--dump]
+// Runs one case on the interpreter:
+//   interpret_case MODEL CALLS REPLIES [--const INPUT=@FILE]... [--max TENSOR=N]... [--dump]
 // The exit status is 1 for a refusal and 3 for an internal error. `interpret_case --operators` lists them.
 #include <fmt/core.h>
 
@@ -24,6 +25,11 @@ void fix_input(RModel& model, const std::string& assignment) {
   model.graph.initializers[name] = read_tensor_file(assignment.substr(split + 2));
 }
 
+void add_bound(ops::LowerOptions& options, const std::string& assignment) {
+  const std::size_t split = assignment.rfind('=');
+  options.max_sizes[assignment.substr(0, split)] = std::stoll(assignment.substr(split + 1));
+}
+
 conformance::Reply run(const ir::Program& program, const conformance::Call& call) {
   const auto size_of = [&](ir::Expr extent) { return ir::evaluate_size(program, call.dims, extent); };
   std::vector<TensorData> inputs;
@@ -45,11 +51,13 @@ conformance::Reply run(const ir::Program& program, const conformance::Call& call
 
 void run_case(const std::vector<std::string>& arguments) {
   RModel model = RModelParser_ONNX().parse(arguments.at(0));
+  ops::LowerOptions options;
   for (std::size_t position = 3; position < arguments.size(); ++position) {
     if (arguments[position] == "--const") fix_input(model, arguments.at(++position));
+    if (arguments[position] == "--max") add_bound(options, arguments.at(++position));
   }
   const ir::Context context;
-  const ir::Program program = ops::lower(model);
+  const ir::Program program = ops::lower(model, options);
   if (arguments.back() == "--dump") fmt::print("{}\n", ir::to_string(program));
   std::vector<conformance::Reply> replies;
   for (const conformance::Call& call : conformance::read_calls(arguments.at(1)))

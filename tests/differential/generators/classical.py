@@ -1,6 +1,8 @@
 """The operators of ai.onnx.ml."""
 
+import itertools
 from collections import defaultdict
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -34,23 +36,24 @@ def _numbered_trees(sample: Sample, prefix: str, targets: int, lowest_weight: fl
     modes = sample.pick(MODES, [sample.pick(*MODES)])
     one_target_per_tree = sample.chance()
 
-    def grow(tree: int, number: int, depth: int) -> None:
+    def grow(tree: int, number: int, depth: int, unused: Iterator[int]) -> None:
         is_leaf = depth == 0 or sample.chance(0.2)
+        children = [0, 0] if is_leaf else [next(unused), next(unused)]
         fields = {
             "treeids": tree,
             "nodeids": number,
             "modes": "LEAF" if is_leaf else sample.pick(*modes),
             "featureids": sample.integer(0, FEATURES - 1),
             "values": sample.integer(-3, 3) / 2,
-            "truenodeids": 0 if is_leaf else 2 * number + 1,
-            "falsenodeids": 0 if is_leaf else 2 * number + 2,
+            "truenodeids": children[0],
+            "falsenodeids": children[1],
             "missing_value_tracks_true": sample.integer(0, 1),
         }
         for name, value in fields.items():
             lists[f"nodes_{name}"].append(value)
         if not is_leaf:
-            grow(tree, 2 * number + 1, depth - 1)
-            grow(tree, 2 * number + 2, depth - 1)
+            for child in children:
+                grow(tree, child, depth - 1, unused)
             return
         for target in [tree % targets] if one_target_per_tree else range(targets):
             vote = tree, number, target, _floats(sample, 1, low=lowest_weight)[0]
@@ -58,7 +61,7 @@ def _numbered_trees(sample: Sample, prefix: str, targets: int, lowest_weight: fl
                 lists[f"{prefix}_{name}"].append(entry)
 
     for tree in range(sample.pick(targets, 9, 43)):
-        grow(tree, 0, sample.integer(0, 4))
+        grow(tree, 0, sample.integer(0, 4), itertools.count(1))
     return dict(lists)
 
 

@@ -87,7 +87,7 @@ def counted_loops(sample: Sample) -> None:
     graph = sample.subgraph([*LOOP_CONTROLS, (np.float32, [3]), (np.float32, [3])], body)
     resume = sample.pick("", sample.constant(True))
     outputs = sample.nodes(3, "Loop", trips, resume, sample.operand([3]), sample.operand([3]), body=graph)
-    sample.options = [f"--max={outputs[2]}=9"]
+    sample.options = ["--max", f"{outputs[2]}=9"]
     sample.output(*outputs)
 
 
@@ -104,7 +104,7 @@ def while_loops(sample: Sample) -> None:
     trips = sample.pick("", sample.constant(2**63 - 1), sample.constant(3))
     graph = sample.subgraph([*LOOP_CONTROLS, (np.float32, None)], body)
     outputs = sample.nodes(2, "Loop", trips, is_small(x), x, body=graph)
-    sample.options = [f"--max={outputs[1]}=8"]
+    sample.options = ["--max", f"{outputs[1]}=8"]
     sample.output(*outputs)
 
 

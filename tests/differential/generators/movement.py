@@ -200,6 +200,6 @@ def sizes_from_data(sample: Sample) -> None:
     longest = sample.node("ReduceMax", lengths, keepdims=0)
     positions = sample.node("Range", sample.constant(0), longest, sample.constant(1))
     zeros = sample.node("ConstantOfShape", sample.node("Unsqueeze", longest, sample.constant([0])))
-    sample.options = [f"--max={positions}=9", f"--max={zeros}=12"]
+    sample.options = ["--max", f"{positions}=9", "--max", f"{zeros}=12"]
     column = sample.node("Unsqueeze", lengths, sample.constant([1]))
     sample.output(sample.node("Where", sample.node("Less", positions, column), zeros, sample.input([])))
