@@ -5,6 +5,7 @@
 #include <span>
 #include <utility>
 
+#include "rmodel/ir/traverse.hpp"
 #include "rmodel/ops/operands.hpp"
 
 namespace onnx2cpp::ops {
@@ -22,11 +23,20 @@ Expr choose_part(Expr position, const std::vector<Expr>& starts, std::size_t fir
   return choose(position < starts[middle], below, choose_part(position, starts, middle, last, part));
 }
 
+/// Slices that make up a whole axis have lengths such as min(n, 2) and max(n - 2, 0), which add up to n.
+Expr rejoined(Expr total) {
+  const Expr expanded = rewrite(total, [](Expr node) {
+    if (node.op() != Op::min || node.type() != DType::int64 || !node.operand(1).is_constant()) return node;
+    return node.operand(0) - max(node.operand(0) - node.operand(1), 0);
+  });
+  return post_order({expanded}).size() < post_order({total}).size() ? expanded : total;
+}
+
 Tensor concatenate_few(Builder& builder, std::span<const Tensor> parts, std::size_t axis) {
   if (parts.size() == 1) return parts.front();
   std::vector<Expr> starts{0};
   for (const Tensor& part : parts) starts.push_back(starts.back() + part.shape()[axis]);
-  const Shape shape = replaced(parts.front().shape(), axis, starts.back());
+  const Shape shape = replaced(parts.front().shape(), axis, rejoined(starts.back()));
   return builder.map(parts.front().type(), shape, [&](const Index& index) {
     return choose_part(index[axis], starts, 0, parts.size(), [&](std::size_t part) {
       return parts[part](replaced(index, axis, index[axis] - starts[part]));

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "rmodel/graph/limits.hpp"
+#include "rmodel/ir/traverse.hpp"
 #include "rmodel/ops/broadcast.hpp"
 #include "rmodel/ops/movement.hpp"
 #include "rmodel/ops/operands.hpp"
@@ -36,6 +37,36 @@ Expr inferred_extent(Expr total, const Shape& others) {
   return floor_div(total, divisor);
 }
 
+/// In [h, w] to [h / 4, 4, w / 4, 4], the totals agree only if each division is exact.
+void require_exact_divisions(Builder& builder, const Shape& source, const Shape& target, const std::string& message) {
+  Shape rounded = source;
+  for (const Expr extent : target) {
+    if (extent.op() != Op::floor_div) continue;
+    const auto whole = std::find(rounded.begin(), rounded.end(), extent.operand(0));
+    if (whole != rounded.end()) *whole = extent * extent.operand(1);
+  }
+  if (product(rounded) != product(target)) return;
+  for (std::size_t axis = 0; axis < source.size(); ++axis) builder.require_equal(source[axis], rounded[axis], message);
+}
+
+/// Asks for the equalities that the builder can learn from. Common factors are cancelled first, so extents
+/// that don't fit are refused even when the tensor is empty.
+void require_same_size(Builder& builder, const Shape& source, const Shape& target, const std::string& message) {
+  if (product(source) == product(target)) return;
+  require_exact_divisions(builder, source, target, message);
+  Expr left = builder.resolve(product(source));
+  Expr right = builder.resolve(product(target));
+  for (const Expr factor : post_order({left})) {
+    if (factor.is_constant() || factor.type() != DType::int64 || left.is_constant() || right.is_constant()) continue;
+    const auto left_rest = exact_quotient(left, factor);
+    const auto right_rest = exact_quotient(right, factor);
+    if (!left_rest || !right_rest) continue;
+    left = *left_rest;
+    right = *right_rest;
+  }
+  builder.require_equal(left, right, message);
+}
+
 /// Only a constant 0 or -1 is special. An extent that the model computes from free dimensions means itself.
 Tensors reshape(const Node& node) {
   Builder& builder = node.builder();
@@ -58,7 +89,7 @@ Tensors reshape(const Node& node) {
     }
   }
   if (inferred) shape[*inferred] = inferred_extent(data.size(), erased(shape, *inferred));
-  builder.require_equal(product(shape), data.size(), message);
+  require_same_size(builder, data.shape(), shape, message);
   for (Expr& extent : shape) extent = builder.resolve(extent);
   return {viewed(builder, data, shape)};
 }
