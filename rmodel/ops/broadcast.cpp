@@ -4,6 +4,8 @@
 #include <unordered_set>
 #include <utility>
 
+#include "rmodel/ir/traverse.hpp"
+
 namespace onnx2cpp::ops {
 namespace {
 
@@ -28,12 +30,29 @@ bool absorbs(Expr whole, Expr part) {
 
 bool never_one(Expr extent) { return equal(extent, 1).is(0); }
 
+/// The value of `part` when `extent` has the given one.
+Expr where_extent_is(Expr part, Expr extent, std::int64_t value) {
+  return substitute(part, {{extent, value}});
+}
+
+/// Whether `part` is what table[:extent] gives, min(extent, length), so that the two can only be equal.
+bool follows(Expr part, Expr extent) {
+  return !extent.is_constant() && where_extent_is(part, extent, 1).is(1) &&
+         where_extent_is(part, extent, 2).is(2);
+}
+
+/// Whether `part` is what x[:1] gives, min(extent, 1), which always broadcasts to the extent.
+bool is_one_of(Expr part, Expr extent) {
+  return part == min(extent, 1) || part == extent - max(extent - 1, 0);
+}
+
 Expr broadcast_extents(Builder& builder, Expr left, Expr right, const std::function<std::string()>& message) {
   left = builder.resolve(left);
   right = builder.resolve(right);
-  if (right.is(1) || absorbs(left, right)) return left;
-  if (left.is(1) || absorbs(right, left)) return right;
-  if (never_one(left) && never_one(right)) return builder.require_equal(left, right, message());
+  if (right.is(1) || absorbs(left, right) || is_one_of(right, left)) return left;
+  if (left.is(1) || absorbs(right, left) || is_one_of(left, right)) return right;
+  if ((never_one(left) && never_one(right)) || follows(left, right) || follows(right, left))
+    return builder.require_equal(left, right, message());
   builder.require(equal(left, right) || equal(left, 1) || equal(right, 1), message());
   if (never_one(left)) return left;
   if (never_one(right)) return right;
@@ -90,7 +109,8 @@ Index broadcast_index(const Shape& from, const Index& index, const Shape& to) {
   for (std::size_t axis = 0; axis < from.size(); ++axis) {
     const Expr position = index[skipped + axis];
     const bool same = from[axis] == to[skipped + axis];
-    result.push_back(same ? position : position * select(equal(from[axis], 1), 0, 1));
+    const bool single = is_one_of(from[axis], to[skipped + axis]);
+    result.push_back(same ? position : single ? 0 : position * select(equal(from[axis], 1), 0, 1));
   }
   return result;
 }

@@ -38,7 +38,8 @@ Expr inferred_extent(Expr total, const Shape& others) {
 }
 
 /// In [h, w] to [h / 4, 4, w / 4, 4], the totals agree only if each division is exact.
-void require_exact_divisions(Builder& builder, const Shape& source, const Shape& target, const std::string& message) {
+void require_exact_divisions(Builder& builder, const Shape& source, const Shape& target,
+                             const std::string& message) {
   Shape rounded = source;
   for (const Expr extent : target) {
     if (extent.op() != Op::floor_div) continue;
@@ -46,18 +47,21 @@ void require_exact_divisions(Builder& builder, const Shape& source, const Shape&
     if (whole != rounded.end()) *whole = extent * extent.operand(1);
   }
   if (product(rounded) != product(target)) return;
-  for (std::size_t axis = 0; axis < source.size(); ++axis) builder.require_equal(source[axis], rounded[axis], message);
+  for (std::size_t axis = 0; axis < source.size(); ++axis)
+    builder.require_equal(source[axis], rounded[axis], message);
 }
 
 /// Asks for the equalities that the builder can learn from. Common factors are cancelled first, so extents
 /// that don't fit are refused even when the tensor is empty.
-void require_same_size(Builder& builder, const Shape& source, const Shape& target, const std::string& message) {
+void require_same_size(Builder& builder, const Shape& source, const Shape& target,
+                       const std::string& message) {
   if (product(source) == product(target)) return;
   require_exact_divisions(builder, source, target, message);
   Expr left = builder.resolve(product(source));
   Expr right = builder.resolve(product(target));
   for (const Expr factor : post_order({left})) {
-    if (factor.is_constant() || factor.type() != DType::int64 || left.is_constant() || right.is_constant()) continue;
+    if (factor.is_constant() || factor.type() != DType::int64 || left.is_constant() || right.is_constant())
+      continue;
     const auto left_rest = exact_quotient(left, factor);
     const auto right_rest = exact_quotient(right, factor);
     if (!left_rest || !right_rest) continue;
