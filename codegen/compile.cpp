@@ -1,5 +1,6 @@
 #include "codegen/compile.hpp"
 
+#include "codegen/cuda/kernel_plan.hpp"
 #include "codegen/passes/glue.hpp"
 #include "codegen/passes/passes.hpp"
 #include "rmodel/ops/lower.hpp"
@@ -19,8 +20,9 @@ ir::Program optimized(ir::Program program) {
   return program;
 }
 
-Schedule scheduled(ir::Program program, const Target& target) {
-  fuse_rows(program, target);
+Schedule scheduled(ir::Program program, Device device, const Options& options) {
+  fuse_rows(program, {device, options.gemm, options.precision});
+  if (device == Device::cuda) cuda::split_unfit_chains(program, options);
   MemoryPlan memory = plan_memory(program);
   return {std::move(program), std::move(memory)};
 }
@@ -38,9 +40,8 @@ Compilation compile(const RModel& model, const Options& options) {
     compilation.demap_inputs = demapper->inputs;
   }
   const auto code_for = [&](Device device) {
-    const Target target{device, options.gemm, options.precision};
-    return DeviceCode{scheduled(run, target),
-                      demapper ? std::optional(scheduled(demapper->program, target)) : std::nullopt};
+    return DeviceCode{scheduled(run, device, options),
+                      demapper ? std::optional(scheduled(demapper->program, device, options)) : std::nullopt};
   };
   if (options.backend != Backend::cuda) compilation.cpu = code_for(Device::cpu);
   if (options.backend != Backend::cpu) compilation.cuda = code_for(Device::cuda);

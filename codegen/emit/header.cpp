@@ -66,6 +66,13 @@ std::string only_for_cuda(const std::string& code) {
   return code.empty() ? "" : "#if defined(__CUDACC__)\n" + code + "#endif  // __CUDACC__\n\n";
 }
 
+std::string cuda_runtime(const DeviceText& cuda, RuntimePaster& paster) {
+  const std::string text = paster.paste(cuda.runtime_headers);
+  if (!cuda.may_call_blas) return text;
+  const std::string cublas = paster.paste({"runtime/cuda/cublas.cuh"});
+  return text + (cuda.needs_blas ? cublas : "#if defined(ONNX2CPP_USE_CUBLAS)\n" + cublas + "#endif\n");
+}
+
 }  // namespace
 
 Header emit_header(const Compilation& compilation) {
@@ -80,7 +87,7 @@ Header emit_header(const Compilation& compilation) {
   if (!options.weights.empty()) cpu.runtime_headers.insert("runtime/weights_file.hpp");
   RuntimePaster paster;
   std::string runtime = paster.paste(cpu.runtime_headers);
-  runtime += only_for_cuda(paster.paste(cuda.runtime_headers));
+  runtime += only_for_cuda(cuda_runtime(cuda, paster));
 
   std::map<std::string, std::string> holes{{"name", options.name},
                                            {"version", std::string(generator_version())},

@@ -114,7 +114,7 @@ class DeviceMemory : Immovable {
     }
   }
 
-  std::byte* data() const { return static_cast<std::byte*>(data_); }
+  Byte* data() const { return static_cast<Byte*>(data_); }
 
   bool holds(std::size_t bytes) const { return bytes <= bytes_; }
 
@@ -173,11 +173,11 @@ class MappedMemory : Immovable {
     void* host = nullptr;
     require(cudaHostAlloc(&host, bytes, cudaHostAllocMapped), "allocate pinned host memory");
     if (address_.host != nullptr) cudaFreeHost(address_.host);
-    address_.host = static_cast<std::byte*>(std::memset(host, 0, bytes));
+    address_.host = static_cast<Byte*>(std::memset(host, 0, bytes));
     bytes_ = 0;
     void* device = nullptr;
     require(cudaHostGetDevicePointer(&device, host, 0), "map host memory");
-    address_.device = static_cast<std::byte*>(device);
+    address_.device = static_cast<Byte*>(device);
     bytes_ = bytes;
   }
 

@@ -54,7 +54,7 @@ constexpr int max_loose_bytes = 30;
 
 /// One thread's part of a copy between equally misaligned ranges.
 template <class Size>
-ONNX2CPP_HOST_DEVICE void copy_bytes(std::byte* target, const std::byte* source, Size bytes, Size thread,
+ONNX2CPP_HOST_DEVICE void copy_bytes(Byte* target, const Byte* source, Size bytes, Size thread,
                                      Size threads) {
   const auto range = PacketRange<Size>::of(source, bytes);
   for (Size packet = thread; packet < range.packets; packet += threads) {

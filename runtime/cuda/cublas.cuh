@@ -1,15 +1,15 @@
 #pragma once
 
+#include <cublas_v2.h>
+
 #include <cstddef>
 #include <cstdint>
 #include <cstdio>
 #include <cstring>
 #include <vector>
 
+#include "runtime/cuda/gemm.cuh"
 #include "runtime/cuda/launcher.cuh"
-
-#if defined(ONNX2CPP_USE_CUBLAS) || defined(ONNX2CPP_NEEDS_CUBLAS)
-#include <cublas_v2.h>
 
 namespace onnx2cpp_runtime {
 inline namespace ONNX2CPP_TARGET {
@@ -166,9 +166,17 @@ class Cublas final : public Library, Immovable {
   std::uint64_t uses_ = 0;
 };
 
+inline void multiply_by_library(Launcher& launcher, const Gemm& gemm, const float* plain_right,
+                                bool half_operands) {
+  launcher.multiply({gemm.output, gemm.left, plain_right, gemm.matrices, gemm.rows, gemm.depth, gemm.columns,
+                     half_operands});
+  if (gemm.bias == nullptr && !gemm.clamp.has_low() && !gemm.clamp.has_high()) return;
+  const FinishProduct finish{gemm};
+  launcher.launch(finish, pieces(finish.elements(), FinishProduct::threads));
+}
+
 inline Library* make_cublas(int processors) { return new Cublas(processors); }
 
 }  // namespace cuda
 }  // namespace ONNX2CPP_TARGET
 }  // namespace onnx2cpp_runtime
-#endif

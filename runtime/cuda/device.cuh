@@ -46,7 +46,7 @@ class Device : Immovable {
   void load(const Model& model) {
     message_ = model.message;
     if (model.make_library != nullptr) library_ = model.make_library(processors);
-    load_kernels<Transfer>();
+    load_kernel<Transfer>();
     signals_.reserve(2 * sizeof(Signals));
     control_bytes_ = padded(sizeof(Control) + sizeof(std::int64_t) * model.measured_dims, 256);
     constants_.reserve(2 * control_bytes_ + padded(model.weight_bytes, 256) + model.repacked_bytes);
@@ -60,9 +60,9 @@ class Device : Immovable {
     await_idle(stream.get(), direct.watchdog());
   }
 
-  std::byte* weights() const { return constants_.data() + 2 * control_bytes_; }
+  Byte* weights() const { return constants_.data() + 2 * control_bytes_; }
   Control* control(Caller caller) const {
-    return at<Control>(constants_.data() + static_cast<std::size_t>(caller) * control_bytes_);
+    return at<Control>(constants_.data(), static_cast<std::size_t>(caller) * control_bytes_);
   }
   Signals& signals(Caller caller) const { return signals_.on_host<Signals>()[static_cast<int>(caller)]; }
   Signals* device_signals(Caller caller) const {

@@ -41,16 +41,16 @@ struct Gemm {
   }
   __host__ __device__ std::int64_t tiles() const { return matrices * row_tiles() * column_tiles(); }
 
-  __device__ __noinline__ void operator()(const Place& place) const {
+  __device__ __forceinline__ void operator()(const Place& place) const {
     for (std::int64_t item = place.block; item < tiles(); item += place.blocks) {
       const std::int64_t band = item / column_tiles();
       const std::int64_t matrix = band / row_tiles();
       const std::int64_t row_tile = band - matrix * row_tiles();
       const std::int64_t column_tile = item - band * column_tiles();
       if (is_thin()) {
-        multiply_thin(matrix, row_tile * thin_rows, column_tile * panel_columns, at<float>(shared_memory()));
+        multiply_thin(matrix, row_tile * thin_rows, column_tile * panel_columns, shared_at<float>(0));
       } else {
-        multiply_square(matrix, row_tile * tile, column_tile * tile, at<float>(shared_memory()));
+        multiply_square(matrix, row_tile * tile, column_tile * tile, shared_at<float>(0));
       }
     }
   }
@@ -148,6 +148,9 @@ struct Gemm {
     }
   }
 };
+
+/// Within a larger kernel, where one copy of the code serves all products.
+__device__ __noinline__ inline void run_gemm(const Gemm gemm, const Place place) { gemm(place); }
 
 /// Adds the bias to a library's product, and clamps it.
 struct FinishProduct {

@@ -155,11 +155,10 @@ struct WarpChain {
   static constexpr int bytes_per_thread = 4 * (input_stride + output_stride);
 
   template <int BytesPerThread, class First, class... Later>
-  __device__ __forceinline__ static void run(std::byte* shared, float (&output)[Columns],
-                                             const float (&left)[Depth], const First& first,
-                                             const Later&... later) {
+  __device__ __forceinline__ static void run(float (&output)[Columns], const float (&left)[Depth],
+                                             const First& first, const Later&... later) {
     static_assert(BytesPerThread >= bytes_per_thread);
-    auto* inputs = at<std::uint32_t>(shared, threadIdx.x / 32 * 32 * BytesPerThread);
+    auto* inputs = shared_at<std::uint32_t>(threadIdx.x / 32 * 32 * BytesPerThread);
     auto* outputs = reinterpret_cast<float*>(inputs + 32 * input_stride);
     const int lane = threadIdx.x % 32;
     const auto pair = [&](int k) {

@@ -5,6 +5,7 @@
 
 #include "runtime/cuda/byte_copy.hpp"
 #include "runtime/cuda/system_memory.hpp"
+#include "runtime/index.hpp"
 
 // What generated kernels are made of. A kernel is a struct of its arguments, each 8 bytes long, with the
 // constants `threads` and `shared_bytes` and a call operator.
@@ -17,7 +18,7 @@ struct alignas(8) Control {
   Word* failure;  ///< In the host's memory: 0, or the code of what failed.
   unsigned barrier;
   unsigned arrivals;
-  unsigned halted;  ///< A check on sizes has failed, and the rest of the call must do nothing.
+  unsigned is_running;  ///< 0 once a check on sizes has failed: the rest of the call must do nothing.
 
   __host__ __device__ static std::int64_t* measured(Control* control) {
     return reinterpret_cast<std::int64_t*>(control + 1);
@@ -36,37 +37,51 @@ struct alignas(8) Scalar {
 struct Place {
   int block;
   int blocks;
-  std::byte* shared;
 
   __device__ std::int64_t thread(int threads) const { return std::int64_t{block} * threads + threadIdx.x; }
   __device__ std::int64_t all_threads(int threads) const { return std::int64_t{blocks} * threads; }
 };
 
-__device__ __forceinline__ std::byte* shared_memory() {
+__device__ __forceinline__ Byte* shared_memory() {
   extern __shared__ uint4 onnx2cpp_shared_memory[];
-  return reinterpret_cast<std::byte*>(onnx2cpp_shared_memory);
+  return reinterpret_cast<Byte*>(onnx2cpp_shared_memory);
 }
 
 template <class Kernel>
 __global__ void __launch_bounds__(Kernel::threads) run_kernel(const Kernel kernel) {
-  kernel(Place{static_cast<int>(blockIdx.x), static_cast<int>(gridDim.x), shared_memory()});
+  kernel(Place{static_cast<int>(blockIdx.x), static_cast<int>(gridDim.x)});
 }
 
-template <class T, class Byte>
-__host__ __device__ __forceinline__ T* at(Byte* base, std::int64_t bytes = 0) {
-  return reinterpret_cast<T*>(base + bytes);
+template <class T>
+__device__ __forceinline__ T* shared_at(int offset) {
+  return at<T>(shared_memory(), offset);
 }
 
-__device__ inline void report(Control* control, Word code) {
-  store_relaxed(control->failure, code);
-  __threadfence_system();
+/// Where `checked` reports: the low half of the failure word.
+__device__ __forceinline__ int* status_of(const Control* control) {
+  return reinterpret_cast<int*>(control->failure);
 }
 
-__device__ inline void halt(Control* control, Word code) {
-  if (blockIdx.x != 0 || threadIdx.x != 0) return;
-  control->halted = 1;
-  report(control, code);
+/// All threads of a grid agree on whether a check fails, and one reports it.
+__device__ inline bool halts(bool fails, Control* control, Word code) {
+  if (fails && blockIdx.x == 0 && threadIdx.x == 0) {
+    control->is_running = 0;
+    store_relaxed(control->failure, code);
+  }
+  return fails;
 }
+
+/// Halts a call for a check that the host has made, or with the code 0 lets a new call begin.
+struct Halt {
+  static constexpr int threads = 32;
+  static constexpr int shared_bytes = 0;
+  Control* control;
+  Word code;
+
+  __device__ void operator()(const Place&) const {
+    if (!halts(code != 0, control, code) && threadIdx.x == 0) control->is_running = 1;
+  }
+};
 
 /// A barrier for the whole grid, whose launch must be cooperative unless it is one block. The arrivals of one
 /// round add up to 2^20 whatever their number, so the counter needs no reset.

@@ -46,9 +46,9 @@ const void* function_of() {
   return reinterpret_cast<const void*>(&run_kernel<Kernel>);
 }
 
-template <class... Kernels>
-void load_kernels() {
-  (load_function(function_of<Kernels>(), Kernels::shared_bytes), ...);
+template <class Kernel>
+void load_kernel() {
+  load_function(function_of<Kernel>(), Kernel::shared_bytes);
 }
 
 /// Takes the launches of a call in order, to run them or to put them in a graph.
@@ -93,6 +93,12 @@ class Launcher {
 
   int processors_;
 };
+
+/// For a check that the host makes in the middle of a call, when it is too late to throw.
+inline bool halts(bool fails, Launcher& launcher, Control* control, Word code) {
+  if (fails) launcher.launch(Halt{control, code}, 1);
+  return fails;
+}
 
 /// Something that can list its launches, as often as it is asked.
 class Work {

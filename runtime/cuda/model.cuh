@@ -16,8 +16,8 @@ struct Frame {
   const std::int64_t* dims;
   void* const* ports;
   float scalar;
-  std::byte* arena;
-  const std::byte* weights;
+  Byte* arena;
+  const Byte* weights;
   Control* control;
 };
 
@@ -65,7 +65,7 @@ struct Model {
   int measured_dims;
   const char* (*message)(Word failure);
   /// Loads the kernels and repacks weights.
-  void (*set_up)(Launcher& launcher, std::byte* weights);
+  void (*set_up)(Launcher& launcher, Byte* weights);
   Library* (*make_library)(int processors);
   int entry_count;
   EntryPoint entries[2];

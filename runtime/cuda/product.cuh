@@ -7,16 +7,21 @@ namespace onnx2cpp_runtime {
 inline namespace ONNX2CPP_TARGET {
 namespace cuda {
 
+template <int Depth, int Columns>
+struct RowWeights {
+  float matrix[Depth * Columns];
+  float bias[Columns];
+};
+
 /// One thread's row. All is unrolled, so that constant weights end up inside the instructions.
 template <int Depth, int Columns>
 __device__ __forceinline__ void multiply_row(float (&output)[Columns], const float (&left)[Depth],
-                                             const float (&weights)[Depth * Columns],
-                                             const float (&bias)[Columns], Clamp clamp) {
+                                             const RowWeights<Depth, Columns>& weights, Clamp clamp) {
 #pragma unroll
   for (int column = 0; column < Columns; ++column) {
-    float sum = bias[column];
+    float sum = weights.bias[column];
 #pragma unroll
-    for (int k = 0; k < Depth; ++k) sum = fmaf(left[k], weights[k * Columns + column], sum);
+    for (int k = 0; k < Depth; ++k) sum = fmaf(left[k], weights.matrix[k * Columns + column], sum);
     output[column] = clamp(sum);
   }
 }

@@ -104,7 +104,7 @@ class Registry : Immovable {
   }
 
   /// The GPU's address of a range, or null.
-  std::byte* find(const void* pointer, std::size_t bytes) const {
+  Byte* find(const void* pointer, std::size_t bytes) const {
     const auto begin = reinterpret_cast<std::uintptr_t>(pointer);
     for (const Record* record : records_) {
       if (begin < record->range.begin || begin + bytes > record->range.end || !is_live(*record)) continue;
@@ -116,20 +116,19 @@ class Registry : Immovable {
  private:
   struct Record {
     AddressRange range;
-    std::byte* mapped;
+    Byte* mapped;
     int device;
     int holders;
   };
 
   /// Null unless the GPU sees the range in one piece.
-  static std::byte* device_address(const void* pointer, std::size_t bytes) {
-    auto* host = static_cast<std::byte*>(const_cast<void*>(pointer));
+  static Byte* device_address(const void* pointer, std::size_t bytes) {
+    auto* host = static_cast<Byte*>(const_cast<void*>(pointer));
     void* first = nullptr;
     void* last = nullptr;
     const bool is_mapped = cudaHostGetDevicePointer(&first, host, 0) == cudaSuccess &&
                            cudaHostGetDevicePointer(&last, host + (bytes - 1), 0) == cudaSuccess;
-    return is_mapped && last == static_cast<std::byte*>(first) + (bytes - 1) ? static_cast<std::byte*>(first)
-                                                                             : nullptr;
+    return is_mapped && last == static_cast<Byte*>(first) + (bytes - 1) ? static_cast<Byte*>(first) : nullptr;
   }
 
   static bool is_live(const Record& record) {

@@ -38,7 +38,7 @@ class BlockTeam {
 };
 
 struct RowLaunch {
-  const std::byte* weights;
+  const Byte* weights;
   Control* control;
   RowOrder order;
 };
@@ -46,10 +46,9 @@ struct RowLaunch {
 /// `Rows` is a RowPorts with `threads`, `shared_bytes`, `tile_rows` and `compute`.
 template <class Rows>
 __global__ void __launch_bounds__(Rows::threads) serve_rows(const RowLaunch launch) {
-  std::byte* shared = shared_memory();
   serve_order(BlockTeam<Rows::threads>(), static_cast<int>(blockIdx.x), launch.order,
-              *at<RowScratch<Rows>>(shared, padded(Rows::shared_bytes, 16)),
-              [&](const RowJob& job) { Rows::compute(job, launch.weights, launch.control, shared); });
+              *shared_at<RowScratch<Rows>>(padded(Rows::shared_bytes, 16)),
+              [&](const RowJob& job) { Rows::compute(job, launch.weights, launch.control); });
 }
 
 }  // namespace cuda

@@ -99,8 +99,7 @@ class RowPath final : public HostPath, Work {
     for (int port = 0; port < layout_.ports; ++port) {
       const std::size_t bytes = call.port_bytes[port];
       if (layout_.row_bytes[port] != 0) {
-        ports[port] = {static_cast<std::byte*>(call.ports[port]),
-                       device_.registry.find(call.ports[port], bytes)};
+        ports[port] = {static_cast<Byte*>(call.ports[port]), device_.registry.find(call.ports[port], bytes)};
         continue;
       }
       ports[port] = free;

@@ -62,7 +62,7 @@ struct RowScratch {
     Request request;
     std::uint32_t words[mailbox_words];
   };
-  alignas(16) std::byte spans[Ports::span_offset(Ports::ports)];
+  alignas(16) Byte spans[Ports::span_offset(Ports::ports)];
 };
 
 template <class Ports, class Team>
@@ -127,8 +127,8 @@ class RowServer {
 
   struct Span {
     int rows;
-    std::byte* far[Ports::ports];
-    std::byte* near[Ports::ports];
+    Byte* far[Ports::ports];
+    Byte* near[Ports::ports];
     void* origins[Ports::ports];
   };
 
@@ -162,12 +162,12 @@ class RowServer {
     ONNX2CPP_UNROLL
     for (int port = 0; port < Ports::ports; ++port) {
       const std::int64_t skipped = first * Ports::row_bytes(port);
-      span.far[port] = reinterpret_cast<std::byte*>(request.fields[Ports::dims + port] + skipped);
+      span.far[port] = reinterpret_cast<Byte*>(request.fields[Ports::dims + port] + skipped);
       span.near[port] = scratch_.spans + Ports::span_offset(port);
       if (Ports::row_bytes(port) == 0) {
         span.near[port] = span.far[port];
       } else if (port < Ports::inputs && request.eager_words != 0) {
-        span.near[port] = reinterpret_cast<std::byte*>(eager);
+        span.near[port] = reinterpret_cast<Byte*>(eager);
         eager += words_for(rows * Ports::row_bytes(port));
       } else if (port < Ports::inputs || request.eager_reply == 0) {
         span.near[port] += misalignment(span.far[port]);
@@ -184,7 +184,7 @@ class RowServer {
     for (int piece = team_.rank(); piece < most; piece += Team::size) {
       PacketRange<int> ranges[slots];
       Packet packets[slots] = {};
-      std::byte loose[slots] = {};
+      Byte loose[slots] = {};
       ONNX2CPP_UNROLL
       for (int port = 0; port < Ports::inputs; ++port) {
         const auto range = ranges[port] =

@@ -42,8 +42,8 @@ struct RowLayout {
 
 /// Memory that both sides address.
 struct SharedAddress {
-  std::byte* host;
-  std::byte* device;
+  Byte* host;
+  Byte* device;
 };
 
 /// Staged calls are cut into chunks of this size, so that the host copies one while the GPU computes another.
@@ -74,7 +74,7 @@ class RowTransfer {
   const RowLayout& layout() const { return layout_; }
   std::int64_t rows() const { return rows_; }
   std::int64_t chunk_rows() const { return chunk_rows_; }
-  std::byte* caller_row(int port, std::int64_t row) const {
+  Byte* caller_row(int port, std::int64_t row) const {
     return ports_[port].host + row * layout_.row_bytes[port];
   }
 
@@ -122,7 +122,7 @@ class RowTransfer {
   std::size_t bytes_of(int port, std::int64_t rows) const {
     return static_cast<std::size_t>(rows * layout_.row_bytes[port]);
   }
-  std::byte* staged_row(int port, std::int64_t row) const {
+  Byte* staged_row(int port, std::int64_t row) const {
     return staging_.host + (origins_[port] + row * layout_.row_bytes[port]);
   }
   std::size_t area_offset(int port) const {

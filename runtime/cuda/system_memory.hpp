@@ -11,6 +11,7 @@ namespace onnx2cpp_runtime {
 inline namespace ONNX2CPP_TARGET {
 namespace cuda {
 
+using Byte = unsigned char;
 using Word = std::uint64_t;
 
 // Before compute capability 7.0 there are no scoped atomics, and volatile accesses with fences stand in.

@@ -57,10 +57,10 @@ class TensorPath final : public HostPath, Work {
   static constexpr std::size_t chunk_bytes = std::size_t{256} << 10;
 
   struct Route {
-    std::byte* caller;
-    std::byte* staged;  ///< Null for a registered buffer.
-    std::byte* far;
-    std::byte* near;
+    Byte* caller;
+    Byte* staged;  ///< Null for a registered buffer.
+    Byte* far;
+    Byte* near;
     std::size_t bytes;
     bool is_chunked;
   };
@@ -83,9 +83,9 @@ class TensorPath final : public HostPath, Work {
     for (int port = 0; port < entry_.ports; ++port) {
       Route& route = routes_[port];
       route.bytes = call.port_bytes[port];
-      route.caller = call.ports == nullptr ? nullptr : static_cast<std::byte*>(call.ports[port]);
+      route.caller = call.ports == nullptr ? nullptr : static_cast<Byte*>(call.ports[port]);
       const bool is_trimmed = port >= entry_.inputs && entry_.trim != nullptr;
-      std::byte* registered = is_trimmed ? nullptr : device_.registry.find(route.caller, route.bytes);
+      Byte* registered = is_trimmed ? nullptr : device_.registry.find(route.caller, route.bytes);
       route.staged = registered != nullptr ? nullptr : staging_.address().host + offset;
       route.far = registered != nullptr ? registered : staging_.address().device + offset;
       route.near = has_near_copies_ ? near_.data() + offset + misalignment(route.far) : route.far;

@@ -17,8 +17,8 @@ struct Transfer {
   static constexpr int capacity = 8;
 
   struct Range {
-    std::byte* target;
-    const std::byte* source;
+    Byte* target;
+    const Byte* source;
     std::int64_t bytes;
     std::int64_t first_block;
     std::int64_t blocks;
@@ -66,8 +66,8 @@ class Copier {
     const auto size = static_cast<std::int64_t>(bytes);
     const std::int64_t blocks = lesser<std::int64_t>(pieces(size, Transfer::threads * 16), 128);
     if (size != 0) {
-      transfer_.ranges[count_] = {static_cast<std::byte*>(target), static_cast<const std::byte*>(source),
-                                  size, blocks_, blocks};
+      transfer_.ranges[count_] = {static_cast<Byte*>(target), static_cast<const Byte*>(source), size, blocks_,
+                                  blocks};
     }
     ++count_;
     blocks_ += blocks;
@@ -97,6 +97,24 @@ class Copier {
   Transfer transfer_{};
   int count_ = 0;
   std::int64_t blocks_ = 0;
+};
+
+/// Copies the inputs that the caller has also passed as outputs, where those are written too early.
+class AliasGuard {
+ public:
+  /// With `keeps_launch` there is a launch even for nothing, so that a graph keeps its shape.
+  AliasGuard(Launcher& launcher, bool keeps_launch) : copier_(launcher), keeps_launch_(keeps_launch) {}
+
+  template <class T>
+  void protect(const T*& input, bool is_aliased, Byte* room, std::size_t bytes) {
+    if (is_aliased || keeps_launch_) copier_.add(room, input, is_aliased ? bytes : 0);
+    if (is_aliased) input = at<T>(room, 0);
+  }
+  void finish() { copier_.finish(); }
+
+ private:
+  Copier copier_;
+  bool keeps_launch_;
 };
 
 }  // namespace cuda

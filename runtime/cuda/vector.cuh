@@ -28,14 +28,21 @@ __device__ __forceinline__ void store_vector(T* address, Values... values) {
   *reinterpret_cast<Vector<T, sizeof...(Values)>*>(address) = {{T(values)...}};
 }
 
+template <int Count>
+__device__ __forceinline__ void store_row(float* address, const float (&values)[Count]) {
+#pragma unroll
+  for (int column = 0; column < Count; ++column) address[column] = values[column];
+}
+
 /// What follows a matrix product. It keeps NaN, and an infinite limit costs nothing once it is inlined.
 struct Clamp {
   float low;
   float high;
 
-  __device__ __forceinline__ bool has_high() const { return high <= 0x1.fffffep127F; }
+  __host__ __device__ bool has_low() const { return low >= -0x1.fffffep127F; }
+  __host__ __device__ bool has_high() const { return high <= 0x1.fffffep127F; }
   __device__ __forceinline__ float operator()(float value) const {
-    if (low >= -0x1.fffffep127F) value = scalar::max(value, low);
+    if (has_low()) value = scalar::max(value, low);
     return has_high() ? scalar::min(value, high) : value;
   }
 };

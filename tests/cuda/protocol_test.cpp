@@ -91,7 +91,7 @@ class FakeGpu {
     for (int port = 0; port < 3; ++port) {
       data[port].resize(skew + static_cast<std::size_t>(rows * layout.row_bytes[port]) + 1);
       for (std::uint8_t& byte : data[port]) byte = static_cast<std::uint8_t>(random_());
-      auto* start = reinterpret_cast<std::byte*>(data[port].data() + skew);
+      auto* start = reinterpret_cast<Byte*>(data[port].data() + skew);
       ports[port] = {start, (in_place >> port & 1U) != 0 ? start : nullptr};
     }
     Request request{};
@@ -130,7 +130,7 @@ class FakeGpu {
   std::chrono::microseconds life_;
   int timeout_ms_;
   Watchdog watchdog_{0};
-  std::vector<std::byte> staging_;
+  std::vector<Byte> staging_;
   std::vector<std::thread> threads_;
   std::minstd_rand random_{1};  // NOLINT(cert-msc32-c,cert-msc51-cpp): the test repeats
 };
@@ -165,7 +165,7 @@ TEST_CASE("words from before a wrap are not taken for new ones") {
     static void launch(std::uint32_t /*number*/, int /*blocks*/) {}
     [[noreturn]] static void wait() { onnx2cpp_runtime::fail("still waiting"); }
   } driver;
-  std::byte bytes[8] = {};
+  Byte bytes[8] = {};
   const SharedAddress ports[] = {{bytes, nullptr}, {bytes, nullptr}, {bytes, nullptr}};
   RowTransfer transfer(layout, 1, ports, {});
   Request request{};

@@ -1,0 +1,91 @@
+#include "codegen/cuda/device_weights.hpp"
+
+#include "codegen/emit/expr_printer.hpp"
+#include "codegen/text/text.hpp"
+#include "runtime/cuda/system_memory.hpp"
+
+namespace onnx2cpp::codegen::cuda {
+namespace {
+
+using onnx2cpp_runtime::cuda::padded;
+
+std::string float_list(const ir::Buffer* constant, std::int64_t count) {
+  std::string text;
+  for (std::int64_t position = 0; constant != nullptr && position < count; ++position) {
+    const auto bits = constant->data->at<std::uint32_t>(position);
+    text += (position % 8 == 0 ? "\n      " : " ") + literal(ir::Expr::from_bits(DType::float32, bits)) + ",";
+  }
+  return "{" + text + "}";
+}
+
+}  // namespace
+
+std::string DeviceWeights::Area::place(const std::string& kernel, const std::string& pointer,
+                                       const std::string& source, std::int64_t size) {
+  const auto [entry, is_new] = offsets.emplace(source, bytes);
+  std::string target = fmt::format("{} + {})", pointer, entry->second);
+  if (is_new) {
+    launches.push_back(
+        fmt::format("launcher.launch(cuda::{}{{{}, {}}}, {});", kernel, target, source, size / 4096 + 1));
+    bytes += padded(size, 256);
+  }
+  return target;
+}
+
+std::string DeviceWeights::constant(const ir::Buffer* buffer) {
+  return weight_pointer(buffer->type, table_.offset_of(buffer));
+}
+
+std::string DeviceWeights::bias(const ir::MatMul& product) {
+  return product.bias == nullptr ? "nullptr" : constant(product.bias);
+}
+
+std::string DeviceWeights::panels(const ir::MatMul& product) {
+  return weight_pointer(DType::float32, table_.offset_of_panels(product));
+}
+
+std::string DeviceWeights::fragments(const ir::MatMul& product) {
+  const std::int64_t depth = *product.depth.as_int();
+  const std::int64_t columns = *product.columns.as_int();
+  return fragments_.place("PackFragments", "at<cuda::RightFragment>(weights, fragments_start",
+                          fmt::format("{}, {}, {}", panels(product), depth, columns),
+                          2 * padded(depth, 16) * padded(columns, 16));
+}
+
+std::string DeviceWeights::plain(const ir::MatMul& product) {
+  const std::int64_t depth = *product.depth.as_int();
+  const std::int64_t columns = *product.columns.as_int();
+  const std::int64_t elements = product.right->data->size();
+  return plain_.place(
+      "UnpackPanels", "at<float>(weights, plain_start",
+      fmt::format("{}, {}, {}, {}", panels(product), elements / (depth * columns), depth, columns),
+      4 * elements);
+}
+
+std::string DeviceWeights::immediates(const ir::MatMul& product) {
+  const std::int64_t depth = *product.depth.as_int();
+  const std::int64_t columns = *product.columns.as_int();
+  const std::string value =
+      fmt::format("cuda::RowWeights<{}, {}>{{{}, {}}}", depth, columns,
+                  float_list(product.right, depth * columns), float_list(product.bias, columns));
+  const auto [entry, is_new] =
+      immediates_.emplace(value, fmt::format("layer{}_weights()", immediates_.size()));
+  if (is_new) {
+    immediate_functions_.line("// {}", comment_text(product.right->name));
+    immediate_functions_.open("__device__ __forceinline__ auto {}", entry->second);
+    immediate_functions_.line("return {};", value);
+    immediate_functions_.close("\n");
+  }
+  return entry->second;
+}
+
+std::string DeviceWeights::definitions() const {
+  CodeWriter out;
+  if (fragments_.bytes + plain_.bytes != 0)
+    out.line("inline constexpr std::size_t fragments_start = cuda::padded(weights_bytes, 256);");
+  if (plain_.bytes != 0)
+    out.line("inline constexpr std::size_t plain_start = fragments_start + {};", fragments_.bytes);
+  return out.text() + (out.text().empty() ? "" : "\n") + immediate_functions_.text();
+}
+
+}  // namespace onnx2cpp::codegen::cuda

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "codegen/emit/weights.hpp"
+#include "codegen/text/code_writer.hpp"
+
+namespace onnx2cpp::codegen::cuda {
+
+/// The forms in which kernels take constants. Each function gives an expression, for code that has `weights`.
+///
+/// A session uploads the header's WeightTable, and derives the other forms from it on the GPU: fragments for
+/// the tensor cores, and after those the plain matrices for cuBLAS.
+class DeviceWeights {
+ public:
+  explicit DeviceWeights(WeightTable& table) : table_(table) {}
+
+  std::string constant(const ir::Buffer* buffer);
+  std::string bias(const ir::MatMul& product);
+  std::string panels(const ir::MatMul& product);
+  std::string fragments(const ir::MatMul& product);
+  std::string plain(const ir::MatMul& product);
+  /// A value that the compiler folds into instructions.
+  std::string immediates(const ir::MatMul& product);
+
+  /// What those expressions refer to.
+  std::string definitions() const;
+
+  std::int64_t fragment_bytes() const { return fragments_.bytes; }
+  std::int64_t plain_bytes() const { return plain_.bytes; }
+  /// The lines that derive each form.
+  const std::vector<std::string>& fragment_launches() const { return fragments_.launches; }
+  const std::vector<std::string>& plain_launches() const { return plain_.launches; }
+
+ private:
+  struct Area {
+    std::map<std::string, std::int64_t> offsets;  ///< By the arguments that the packing kernel takes.
+    std::vector<std::string> launches;
+    std::int64_t bytes = 0;
+
+    std::string place(const std::string& kernel, const std::string& pointer, const std::string& source,
+                      std::int64_t size);
+  };
+
+  WeightTable& table_;
+  Area fragments_;
+  Area plain_;
+  std::map<std::string, std::string> immediates_;  ///< Function names, by their bodies.
+  CodeWriter immediate_functions_;
+};
+
+}  // namespace onnx2cpp::codegen::cuda

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <unordered_map>
+#include <vector>
+
+#include "codegen/options.hpp"
+#include "rmodel/ir/program.hpp"
+
+// How a Kernel's work is spread over the GPU's threads. All the tuning choices are here.
+namespace onnx2cpp::codegen::cuda {
+
+enum class Form {
+  grid,   ///< One stage, over all threads of the grid.
+  gemm,   ///< One MatMul, by the runtime's general kernel.
+  tiles,  ///< A block takes a tile of rows through all stages. Locals are in shared memory.
+  rows,   ///< A thread takes a row through all stages. Locals are in registers.
+};
+
+struct Local {
+  std::int64_t width = 0;
+  std::int64_t stride = 0;  ///< Elements from one row of a tile to the next.
+  std::int64_t offset = 0;  ///< In shared memory.
+  bool is_half = false;     ///< Only the tensor cores read it.
+};
+
+struct KernelPlan {
+  Form form = Form::grid;
+  ir::Expr rows;
+  /// In a chain each MatMul's left side is a local, for which a copying stage may have been added.
+  std::vector<ir::Step> stages;
+  std::unordered_map<const ir::Buffer*, Local> locals;
+  int threads = 0;
+  std::int64_t tile_rows = 1;
+  std::int64_t shared_bytes = 0;
+  bool allows_half = false;
+
+  bool uses_half(const ir::MatMul& product) const;
+};
+
+/// The threads of a kernel that runs several steps.
+constexpr int region_threads = 256;
+
+/// `is_in_region` fixes the number of threads, and favours few blocks.
+KernelPlan plan_kernel(const ir::Kernel& kernel, const Options& options, bool is_in_region);
+/// A plan in the form `tiles` or `rows`, if the kernel can have one.
+std::optional<KernelPlan> plan_chain(const ir::Kernel& kernel, const Options& options, bool is_in_region);
+
+/// Splits each chain that has no plan, or whose products are better off alone, into its stages.
+/// It runs before memory is planned.
+void split_unfit_chains(ir::Program& program, const Options& options);
+
+/// Whether cuBLAS computes a MatMul, where the header may call it.
+bool is_for_library(const ir::MatMul& product, const Options& options);
+
+/// How many neighbouring threads share one element of a Reduce, given those that all elements may use.
+int lanes_for(const ir::Reduce& reduce, std::int64_t elements, std::int64_t available_threads,
+              int block_threads);
+int lanes_over_grid(const ir::Reduce& reduce, int block_threads);
+
+/// The blocks that a kernel can keep busy, and the fewer that are worth a barrier over the grid.
+ir::Expr blocks_for(const KernelPlan& plan);
+ir::Expr blocks_in_region(const ir::Kernel& kernel);
+
+/// A size with a typical value for each dimension in it.
+std::int64_t estimate(ir::Expr size);
+const ir::Buffer* output_of(const ir::Step& stage);
+bool has_packed_right(const ir::MatMul& product);
+
+}  // namespace onnx2cpp::codegen::cuda

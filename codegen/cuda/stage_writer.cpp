@@ -1,0 +1,333 @@
+#include "codegen/cuda/stage_writer.hpp"
+
+#include <algorithm>
+#include <map>
+#include <tuple>
+
+#include "codegen/cuda/scatter_plan.hpp"
+#include "codegen/passes/axes.hpp"
+#include "codegen/text/text.hpp"
+#include "rmodel/ir/index_math.hpp"
+#include "rmodel/ir/traverse.hpp"
+
+namespace onnx2cpp::codegen::cuda {
+namespace {
+
+using ir::Expr;
+using std::int64_t;
+
+// The last index positions stand for loop variables that the emitter adds.
+constexpr std::size_t item_position = ir::max_index_positions - 1;
+constexpr std::size_t term_position = ir::max_index_positions - 2;
+constexpr std::size_t read_row_position = ir::max_index_positions - 3;
+constexpr std::size_t written_row_position = ir::max_index_positions - 4;
+
+constexpr int64_t most_unrolled_rounds = 4;
+constexpr std::size_t most_vectorized_nodes = 400;
+
+/// Loads of neighbouring elements under one mask, which one instruction can do.
+struct VectorLoad {
+  Expr start;
+  std::vector<Expr> lanes;
+};
+
+// The caller's pointers have only their type's alignment, so ports are never read as vectors.
+std::vector<VectorLoad> find_vector_loads(const std::vector<Expr>& values) {
+  const auto width = static_cast<int64_t>(values.size());
+  std::map<std::tuple<std::uint32_t, std::uint32_t, std::uint32_t>, std::size_t> known;
+  std::vector<VectorLoad> loads;
+  for (const Expr node : ir::post_order(values)) {
+    if (width == 1 || node.op() != ir::Op::load || node->operands.size() != 2 || is_port(node->buffer))
+      continue;
+    for (int64_t lane = 0; lane < width && byte_size(node.type()) <= 4; ++lane) {
+      const Expr start = node.operand(1) - lane;
+      if (!ir::exact_quotient(start, width)) continue;
+      const auto [entry, is_new] =
+          known.emplace(std::tuple(node->buffer->id, node.operand(0)->id, start->id), loads.size());
+      if (is_new) loads.push_back({start, std::vector<Expr>(values.size())});
+      loads[entry->second].lanes[static_cast<std::size_t>(lane)] = node;
+    }
+  }
+  std::erase_if(loads, [](const VectorLoad& load) {
+    return std::count(load.lanes.begin(), load.lanes.end(), Expr()) != 0;
+  });
+  return loads;
+}
+
+std::size_t count_loads(const std::vector<Expr>& values) {
+  const std::vector<Expr> nodes = ir::post_order(values);
+  return static_cast<std::size_t>(
+      std::count_if(nodes.begin(), nodes.end(), [](Expr node) { return node.op() == ir::Op::load; }));
+}
+
+std::string accumulator_for(const ir::Reduce& reduce) {
+  const std::string type = cpp_type(reduce.value.type());
+  const auto plain = [&](const char* name) {
+    return fmt::format("cuda::{}<{}> total{{{}}}", name, type,
+                       literal(ir::identity_of(reduce.combine, reduce.value.type())));
+  };
+  switch (reduce.combine) {
+    case ir::Combine::arg_min: return fmt::format("cuda::ArgMinimum<{}> total", type);
+    case ir::Combine::arg_max: return fmt::format("cuda::ArgMaximum<{}> total", type);
+    case ir::Combine::product: return plain("Product");
+    case ir::Combine::min: return plain("Minimum");
+    case ir::Combine::max: return plain("Maximum");
+    default: return plain("Sum");
+  }
+}
+
+// Where 32 bits are enough, the compiler then knows that indices are small.
+const char* counter_type(Expr count) { return count->high <= INT32_MAX ? "unsigned" : "int64_t"; }
+
+}  // namespace
+
+Expr StageWriter::within_tile(const ir::Buffer* buffer, Expr offset, std::size_t row_position) const {
+  const auto local = plan_.locals.find(buffer);
+  if (local == plan_.locals.end()) return offset;
+  const Expr in_row = offset - ir::index(0, plan_.rows) * local->second.width;
+  return plan_.form == Form::rows ? in_row
+                                  : in_row + ir::index(row_position, plan_.tile_rows) * local->second.stride;
+}
+
+StageWriter::Elements StageWriter::elements_of(const ir::Step& stage) const {
+  const auto* reduce = stage.as<ir::Reduce>();
+  const auto* map = stage.as<ir::Map>();
+  const ir::Shape& shape = map != nullptr ? map->shape : reduce->shape;
+  const Expr value = ir::rewrite(map != nullptr ? map->value : reduce->value, [&](Expr node) {
+    if (node.op() != ir::Op::load || !plan_.locals.contains(node->buffer)) return node;
+    const Expr offset = node->operands.size() == 2 ? node.operand(1) : Expr(0);
+    return ir::load(node->buffer, {within_tile(node->buffer, offset, read_row_position)}, node.operand(0));
+  });
+  const ir::Buffer* output = output_of(stage);
+  return {output,
+          reduce,
+          shape,
+          {value},
+          within_tile(output, ir::linearize(ir::indices(shape), shape), written_row_position)};
+}
+
+// A thread that takes neighbouring elements does their index arithmetic once. That pays where most of the
+// loads become vectors, or are the same for all lanes.
+void StageWriter::vectorize(Elements& elements, int64_t fewest_vectors, int64_t estimated_count) const {
+  if (elements.reduce != nullptr || is_port(elements.output) || byte_size(elements.output->type) > 4) return;
+  if (elements.shape.size() < (plan_.form == Form::grid ? 1U : 2U)) return;
+  if (ir::post_order(elements.values).size() > most_vectorized_nodes) return;
+  for (const int64_t width : {4, 2}) {
+    const std::optional<Expr> vectors = ir::exact_quotient(elements.shape.back(), width);
+    if (!vectors || estimated_count / width < fewest_vectors) continue;
+    Elements wide = elements;
+    wide.shape.back() = *vectors;
+    wide.values.clear();
+    ir::Index index = ir::indices(wide.shape);
+    index.back() = index.back() * width;
+    wide.offset = ir::substitute_indices(elements.offset, index);
+    for (int64_t lane = 0; lane < width; ++lane, index.back() = index.back() + 1) {
+      wide.values.push_back(ir::substitute_indices(elements.values[0], index));
+    }
+    const std::size_t saved = find_vector_loads(wide.values).size() * (wide.values.size() - 1);
+    if (!ir::exact_quotient(wide.offset, width) ||
+        2 * (count_loads(wide.values) - saved) > 3 * count_loads(elements.values))
+      continue;
+    elements = std::move(wide);
+    return;
+  }
+}
+
+void StageWriter::open_grid_loop(Expr count, int lanes) {
+  const std::string share = lanes == 1 ? "" : fmt::format(" / {}", lanes);
+  const std::string end = printer_.declare(count);
+  out_.open("for ({0} turn = place.thread(threads){1}; turn < {2}; turn += place.all_threads(threads){1})",
+            count->high > 0 ? counter_type(count) : "int64_t", share, end);
+  out_.line("[[maybe_unused]] const int64_t item = turn;");
+}
+
+void StageWriter::declare_indices(Expr item, const ir::Shape& shape, std::size_t first_position,
+                                  std::size_t first_axis) {
+  const ir::Index index = ir::delinearize(item, shape);
+  for (std::size_t axis = first_axis; axis < shape.size(); ++axis) {
+    if (shape[axis].is(1)) continue;
+    const std::string value = printer_.print(index[axis]);
+    out_.line("[[maybe_unused]] const int64_t i{} = {};", first_position + axis, value);
+  }
+}
+
+int StageWriter::open_loops(const ir::Shape& shape, std::size_t first_position, std::size_t first_axis,
+                            const char* last_pragma) {
+  std::vector<std::pair<std::size_t, std::string>> loops;
+  for (std::size_t axis = first_axis; axis < shape.size(); ++axis) {
+    if (!shape[axis].is(1)) loops.emplace_back(first_position + axis, printer_.declare(shape[axis]));
+  }
+  for (const auto& [position, end] : loops) {
+    if (plan_.form == Form::rows || position == loops.back().first) out_.verbatim(last_pragma);
+    out_.open("for (int64_t i{0} = 0; i{0} < {1}; ++i{0})", position, end);
+  }
+  return static_cast<int>(loops.size());
+}
+
+void StageWriter::close_loops(int count) {
+  for (int loop = 0; loop < count; ++loop) out_.close();
+}
+
+std::string StageWriter::write_reduction(const Elements& elements, int lanes) {
+  function_.include("runtime/cuda/reduce.cuh");
+  const ir::Shape& reduced = elements.reduce->reduced;
+  const std::size_t first_position = elements.shape.size();
+  const Expr terms = ir::product(reduced);
+  const Expr position = ir::linearize(ir::indices(reduced, first_position), reduced);
+  out_.line("{};", accumulator_for(*elements.reduce));
+  {
+    const ExprPrinter::Scope scope(printer_);
+    const bool is_short = plan_.form == Form::rows || terms->high <= 8;
+    int loops = 1;
+    if (lanes == 1) {
+      loops = open_loops(reduced, first_position, 0, is_short ? "#pragma unroll" : "#pragma unroll 4");
+    } else {
+      const std::string end = printer_.declare(terms);
+      out_.verbatim("#pragma unroll 4");
+      out_.open("for ({} step = threadIdx.x % {}; step < {}; step += {})", counter_type(terms), lanes, end,
+                lanes);
+      out_.line("const int64_t term = step;");
+      printer_.bind(ir::index(term_position, terms), "term");
+      declare_indices(ir::index(term_position, terms), reduced, first_position);
+      if (!position.is_constant()) printer_.bind(position, "term");
+    }
+    const std::string value = printer_.print(elements.values[0]);
+    out_.line("total.take({}, {});", value, printer_.print(position));
+    close_loops(loops);
+  }
+  if (lanes > 1) out_.line("cuda::join_lanes<{}>(total);", lanes);
+  return "total.result()";
+}
+
+void StageWriter::write_elements(const Elements& elements, int lanes, const std::string& condition) {
+  Names& names = function_.entry.names;
+  for (const VectorLoad& load : find_vector_loads(elements.values)) {
+    const std::string name = printer_.fresh_name('v');
+    const std::string start = printer_.declare(load.start);
+    const std::string mask = printer_.print(load.lanes[0].operand(0));
+    out_.line("const auto {} = cuda::load_vector<{}>({} + {}, {});", name, load.lanes.size(),
+              names.of(load.lanes[0]->buffer), start, mask);
+    for (std::size_t lane = 0; lane < load.lanes.size(); ++lane)
+      printer_.bind(load.lanes[lane], fmt::format("{}.lanes[{}]", name, lane));
+  }
+  std::vector<std::string> values;
+  for (const Expr value : elements.values) {
+    values.push_back(elements.reduce != nullptr ? write_reduction(elements, lanes) : printer_.declare(value));
+  }
+  const std::string element =
+      fmt::format("{}[{}]", names.of(elements.output), printer_.print(elements.offset));
+  const std::string guard = lanes > 1            ? fmt::format("if (threadIdx.x % {} == 0) ", lanes)
+                            : !condition.empty() ? fmt::format("if ({}) ", condition)
+                                                 : "";
+  if (values.size() == 1) {
+    out_.line("{}{} = {};", guard, element, values[0]);
+  } else {
+    out_.line("cuda::store_vector(&{}, {});", element, join(values));
+  }
+}
+
+void StageWriter::write_over_grid(const ir::Step& stage) {
+  const ExprPrinter::Scope scope(printer_);
+  if (const auto* scatter = stage.as<ir::Scatter>()) return write_scatter(*scatter);
+  if (const auto* call = stage.as<ir::Call>()) return write_call(*call);
+  Elements elements = elements_of(stage);
+  vectorize(elements, 1 << 14, estimate(ir::product(elements.shape)));
+  const int lanes = elements.reduce == nullptr ? 1 : lanes_over_grid(*elements.reduce, plan_.threads);
+  const Expr count = ir::product(elements.shape);
+  const Expr item = ir::index(item_position, count);
+  open_grid_loop(count, lanes);
+  if (!item.is_constant()) printer_.bind(item, "item");
+  declare_indices(item, elements.shape, 0);
+  // Dense offsets then need none of those divisions.
+  if (!elements.offset.is_constant() && elements.values.size() == 1) printer_.bind(elements.offset, "item");
+  write_elements(elements, lanes, "");
+  out_.close();
+}
+
+void StageWriter::write_over_tile(const ir::Step& stage) {
+  const ExprPrinter::Scope scope(printer_);
+  Elements elements = elements_of(stage);
+  vectorize(elements, plan_.threads / 2, plan_.tile_rows * *row_width(stage).as_int());
+  ir::Shape shape = elements.shape;
+  shape[0] = plan_.tile_rows;
+  const int64_t items = *ir::product(shape).as_int();
+  const int lanes =
+      elements.reduce == nullptr ? 1 : lanes_for(*elements.reduce, items, plan_.threads, plan_.threads);
+  const int groups = plan_.threads / lanes;
+  const int64_t rounds = (items + groups - 1) / groups;
+  // Rows beyond the tile's last repeat it, so that no branch keeps one round's loads from starting with
+  // another's.
+  const bool is_unrolled =
+      elements.reduce == nullptr && rounds <= most_unrolled_rounds && plan_.locals.contains(elements.output);
+
+  out_.verbatim(is_unrolled ? "#pragma unroll" : "#pragma unroll 1");
+  out_.open("for (unsigned round = 0; round < {}; ++round)", rounds);
+  out_.line("const int64_t item = round * {} + threadIdx.x{};", groups,
+            lanes == 1 ? "" : fmt::format(" / {}", lanes));
+  out_.line("const int64_t written_row = static_cast<unsigned>(item) / {};", items / plan_.tile_rows);
+  if (!is_unrolled) out_.line("if (written_row >= count) break;");
+  if (is_unrolled && items % groups != 0) out_.line("if (item >= {}) break;", items);
+  out_.line("const int64_t row = {};",
+            is_unrolled ? "cuda::lesser<unsigned>(written_row, count - 1)" : "written_row");
+  out_.line("[[maybe_unused]] const int64_t i0 = first + row;");
+  for (const auto& [position, name] :
+       {std::pair{read_row_position, "row"}, std::pair{written_row_position, "written_row"}}) {
+    if (plan_.tile_rows > 1) printer_.bind(ir::index(position, plan_.tile_rows), name);
+  }
+  if (items > 1) printer_.bind(ir::index(item_position, items), "item");
+  declare_indices(ir::index(item_position, items), shape, 0, 1);
+  write_elements(elements, lanes, "");
+  out_.close();
+}
+
+void StageWriter::write_for_row(const ir::Step& stage) {
+  const ExprPrinter::Scope scope(printer_);
+  const Elements elements = elements_of(stage);
+  out_.open("");
+  const int loops = open_loops(elements.shape, 0, 1, "#pragma unroll");
+  write_elements(elements, 1, plan_.locals.contains(elements.output) ? "" : "is_live");
+  close_loops(loops + 1);
+}
+
+void StageWriter::write_scatter(const ir::Scatter& scatter) {
+  const ScatterPlan plan = plan_scatter(scatter);
+  ir::Shape shape = plan.parallel;
+  shape.insert(shape.begin(), plan.owners);
+  const Expr item = ir::index(item_position, plan.threads());
+  open_grid_loop(plan.threads(), 1);
+  if (!item.is_constant()) printer_.bind(item, "item");
+  const ir::Index position = ir::delinearize(item, shape);
+  const std::string owner = printer_.declare(position[0]);
+  declare_indices(ir::floor_mod(item, ir::product(plan.parallel)), plan.parallel, 0);
+  const int loops = open_loops(plan.walked, 0, 0, "#pragma unroll 2");
+  std::string condition = printer_.declare(scatter.mask);
+  if (plan.owners > 1)
+    condition += fmt::format(" && ({} & {}) == {}", printer_.declare(plan.key), plan.owners - 1, owner);
+  out_.open("if ({})", condition);
+  const std::string offset = printer_.declare(scatter.offset);
+  const DType type = scatter.output->type;
+  const Expr joined =
+      scatter.combine == ir::Combine::replace
+          ? scatter.value
+          : ir::combined(scatter.combine,
+                         ir::cast(compute_type(type), ir::load(scatter.output, {scatter.offset})),
+                         ir::cast(compute_type(type), scatter.value));
+  const std::string value = printer_.print(ir::cast(type, joined));
+  out_.line("{}[{}] = {};", function_.entry.names.of(scatter.output), offset, value);
+  close_loops(loops + 2);
+}
+
+void StageWriter::write_call(const ir::Call& call) {
+  function_.include(call.routine.header);
+  std::vector<std::string> arguments{"item"};
+  Names& names = function_.entry.names;
+  for (const ir::Buffer* input : call.inputs)
+    arguments.push_back(fmt::format("static_cast<const {}*>({})", cpp_type(input->type), names.of(input)));
+  for (const ir::Buffer* output : call.outputs) arguments.push_back(names.of(output));
+  for (const Expr size : call.sizes) arguments.push_back(fmt::format("int64_t{{{}}}", printer_.print(size)));
+  open_grid_loop(call.tasks, 1);
+  out_.line("{}({});", call.routine.function, join(arguments));
+  out_.close();
+}
+
+}  // namespace onnx2cpp::codegen::cuda
