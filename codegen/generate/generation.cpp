@@ -2,6 +2,7 @@
 
 #include "codegen/generate/c_interface.hpp"
 #include "codegen/generate/model_name.hpp"
+#include "codegen/generate/oai_plugin.hpp"
 #include "codegen/generate/specialize.hpp"
 
 namespace onnx2cpp::codegen {
@@ -38,6 +39,10 @@ Emission Generation::emit(const std::string& header_path) const {
     files.push_back({beside(header_path, options.name + ".h"), c_header(description_)});
     files.push_back({beside(header_path, options.name + ".cpp"),
                      c_source(description_, header.fingerprint, file_name_of(header_path))});
+  }
+  if (options.oai_demapper) {
+    files.push_back({beside(header_path, options.name + "_oai.cpp"),
+                     oai_plugin_source(compilation_, file_name_of(header_path))});
   }
   return emission;
 }

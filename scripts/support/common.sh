@@ -78,3 +78,10 @@ need_generator() {
   cmake --build "$build_dir" --parallel "$jobs" --target onnx2cpp_cli >&2
   export ONNX2CPP_EXECUTABLE=$build_dir/bin/onnx2cpp
 }
+
+has_gpu() {
+  nvidia-smi --list-gpus >/dev/null 2>&1 || [[ -e /etc/nv_tegra_release ]] || return 1
+  command -v "${CUDACXX:-nvcc}" >/dev/null && return
+  say "There is a GPU, but no nvcc on the PATH: CPU only"
+  return 1
+}
