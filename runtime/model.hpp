@@ -71,7 +71,7 @@ class Result<bool> {
   explicit Result(std::size_t bound) : values_(new bool[bound]), bound_(bound) {}
   bool* data() { return values_.get(); }
   std::vector<bool> take(std::size_t count = SIZE_MAX) {
-    return {data(), data() + (count < bound_ ? count : bound_)};
+    return std::vector<bool>(data(), data() + (count < bound_ ? count : bound_));
   }
 
  private:

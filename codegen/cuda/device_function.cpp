@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "codegen/text/text.hpp"
+#include "rmodel/ir/index_math.hpp"
 #include "rmodel/ir/traverse.hpp"
 
 namespace onnx2cpp::codegen::cuda {
@@ -86,6 +87,15 @@ void DeviceFunction::declare(ir::Expr dim) {
   use_control();
   out.line("[[maybe_unused]] const int64_t {} = cuda::Control::measured(control)[{}];", name,
            entry.measured.at(dim));
+}
+
+std::string DeviceFunction::loop_end(ir::Expr count) {
+  const ir::Expr bound = ir::upper_bound(count).value_or(ir::Expr(ir::max_dimension));
+  if (bound->high > INT32_MAX &&
+      std::find(entry.counts.begin(), entry.counts.end(), bound) == entry.counts.end())
+    entry.counts.push_back(bound);
+  const std::string text = printer.declare(count);
+  return count.is(0) ? "int64_t{0}" : text;
 }
 
 DeviceWeights& DeviceFunction::weights() {

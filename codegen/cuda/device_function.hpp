@@ -37,6 +37,7 @@ struct Entry {
   Names names;
   std::unordered_map<ir::Expr, std::size_t> measured;  ///< Each measured dimension's word after the Control.
   std::unordered_set<const ir::Check*> checked_on_entry;  ///< No launch need test these.
+  std::vector<ir::Expr> counts;  ///< What kernels count in 32 bits, and each call must check.
 };
 
 bool is_port(const ir::Buffer* buffer);
@@ -61,6 +62,8 @@ class DeviceFunction {
   /// Makes a buffer's name, a dimension's, `weights` or `control` usable in the present C++ block.
   void declare(const ir::Buffer* buffer);
   void declare(ir::Expr dim);
+  /// The end of a loop whose counter is `unsigned`. Divisions and comparisons are several times faster so.
+  std::string loop_end(ir::Expr count);
   DeviceWeights& weights();
   void use_control();
   void include(const std::string& header) { entry.module.headers.insert(header); }

@@ -14,7 +14,7 @@ namespace {
 class EntryWriter {
  public:
   EntryWriter(Module& module, const Schedule& schedule)
-      : entry_{module, schedule, Names(schedule.program), {}, {}},
+      : entry_{module, schedule, Names(schedule.program)},
         program_(schedule.program),
         ports_(port_buffers(program_)) {
     for (const ir::Check& check : program_.body.checks) entry_.checked_on_entry.insert(&check);
@@ -100,6 +100,8 @@ class EntryWriter {
     for (const ir::Count& count : program_.counts)
       out_.line("bytes[{}] = sizeof(int64_t);", port_of(count.buffer));
     ExprPrinter printer(out_, entry_.names, ExprPrinter::Mode::size);
+    for (const ir::Expr count : entry_.counts)
+      out_.line("cuda::require_countable({});", printer.print(count));
     const std::string row_count = printer.print(rows.defined() ? rows : ir::Expr(0));
     out_.line("return {{sizes.arena_bytes, {}}};", row_count);
     out_.close("\n");

@@ -45,8 +45,7 @@ class ChainWriter {
                 names_.of(output_of(stage)), plan_.locals.at(output_of(stage)).offset);
     }
     open_row_loop(range);
-    out_.line("const int count = static_cast<int>(cuda::lesser<int64_t>({} - first, {}));", range.end,
-              plan_.tile_rows);
+    out_.line("const unsigned count = cuda::lesser<unsigned>({} - first, {});", range.end, plan_.tile_rows);
     for (std::size_t stage = 0; stage < plan_.stages.size(); ++stage) {
       // A product's weights are on their way while the stage before it runs.
       if (product_at(stage + 1) != nullptr) declare_tile_product(stage + 1);
@@ -67,23 +66,30 @@ class ChainWriter {
     const int64_t exchange_bytes = declare_warp_layers();
     open_row_loop(range);
     if (exchange_bytes == 0) {
-      out_.line("[[maybe_unused]] constexpr bool is_live = true;");
       out_.line("const int64_t i0 = first + threadIdx.x;");
       out_.line("if (i0 >= {}) break;", range.end);
     } else {
       out_.line("// All lanes of a warp take part in a product, so those beyond the last row repeat it.");
       out_.line("const bool is_live = first + threadIdx.x < {};", range.end);
-      out_.line("const int64_t i0 = is_live ? first + threadIdx.x : {} - 1;", range.end);
+      out_.line("const int64_t i0 = cuda::lesser<unsigned>(first + threadIdx.x, {} - 1);", range.end);
     }
     for (std::size_t stage = 0; stage < plan_.stages.size(); ++stage) {
+      const std::size_t first = stage;
+      if (product_at(stage) != nullptr) stage = end_of_run(stage);
+      for (std::size_t part = first; part <= stage; ++part) comment(part);
+      // A row for global memory is also finished first, since its stores would hold back later loads.
+      const ir::Buffer* output = output_of(plan_.stages[stage]);
+      const int64_t width = *row_width(plan_.stages[stage]).as_int();
+      const std::string row = is_local(output) ? names_.of(output) : function_.printer.fresh_name('r');
+      out_.line("{} {}[{}];", cpp_type(output->type), row, width);
       if (product_at(stage) != nullptr) {
-        stage = write_row_products(stage, exchange_bytes);
-        continue;
+        write_row_products(first, stage, row, exchange_bytes);
+      } else {
+        stages_.write_for_row(plan_.stages[stage], row);
       }
-      comment(stage);
-      if (is_local(output_of(plan_.stages[stage])))
-        declare_row(stage, names_.of(output_of(plan_.stages[stage])));
-      stages_.write_for_row(plan_.stages[stage]);
+      if (is_local(output)) continue;
+      out_.line("{}cuda::store_row({} + i0 * {}, {});", exchange_bytes == 0 ? "" : "if (is_live) ",
+                names_.of(output), width, row);
     }
     out_.close();
     function_.shared_bytes = std::max(function_.shared_bytes, exchange_bytes * plan_.threads);
@@ -103,13 +109,14 @@ class ChainWriter {
   void comment(std::size_t stage) { out_.line("// {}", nodes_comment(plan_.stages[stage])); }
 
   void open_row_loop(const RowRange& range) {
-    out_.open("for (int64_t first = {}; first < {}; first += {})", range.begin, range.end, range.step);
+    out_.open("for (unsigned first = {}; first < {}; first += {})", range.begin, range.end, range.step);
   }
 
   std::string tile_of(const ir::Buffer* buffer, ir::Expr width) {
     const int64_t stride = is_local(buffer) ? plan_.locals.at(buffer).stride : *width.as_int();
     return fmt::format("cuda::TileRows<{}, {}, {}>{{{}{}}}", element_type(buffer), stride, !is_port(buffer),
-                       names_.of(buffer), is_local(buffer) ? "" : fmt::format(" + first * {}", stride));
+                       names_.of(buffer),
+                       is_local(buffer) ? "" : fmt::format(" + int64_t{{first}} * {}", stride));
   }
 
   void declare_tile_product(std::size_t stage) {
@@ -121,11 +128,6 @@ class ChainWriter {
     out_.line("cuda::{}TileProduct<threads, {}, {}, {}> product{}({}, {});", is_half ? "Half" : "",
               plan_.tile_rows, *product.depth.as_int(), *product.columns.as_int(), stage, right,
               weights.bias(product));
-  }
-
-  void declare_row(std::size_t stage, const std::string& name) {
-    out_.line("{} {}[{}];", cpp_type(output_of(plan_.stages[stage])->type), name,
-              *row_width(plan_.stages[stage]).as_int());
   }
 
   /// The last of the products from a stage on that only feed each other, and so can stay in fragments.
@@ -162,19 +164,12 @@ class ChainWriter {
     return bytes;
   }
 
-  /// Returns the last stage that it has written.
-  std::size_t write_row_products(std::size_t stage, int64_t exchange_bytes) {
-    const std::size_t last = end_of_run(stage);
-    const ir::MatMul& product = *product_at(stage);
-    const ir::Buffer* output = product_at(last)->output;
+  void write_row_products(std::size_t first, std::size_t last, const std::string& row,
+                          int64_t exchange_bytes) {
+    const ir::MatMul& product = *product_at(first);
     const int64_t columns = *product_at(last)->columns.as_int();
-    const std::string row = is_local(output) ? names_.of(output) : fmt::format("row{}", last);
     std::vector<std::string> layers;
-    for (std::size_t layer = stage; layer <= last; ++layer) {
-      comment(layer);
-      layers.push_back(fmt::format("layer{}", layer));
-    }
-    declare_row(last, row);
+    for (std::size_t layer = first; layer <= last; ++layer) layers.push_back(fmt::format("layer{}", layer));
     function_.include(plan_.allows_half ? "runtime/cuda/half_product.cuh" : "runtime/cuda/product.cuh");
     if (plan_.allows_half) {
       out_.line("cuda::WarpChain<{}, {}>::run<{}>({}, {}, {});", *product.depth.as_int(), columns,
@@ -183,9 +178,6 @@ class ChainWriter {
       out_.line("cuda::multiply_row({}, {}, {}, {});", row, names_.of(product.left),
                 function_.entry.module.weights.immediates(product), clamp_of(product));
     }
-    if (!is_local(output))
-      out_.line("if (is_live) cuda::store_row({} + i0 * {}, {});", names_.of(output), columns, row);
-    return last;
   }
 
   DeviceFunction& function_;
@@ -255,10 +247,9 @@ void write_chain(DeviceFunction& function, const KernelPlan& plan, const RowRang
 void write_kernel(DeviceFunction& function, const KernelPlan& plan) {
   const ExprPrinter::Scope scope(function.printer);
   if (plan.form == Form::tiles || plan.form == Form::rows) {
-    return write_chain(
-        function, plan,
-        {fmt::format("place.block * int64_t{{{}}}", plan.tile_rows), function.printer.declare(plan.rows),
-         fmt::format("place.blocks * int64_t{{{}}}", plan.tile_rows)});
+    return write_chain(function, plan,
+                       {fmt::format("place.block * {}", plan.tile_rows), function.loop_end(plan.rows),
+                        fmt::format("place.blocks * {}", plan.tile_rows)});
   }
   declare_operands(function, plan);
   if (plan.form == Form::gemm) return write_gemm(function, *plan.stages.front().as<ir::MatMul>());

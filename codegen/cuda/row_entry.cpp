@@ -133,6 +133,7 @@ ir::Expr write_row_entry(Entry& entry, CodeWriter& out) {
   DeviceFunction function(entry);
   function.include("runtime/cuda/row_path.cuh");
   declare_arguments(function, ports);
+  entry.counts.push_back(plan.rows);
   write_chain(function, plan, {"job.first", "job.end", std::to_string(plan.tile_rows)});
   // A reply inside the mailbox's words is ordered after nothing else.
   if (has_checked_index(program.body.steps[0])) function.out.line("__threadfence_system();");

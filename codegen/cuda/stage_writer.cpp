@@ -22,7 +22,7 @@ constexpr std::size_t term_position = ir::max_index_positions - 2;
 constexpr std::size_t read_row_position = ir::max_index_positions - 3;
 constexpr std::size_t written_row_position = ir::max_index_positions - 4;
 
-constexpr int64_t most_unrolled_rounds = 4;
+constexpr int64_t most_unrolled_nodes = 1024;
 constexpr std::size_t most_vectorized_nodes = 400;
 
 /// Loads of neighbouring elements under one mask, which one instruction can do.
@@ -76,8 +76,7 @@ std::string accumulator_for(const ir::Reduce& reduce) {
   }
 }
 
-// Where 32 bits are enough, the compiler then knows that indices are small.
-const char* counter_type(Expr count) { return count->high <= INT32_MAX ? "unsigned" : "int64_t"; }
+std::string first_lane(int lanes) { return lanes == 1 ? "" : fmt::format("threadIdx.x % {} == 0", lanes); }
 
 }  // namespace
 
@@ -135,9 +134,10 @@ void StageWriter::vectorize(Elements& elements, int64_t fewest_vectors, int64_t 
 
 void StageWriter::open_grid_loop(Expr count, int lanes) {
   const std::string share = lanes == 1 ? "" : fmt::format(" / {}", lanes);
-  const std::string end = printer_.declare(count);
-  out_.open("for ({0} turn = place.thread(threads){1}; turn < {2}; turn += place.all_threads(threads){1})",
-            count->high > 0 ? counter_type(count) : "int64_t", share, end);
+  const std::string end = function_.loop_end(count);
+  out_.open(
+      "for (unsigned turn = place.thread(threads){0}; turn < {1}; turn += place.all_threads(threads){0})",
+      share, end);
   out_.line("[[maybe_unused]] const int64_t item = turn;");
 }
 
@@ -182,10 +182,9 @@ std::string StageWriter::write_reduction(const Elements& elements, int lanes) {
     if (lanes == 1) {
       loops = open_loops(reduced, first_position, 0, is_short ? "#pragma unroll" : "#pragma unroll 4");
     } else {
-      const std::string end = printer_.declare(terms);
+      const std::string end = function_.loop_end(terms);
       out_.verbatim("#pragma unroll 4");
-      out_.open("for ({} step = threadIdx.x % {}; step < {}; step += {})", counter_type(terms), lanes, end,
-                lanes);
+      out_.open("for (unsigned step = threadIdx.x % {}; step < {}; step += {})", lanes, end, lanes);
       out_.line("const int64_t term = step;");
       printer_.bind(ir::index(term_position, terms), "term");
       declare_indices(ir::index(term_position, terms), reduced, first_position);
@@ -199,7 +198,7 @@ std::string StageWriter::write_reduction(const Elements& elements, int lanes) {
   return "total.result()";
 }
 
-void StageWriter::write_elements(const Elements& elements, int lanes, const std::string& condition) {
+std::string StageWriter::write_values(const Elements& elements, int lanes) {
   Names& names = function_.entry.names;
   for (const VectorLoad& load : find_vector_loads(elements.values)) {
     const std::string name = printer_.fresh_name('v');
@@ -214,15 +213,18 @@ void StageWriter::write_elements(const Elements& elements, int lanes, const std:
   for (const Expr value : elements.values) {
     values.push_back(elements.reduce != nullptr ? write_reduction(elements, lanes) : printer_.declare(value));
   }
+  return join(values);
+}
+
+void StageWriter::write_store(const Elements& elements, const std::string& values,
+                              const std::string& condition) {
   const std::string element =
-      fmt::format("{}[{}]", names.of(elements.output), printer_.print(elements.offset));
-  const std::string guard = lanes > 1            ? fmt::format("if (threadIdx.x % {} == 0) ", lanes)
-                            : !condition.empty() ? fmt::format("if ({}) ", condition)
-                                                 : "";
-  if (values.size() == 1) {
-    out_.line("{}{} = {};", guard, element, values[0]);
+      fmt::format("{}[{}]", function_.entry.names.of(elements.output), printer_.print(elements.offset));
+  const std::string guard = condition.empty() ? "" : "if (" + condition + ") ";
+  if (elements.values.size() == 1) {
+    out_.line("{}{} = {};", guard, element, values);
   } else {
-    out_.line("cuda::store_vector(&{}, {});", element, join(values));
+    out_.line("{}cuda::store_vector(&{}, {});", guard, element, values);
   }
 }
 
@@ -240,52 +242,85 @@ void StageWriter::write_over_grid(const ir::Step& stage) {
   declare_indices(item, elements.shape, 0);
   // Dense offsets then need none of those divisions.
   if (!elements.offset.is_constant() && elements.values.size() == 1) printer_.bind(elements.offset, "item");
-  write_elements(elements, lanes, "");
+  write_store(elements, write_values(elements, lanes), first_lane(lanes));
   out_.close();
 }
 
-void StageWriter::write_over_tile(const ir::Step& stage) {
-  const ExprPrinter::Scope scope(printer_);
-  Elements elements = elements_of(stage);
-  vectorize(elements, plan_.threads / 2, plan_.tile_rows * *row_width(stage).as_int());
-  ir::Shape shape = elements.shape;
-  shape[0] = plan_.tile_rows;
-  const int64_t items = *ir::product(shape).as_int();
-  const int lanes =
-      elements.reduce == nullptr ? 1 : lanes_for(*elements.reduce, items, plan_.threads, plan_.threads);
-  const int groups = plan_.threads / lanes;
-  const int64_t rounds = (items + groups - 1) / groups;
-  // Rows beyond the tile's last repeat it, so that no branch keeps one round's loads from starting with
-  // another's.
-  const bool is_unrolled =
-      elements.reduce == nullptr && rounds <= most_unrolled_rounds && plan_.locals.contains(elements.output);
+int64_t StageWriter::tile_items(const Elements& elements) const {
+  return plan_.tile_rows * *ir::product({elements.shape.begin() + 1, elements.shape.end()}).as_int();
+}
 
+// In an unrolled loop the rows beyond the tile's last repeat it, so that no branch keeps one round's loads
+// from starting with another's.
+void StageWriter::open_tile_loop(const Elements& elements, int lanes, bool is_unrolled) {
+  const int64_t items = tile_items(elements);
+  const int groups = plan_.threads / lanes;
   out_.verbatim(is_unrolled ? "#pragma unroll" : "#pragma unroll 1");
-  out_.open("for (unsigned round = 0; round < {}; ++round)", rounds);
+  out_.open("for (unsigned round = 0; round < {}; ++round)", (items + groups - 1) / groups);
   out_.line("const int64_t item = round * {} + threadIdx.x{};", groups,
             lanes == 1 ? "" : fmt::format(" / {}", lanes));
   out_.line("const int64_t written_row = static_cast<unsigned>(item) / {};", items / plan_.tile_rows);
   if (!is_unrolled) out_.line("if (written_row >= count) break;");
-  if (is_unrolled && items % groups != 0) out_.line("if (item >= {}) break;", items);
+  if (is_unrolled && items % groups != 0)
+    out_.line("if (round == {} && item >= {}) break;", items / groups, items);
   out_.line("const int64_t row = {};",
             is_unrolled ? "cuda::lesser<unsigned>(written_row, count - 1)" : "written_row");
-  out_.line("[[maybe_unused]] const int64_t i0 = first + row;");
-  for (const auto& [position, name] :
-       {std::pair{read_row_position, "row"}, std::pair{written_row_position, "written_row"}}) {
-    if (plan_.tile_rows > 1) printer_.bind(ir::index(position, plan_.tile_rows), name);
+  out_.line("[[maybe_unused]] const int64_t i0 = first + static_cast<unsigned>(row);");
+  if (plan_.tile_rows > 1) {
+    printer_.bind(ir::index(read_row_position, plan_.tile_rows), "row");
+    printer_.bind(ir::index(written_row_position, plan_.tile_rows), "written_row");
   }
   if (items > 1) printer_.bind(ir::index(item_position, items), "item");
+  ir::Shape shape = elements.shape;
+  shape[0] = plan_.tile_rows;
   declare_indices(ir::index(item_position, items), shape, 0, 1);
-  write_elements(elements, lanes, "");
+}
+
+void StageWriter::write_over_tile(const ir::Step& stage) {
+  Elements elements = elements_of(stage);
+  vectorize(elements, plan_.threads / 2, tile_items(elements));
+  const int64_t items = tile_items(elements);
+  const int lanes =
+      elements.reduce == nullptr ? 1 : lanes_for(*elements.reduce, items, plan_.threads, plan_.threads);
+  const int64_t rounds = (items + plan_.threads - 1) / plan_.threads;
+  const bool is_unrolled = elements.reduce == nullptr && rounds > 1 && rounds <= 16 &&
+                           rounds * std::ssize(ir::post_order(elements.values)) <= most_unrolled_nodes;
+  // A store to global memory would hold back the next round's loads, so those rounds are stored afterwards.
+  const bool is_held = is_unrolled && !plan_.locals.contains(elements.output);
+  const std::string held = printer_.fresh_name('h');
+  if (is_held)
+    out_.line("cuda::Vector<{}, {}> {}[{}] = {{}};", cpp_type(elements.output->type), elements.values.size(),
+              held, rounds);
+  {
+    const ExprPrinter::Scope scope(printer_);
+    open_tile_loop(elements, lanes, is_unrolled);
+    const std::string values = write_values(elements, lanes);
+    if (is_held) {
+      out_.line("{}[round] = {{{{{}}}}};", held, values);
+    } else {
+      write_store(elements, values, first_lane(lanes));
+    }
+    out_.close();
+  }
+  if (!is_held) return;
+  const ExprPrinter::Scope scope(printer_);
+  std::vector<std::string> values;
+  for (std::size_t lane = 0; lane < elements.values.size(); ++lane)
+    values.push_back(fmt::format("{}[round].lanes[{}]", held, lane));
+  open_tile_loop(elements, lanes, true);
+  write_store(elements, join(values), "written_row < count");
   out_.close();
 }
 
-void StageWriter::write_for_row(const ir::Step& stage) {
+void StageWriter::write_for_row(const ir::Step& stage, const std::string& row) {
   const ExprPrinter::Scope scope(printer_);
   const Elements elements = elements_of(stage);
+  ir::Index index = ir::indices(elements.shape);
+  index[0] = 0;
   out_.open("");
   const int loops = open_loops(elements.shape, 0, 1, "#pragma unroll");
-  write_elements(elements, 1, plan_.locals.contains(elements.output) ? "" : "is_live");
+  const std::string value = write_values(elements, 1);
+  out_.line("{}[{}] = {};", row, printer_.print(ir::linearize(index, elements.shape)), value);
   close_loops(loops + 1);
 }
 

@@ -19,8 +19,8 @@ class StageWriter {
   void write_over_grid(const ir::Step& stage);
   /// A tile's elements, by the threads of its block. The code needs `first` and `count`.
   void write_over_tile(const ir::Step& stage);
-  /// A row's elements, by one thread. The code needs `i0` and `is_live`.
-  void write_for_row(const ir::Step& stage);
+  /// A row's elements, by one thread. The code needs `i0`, and an array for the row.
+  void write_for_row(const ir::Step& stage, const std::string& row);
 
  private:
   /// A Map or a Reduce, with locals addressed within their tiles.
@@ -43,7 +43,10 @@ class StageWriter {
                  const char* last_pragma);
   void close_loops(int count);
 
-  void write_elements(const Elements& elements, int lanes, const std::string& condition);
+  std::int64_t tile_items(const Elements& elements) const;
+  void open_tile_loop(const Elements& elements, int lanes, bool is_unrolled);
+  std::string write_values(const Elements& elements, int lanes);
+  void write_store(const Elements& elements, const std::string& values, const std::string& condition);
   std::string write_reduction(const Elements& elements, int lanes);
   void write_scatter(const ir::Scatter& scatter);
   void write_call(const ir::Call& call);

@@ -38,8 +38,8 @@ struct Place {
   int block;
   int blocks;
 
-  __device__ std::int64_t thread(int threads) const { return std::int64_t{block} * threads + threadIdx.x; }
-  __device__ std::int64_t all_threads(int threads) const { return std::int64_t{blocks} * threads; }
+  __device__ unsigned thread(int threads) const { return block * threads + threadIdx.x; }
+  __device__ unsigned all_threads(int threads) const { return blocks * threads; }
 };
 
 __device__ __forceinline__ Byte* shared_memory() {

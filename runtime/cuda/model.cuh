@@ -11,6 +11,11 @@ namespace onnx2cpp_runtime {
 inline namespace ONNX2CPP_TARGET {
 namespace cuda {
 
+inline void require_countable(std::int64_t count) {
+  if (count > INT32_MAX)
+    fail("the sizes are too large for the GPU, where a step has fewer than 2^31 elements or rows");
+}
+
 /// All that a call's launches depend on. Ports are the inputs, the outputs and then the counts.
 struct Frame {
   const std::int64_t* dims;

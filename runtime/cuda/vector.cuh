@@ -28,10 +28,22 @@ __device__ __forceinline__ void store_vector(T* address, Values... values) {
   *reinterpret_cast<Vector<T, sizeof...(Values)>*>(address) = {{T(values)...}};
 }
 
-template <int Count>
-__device__ __forceinline__ void store_row(float* address, const float (&values)[Count]) {
+/// In as few stores as the row's address turns out to allow.
+template <class T, int Count>
+__device__ __forceinline__ void store_row(T* address, const T (&values)[Count]) {
+  constexpr int width = lesser<int>(Count & -Count, 16 / sizeof(T));
+  if (width > 1 && reinterpret_cast<std::uintptr_t>(address) % (width * sizeof(T)) == 0) {
 #pragma unroll
-  for (int column = 0; column < Count; ++column) address[column] = values[column];
+    for (int column = 0; column < Count; column += width) {
+      Vector<T, width> vector;
+#pragma unroll
+      for (int lane = 0; lane < width; ++lane) vector.lanes[lane] = values[column + lane];
+      *reinterpret_cast<Vector<T, width>*>(address + column) = vector;
+    }
+  } else {
+#pragma unroll
+    for (int column = 0; column < Count; ++column) address[column] = values[column];
+  }
 }
 
 /// What follows a matrix product. It keeps NaN, and an infinite limit costs nothing once it is inlined.

@@ -1,0 +1,169 @@
+// Models of several kernels. models.py says what each computes.
+#include <algorithm>
+#include <numeric>
+
+#include "branch.hxx"
+#include "countdown.hxx"
+#include "lookup.hxx"
+#include "positives.hxx"
+#include "reversed.hxx"
+#include "tests/cuda/cases.cuh"
+#include "wide.hxx"
+
+namespace {
+
+using reversed::gpu::Options;
+using Floats = std::vector<float>;
+using Integers = std::vector<std::int64_t>;
+
+Floats ramp(std::size_t count) {
+  Floats values(count);
+  for (std::size_t index = 0; index < count; ++index) values[index] = static_cast<float>(index % 11) - 5;
+  return values;
+}
+
+Floats reversed_less_sum(const Floats& values) {
+  const float sum = std::accumulate(values.begin(), values.end(), 0.0F);
+  Floats result(values.rbegin(), values.rend());
+  for (float& value : result) value -= sum;
+  return result;
+}
+
+}  // namespace
+
+GPU_CASE(several_kernels_run_in_every_mode) {
+  for (const auto& options : cases::all_modes<Options>()) {
+    reversed::gpu::Session session(options);
+    EXPECT(session.launch() != reversed::gpu::Launch::resident);
+    for (const std::size_t count : {1000, 0, 3, 700'001, 999}) {
+      Floats values = ramp(count);
+      const Floats expected = reversed_less_sum(values);
+      EXPECT(session.infer(count, values.data()) == expected);
+      const auto registration = session.register_buffer(values.data(), 4 * count);
+      session.run(count, values.data(), values.data());
+      EXPECT(values == expected);
+    }
+  }
+}
+
+GPU_CASE(smaller_sizes_keep_the_graph) {
+  reversed::gpu::Session session;
+  session.reserve(5000);
+  const Floats values = ramp(5000);
+  Floats output(5000);
+  const on_gpu::Array<float> input(values);
+  const on_gpu::Array<float> result(5000);
+  const on_gpu::Stream stream;
+  for (const std::size_t count : {4000, 17, 0, 5000}) {
+    const std::size_t before = cases::allocations();
+    session.run(count, values.data(), output.data());
+    session.enqueue(stream, count, input.data(), result.data());
+    stream.wait();
+    EXPECT(cases::allocations() == before);
+    const Floats expected = reversed_less_sum(ramp(count));
+    EXPECT(std::equal(expected.begin(), expected.end(), output.begin()) && result.read(0, count) == expected);
+  }
+}
+
+GPU_CASE(a_capture_outlives_growth) {
+  reversed::gpu::Session session;
+  on_gpu::Array<float> values(ramp(100));
+  const on_gpu::Stream stream;
+  const on_gpu::Graph graph(stream, [&] { session.enqueue(stream, 100, values.data(), values.data()); });
+  session.reserve(10'000'000);
+  reversed::gpu::Session moved(std::move(session));
+  graph.run();
+  EXPECT(values.read() == reversed_less_sum(ramp(100)));
+}
+
+GPU_CASE(an_index_out_of_range_throws) {
+  const Integers good{2, -1};
+  const Integers bad{1, 3};
+  for (const auto& options : cases::all_modes<Options>()) {
+    lookup::gpu::Session session(options);
+    EXPECT(cases::throws("range", [&] { session.infer(2, bad.data()); }));
+    EXPECT(session.infer(2, good.data()) == Floats{30, 30});
+
+    const on_gpu::Array<std::int64_t> indices(bad);
+    const on_gpu::Array<float> output(2);
+    const on_gpu::Stream stream;
+    session.enqueue(stream, 2, indices.data(), output.data());
+    stream.wait();
+    EXPECT(cases::throws("range", [&] { session.check(); }));
+    session.check();
+  }
+}
+
+GPU_CASE(sizes_from_data_come_back) {
+  const Floats values{1, -1, 0, 2, 3};
+  for (const auto& options : cases::all_modes<Options>()) {
+    positives::gpu::Session session(options);
+    Floats output(5, 9);
+    std::size_t count = 0;
+    session.run(5, values.data(), output.data(), count);
+    EXPECT(count == 3 && output == Floats{1, 2, 3, 9, 9});
+
+    const on_gpu::Array<float> input(values);
+    const on_gpu::Array<float> result(5);
+    const on_gpu::Array<std::size_t> counts(1);
+    const on_gpu::Stream stream;
+    on_gpu::Graph(stream, [&] {
+      session.enqueue(stream, 4, input.data(), result.data(), counts.data());
+    }).run();
+    EXPECT(counts.read()[0] == 2 && result.read(0, 2) == Floats{1, 2});
+  }
+}
+
+GPU_CASE(a_branch_on_data_is_followed_but_not_captured) {
+  branch::gpu::Session session;
+  const Floats positive{1, 2};
+  const Floats negative{1, -2};
+  EXPECT(session.infer(2, positive.data()) == Floats{1, 4});
+  EXPECT(session.infer(2, negative.data()) == Floats{-1, 2});
+
+  const on_gpu::Array<float> values(negative);
+  const on_gpu::Stream stream;
+  session.enqueue(stream, 2, values.data(), values.data());
+  stream.wait();
+  EXPECT(values.read() == Floats{-1, 2});
+  const on_gpu::Graph graph(stream, [&] {
+    EXPECT(
+        cases::throws("branches on data", [&] { session.enqueue(stream, 2, values.data(), values.data()); }));
+  });
+}
+
+GPU_CASE(a_loop_runs_on_many_blocks) {
+  countdown::gpu::Session session;
+  const std::int64_t trips = 7;
+  for (const std::size_t count : {3, 100'000, 50}) {
+    Floats expected = ramp(count);
+    std::reverse(expected.begin(), expected.end());
+    for (float& value : expected) value -= trips;
+    EXPECT(session.infer(count, ramp(count).data(), &trips) == expected);
+  }
+}
+
+GPU_CASE(a_stalled_kernel_times_out) {
+  countdown::gpu::Options options;
+  options.timeout_ms = 50;
+  countdown::gpu::Session session(options);
+  const float value = 0;
+  const std::int64_t trips = 1'000'000;
+  EXPECT(cases::throws("no answer within 50 ms", [&] { session.infer(1, &value, &trips); }));
+  EXPECT(cases::throws("new session", [&] { session.infer(1, &value, &trips); }));
+}
+
+GPU_CASE(cublas_graphs_are_cached_by_size) {
+  constexpr std::size_t width = 40;
+  wide::gpu::Session session;
+  for (std::size_t call = 0; call < 120; ++call) {
+    const std::size_t rows = call / 3 % 20;
+    Floats values = ramp(rows * width + call);
+    values.erase(values.begin(), values.begin() + static_cast<std::ptrdiff_t>(call));
+    const Floats output = session.infer(rows, values.data());
+    for (std::size_t index = 0; index < output.size(); ++index) {
+      const float* row = &values[index / width * width];
+      EXPECT(output[index] == std::max(std::accumulate(row, row + index % width + 1, 1.0F), 0.0F));
+    }
+  }
+}

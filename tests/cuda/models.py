@@ -1,0 +1,55 @@
+"""The small models of the CUDA cases."""
+
+import numpy as np
+import onnx.parser
+from onnx import numpy_helper
+
+GRAPHS = {
+    "shifted": "(uint8[n, 3] x, uint8[3] shift) => (uint8[n, 3] y) { y = Add(x, shift) }",
+    "reversed": """(float[n] x) => (float[n] y) {
+        backwards = Slice(x, minus_one, far, zero, minus_one)
+        sum = ReduceSum(x)
+        y = Sub(backwards, sum)
+    }""",
+    "lookup": "(int64[n] x) => (float[n] y) { y = Gather(table, x) }",
+    "positives": """(float[n] x) => (float[m] y) {
+        wanted = Greater(x, nothing)
+        y = Compress(x, wanted)
+    }""",
+    "branch": """(float[n] x) => (float[n] y) {
+        sum = ReduceSum<keepdims = 0>(x)
+        positive = Greater(sum, nothing)
+        y = If(positive) <
+            then_branch = squared () => (float[n] z) { z = Mul(x, x) },
+            else_branch = negated () => (float[n] z) { z = Neg(x) }>
+    }""",
+    "countdown": """(float[n] x, int64 trips) => (float[n] y) {
+        y = Loop(trips, always, x) <body = step (int64 i, bool go, float[n] a) => (bool more, float[n] b) {
+            more = Identity(go)
+            backwards = Slice(a, minus_one, far, zero, minus_one)
+            b = Sub(backwards, one)
+        }>
+    }""",
+    "wide": """(float[n, 40] x) => (float[n, 40] y) {
+        sums = Gemm(x, triangle, ones)
+        y = Relu(sums)
+    }""",
+}
+
+CONSTANTS = {
+    "minus_one": np.array([-1]),
+    "zero": np.array([0]),
+    "far": np.array([np.iinfo(np.int64).min]),
+    "always": np.array(True),
+    "nothing": np.array(0, np.float32),
+    "one": np.array(1, np.float32),
+    "table": np.array([10, 20, 30], np.float32),
+    "triangle": np.triu(np.ones((40, 40), np.float32)),
+    "ones": np.ones(40, np.float32),
+}
+
+
+def make_model(name):
+    model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": 21]> {name} {GRAPHS[name]}')
+    model.graph.initializer.extend(numpy_helper.from_array(value, key) for key, value in CONSTANTS.items())
+    return model
