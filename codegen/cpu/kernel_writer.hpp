@@ -1,0 +1,34 @@
+#pragma once
+
+#include <set>
+#include <string>
+
+#include "codegen/emit/expr_printer.hpp"
+#include "codegen/emit/weights.hpp"
+
+namespace onnx2cpp::codegen::cpu {
+
+/// What all the kernels of one entry point share.
+struct Unit {
+  Names& names;
+  WeightTable& weights;
+  std::set<std::string>& runtime_headers;
+};
+
+/// The body of one kernel while it is written.
+struct KernelWriter {
+  explicit KernelWriter(const Unit& shared) : unit(shared), scalars(out, shared.names) {}
+
+  const std::string& name(const ir::Buffer* buffer) { return unit.names.of(buffer); }
+  void need(const char* header) { unit.runtime_headers.insert(std::string("runtime/cpu/") + header); }
+  /// The address of an element.
+  std::string address(const ir::Buffer* buffer, ir::Expr offset) {
+    return offset.is(0) ? name(buffer) : name(buffer) + " + (" + scalars.print(offset) + ")";
+  }
+
+  Unit unit;
+  CodeWriter out;
+  ExprPrinter scalars;
+};
+
+}  // namespace onnx2cpp::codegen::cpu

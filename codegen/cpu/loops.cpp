@@ -1,0 +1,185 @@
+#include "codegen/cpu/loops.hpp"
+
+#include <algorithm>
+#include <functional>
+
+#include "codegen/cpu/vector_forms.hpp"
+#include "codegen/cpu/vector_printer.hpp"
+#include "codegen/text/text.hpp"
+#include "rmodel/ir/index_math.hpp"
+#include "rmodel/ir/traverse.hpp"
+
+namespace onnx2cpp::codegen::cpu {
+
+using namespace ir;  // NOLINT(google-build-using-namespace)
+
+namespace {
+
+constexpr std::int64_t most_lanes = 16;
+
+using Axes = std::vector<std::size_t>;
+using Body = std::function<void()>;
+
+const char* simd_combine(Combine combine) {
+  switch (combine) {
+    case Combine::sum: return "simd::Sum";
+    case Combine::product: return "simd::Product";
+    case Combine::min: return "simd::Min";
+    default: return "simd::Max";
+  }
+}
+
+class LoopWriter {
+ public:
+  LoopWriter(KernelWriter& writer, const Nest& nest, std::optional<std::size_t> lane_axis, bool is_padded)
+      : writer_(writer), out_(writer.out), scalars_(writer.scalars), nest_(nest), extents_(nest.all_extents()), lane_axis_(lane_axis), is_padded_(is_padded) {
+    for (std::size_t axis = 0; axis < extents_.size(); ++axis) {
+      if (extents_[axis].is(1)) continue;
+      unopened_ |= std::uint64_t{1} << axis;
+      if (axis != lane_axis) (axis < nest.shape.size() ? kept_ : reduced_).push_back(axis);
+    }
+  }
+
+  void write() {
+    // Reads leave a loop only if it is sure to run.
+    Expr has_work = true;
+    for (const Expr extent : nest_.shape) has_work = has_work && extent > 0;
+    const ExprPrinter::Scope scope(scalars_);
+    has_work.is(1) ? out_.open("") : out_.open("if ({})", scalars_.print(has_work));
+    for_each(kept_, [&] {
+      if (!lane_axis_) return write_scalar();
+      writer_.need("simd_loops.hpp");
+      writer_.need("simd_memory.hpp");
+      *lane_axis_ < nest_.shape.size() ? write_across_outputs() : write_across_terms();
+    });
+    out_.close();
+  }
+
+ private:
+  Expr lane_index() const { return index(*lane_axis_, extents_[*lane_axis_]); }
+
+  void hoist() {
+    const bool terms_exist = std::all_of(nest_.reduced.begin(), nest_.reduced.end(), [](Expr extent) { return extent->low > 0; });
+    scalars_.hoist(nest_.expressions(), unopened_, terms_exist && nest_.mask.is(1));
+  }
+
+  /// Writes a block in which the axis has its index. The head takes the extent's text.
+  void within(std::size_t axis, const std::function<std::string(const std::string&)>& head, const char* tail, const Body& body) {
+    hoist();
+    out_.open("{}", head(scalars_.declare(extents_[axis])));
+    const ExprPrinter::Scope scope(scalars_);
+    unopened_ ^= std::uint64_t{1} << axis;
+    body();
+    unopened_ ^= std::uint64_t{1} << axis;
+    out_.close(tail);
+  }
+
+  void for_each(std::span<const std::size_t> axes, const Body& body) {
+    if (axes.empty()) return body();
+    within(axes[0], [&](const std::string& extent) { return fmt::format("for (int64_t i{0} = 0; i{0} < {1}; ++i{0})", axes[0], extent); }, "",
+           [&] { for_each(axes.subspan(1), body); });
+  }
+
+  void if_unmasked(const Body& body) {
+    if (nest_.mask.is(1)) return body();
+    out_.open("if ({})", scalars_.print(nest_.mask));
+    const ExprPrinter::Scope scope(scalars_);
+    body();
+    out_.close();
+  }
+
+  Expr stored_value() const { return nest_.is_scatter ? combined(nest_.combine, load(nest_.output, {nest_.offset}), nest_.value) : nest_.value; }
+
+  void assign_output(const std::string& value) { out_.line("{}[{}] = {};", writer_.name(nest_.output), scalars_.print(nest_.offset), value); }
+
+  // A C++ variable, as an expression that can be computed with.
+  Expr variable(const std::string& name, Expr start) {
+    const Expr stand_in = load(new_buffer(Role::variable, start.type(), {}, name), {0});
+    out_.line("{} {} = {};", cpp_type(start.type()), name, literal(start));
+    scalars_.bind(stand_in, name);
+    return stand_in;
+  }
+
+  void write_scalar() {
+    if (nest_.reduced.empty()) return if_unmasked([&] { assign_output(scalars_.print(stored_value())); });
+    if (nest_.combine > Combine::max) return write_search();
+    // One float would lose the small terms of a long sum.
+    const bool widens = nest_.combine == Combine::sum && nest_.value.type() == DType::float32;
+    const Expr term = widens ? cast(DType::float64, nest_.value) : nest_.value;
+    const Expr total = variable("total", identity_of(nest_.combine, term.type()));
+    for_each(reduced_, [&] { out_.line("total = {};", scalars_.print(combined(nest_.combine, total, term))); });
+    assign_output(scalars_.print(cast(nest_.value.type(), total)));
+  }
+
+  void write_search() {
+    const Expr best = variable("best", identity_of(nest_.combine, nest_.value.type()));
+    out_.line("int64_t position = 0;");
+    for_each(reduced_, [&] {
+      const std::string value = scalars_.declare(nest_.value);
+      const Expr is_beyond = nest_.combine == Combine::arg_max ? nest_.value > best : nest_.value < best;
+      out_.open("if ({})", scalars_.print(is_beyond || (is_nan(nest_.value) && !is_nan(best))));
+      const ExprPrinter::Scope scope(scalars_);
+      out_.line("best = {};", value);
+      out_.line("position = {};", scalars_.print(linearize(indices(nest_.reduced, nest_.shape.size()), nest_.reduced)));
+      out_.close();
+    });
+    assign_output("position");
+  }
+
+  /// Declares `total`: the reduced axes joined, with the innermost taken by a fold of the runtime.
+  void write_total(std::span<const std::size_t> outer, std::size_t innermost) {
+    const std::string identity = literal(identity_of(nest_.combine, DType::float32));
+    const char* op = simd_combine(nest_.combine);
+    const bool is_lanes = innermost == lane_axis_;
+    out_.line("simd::Floats total = simd::splat({});", identity);
+    for_each(outer, [&] {
+      within(innermost,
+             [&](const std::string& extent) {
+               return fmt::format("total = {0}::join(total, simd::{1}<{0}>({2}, {3}, [&]([[maybe_unused]] int64_t i{4}{5}) ONNX2CPP_INLINED", op,
+                                  is_lanes ? "fold_vectors" : "fold", identity, extent, innermost, is_lanes ? ", [[maybe_unused]] int count" : "");
+             },
+             "));", [&] { out_.line("return {};", VectorPrinter(writer_, lane_index()).print(nest_.value)); });
+    });
+  }
+
+  void write_across_outputs() {
+    if_unmasked([&] {
+      VectorPrinter vectors(writer_, lane_index());
+      hoist();
+      if (reduced_.empty()) vectors.point_masked_loads(nest_.value);
+      const bool is_whole = is_padded_ || floor_mod(extents_[*lane_axis_], most_lanes).is(0);
+      within(*lane_axis_,
+             [&](const std::string& extent) {
+               return fmt::format("simd::{}({}, [&](int64_t i{}, int count) ONNX2CPP_INLINED", is_whole ? "for_whole_vectors" : "for_vectors", extent, *lane_axis_);
+             },
+             ");", [&] {
+               if (!reduced_.empty()) write_total(std::span(reduced_).first(reduced_.size() - 1), reduced_.back());
+               vectors.store(nest_.output, nest_.offset, reduced_.empty() ? vectors.print(stored_value()) : "total");
+             });
+    });
+  }
+
+  void write_across_terms() {
+    write_total(reduced_, *lane_axis_);
+    assign_output(fmt::format("simd::fold_lanes<{}>(total)", simd_combine(nest_.combine)));
+  }
+
+  KernelWriter& writer_;
+  CodeWriter& out_;
+  ExprPrinter& scalars_;
+  const Nest& nest_;
+  Shape extents_;
+  std::optional<std::size_t> lane_axis_;
+  bool is_padded_;
+  Axes kept_;  ///< These two leave out the lane axis, and axes of extent 1.
+  Axes reduced_;
+  std::uint64_t unopened_ = 0;
+};
+
+}  // namespace
+
+void write_loops(KernelWriter& writer, const Nest& nest) { LoopWriter(writer, nest, choose_lane_axis(nest), false).write(); }
+
+void write_padded_loops(KernelWriter& writer, const Nest& nest) { LoopWriter(writer, nest, nest.shape.size() - 1, true).write(); }
+
+}  // namespace onnx2cpp::codegen::cpu

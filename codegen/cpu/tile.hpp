@@ -1,0 +1,40 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "codegen/cpu/kernel_writer.hpp"
+
+// What both ways of running a row chain share.
+namespace onnx2cpp::codegen::cpu {
+
+/// Rows [first, first + count) of a kernel.
+struct Tile {
+  ir::Expr first;
+  ir::Expr count;
+};
+
+/// A buffer that exists for one tile, in a thread's scratch memory, from one stage to another.
+struct TileBuffer {
+  const ir::Buffer* buffer;
+  ir::Expr elements;
+  std::size_t first_stage;
+  std::size_t last_stage;
+};
+
+/// Declares a pointer into `scratch` for each, and gives the bytes that they take together.
+ir::Expr declare_tile_buffers(KernelWriter& writer, const std::vector<TileBuffer>& buffers);
+
+/// The last stage that reads or writes a buffer.
+std::size_t last_stage_using(const ir::Kernel& kernel, const ir::Buffer* buffer);
+
+/// Writes a loop over tiles. Its body has `scratch`.
+void write_tiles(KernelWriter& writer, ir::Expr rows, std::int64_t tile_rows, double work_per_row,
+                 const std::function<void(const Tile&)>& body);
+
+/// The arguments of a product.
+std::string finish_of(KernelWriter& writer, const ir::MatMul& product);
+std::string panels_of(KernelWriter& writer, const ir::MatMul& product);
+
+}  // namespace onnx2cpp::codegen::cpu

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+
+#include "codegen/cpu/nest.hpp"
+
+// What has vector code, and which axis is best run in the lanes.
+namespace onnx2cpp::codegen::cpu {
+
+/// Whether a lane can hold the type: a float holds the number exactly, or it is a boolean.
+bool is_lane_type(DType type);
+
+/// Whether a node that varies along the lanes is computed from vectors of its operands, or is a vector load.
+/// Any other is computed lane by lane, with all that is under it.
+bool has_vector_form(ir::Expr node, ir::Expr lane_index);
+
+/// Whether runtime/cpu/simd_math.hpp has the function.
+bool has_vector_math(ir::Op op);
+
+/// The position of the index to run in the lanes; none if scalar loops are better.
+std::optional<std::size_t> choose_lane_axis(const Nest& nest);
+
+}  // namespace onnx2cpp::codegen::cpu

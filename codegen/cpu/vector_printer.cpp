@@ -1,0 +1,160 @@
+#include "codegen/cpu/vector_printer.hpp"
+
+#include <cmath>
+
+#include "codegen/cpu/vector_forms.hpp"
+#include "codegen/text/text.hpp"
+#include "rmodel/ir/index_math.hpp"
+#include "rmodel/ir/traverse.hpp"
+
+namespace onnx2cpp::codegen::cpu {
+
+using namespace ir;  // NOLINT(google-build-using-namespace)
+
+namespace {
+
+constexpr std::int64_t zero_count = 1024;  // simd::zeros
+constexpr std::int64_t most_lanes = 16;
+constexpr std::size_t lane_position = max_index_positions - 1;
+constexpr std::size_t longest_inline_text = 72;
+
+bool is_truth(Expr node) { return node.type() == DType::boolean; }
+bool is_number(Expr node) { return node.is_constant() && !std::isnan(*node.as_double()); }
+std::string as_number(const std::string& truth) { return "simd::only_where(" + truth + ", simd::splat(1))"; }
+std::string as_truth(const std::string& number) { return "simd::is_nonzero(" + number + ")"; }
+
+const char* infix_of(Op op) {
+  switch (op) {
+    case Op::add: return "+";
+    case Op::sub: return "-";
+    case Op::mul: return "*";
+    case Op::equal: return "==";
+    case Op::less: return "<";
+    case Op::less_equal: return "<=";
+    case Op::logical_and: return "&";
+    case Op::logical_or: return "|";
+    default: return nullptr;
+  }
+}
+
+bool is_in_simd_header(Op op) {
+  return op == Op::div || op == Op::min || op == Op::max || op == Op::is_nan || (op >= Op::abs && op <= Op::sqrt);
+}
+
+}  // namespace
+
+void VectorPrinter::point_masked_loads(Expr root) {
+  if (lane_index_.operand(0)->high > zero_count) return;
+  for (const Expr node : find_all(root, Op::load)) {
+    if (node.operand(0).is(1) || node.type() != DType::float32 || varies(node.operand(0)) || stride_of(node.operand(1), lane_index_) != Expr(1)) continue;
+    const std::string mask = writer_.scalars.declare(node.operand(0));
+    const std::string address = writer_.address(node->buffer, node.operand(1) - lane_index_);
+    const std::string& name = pointers_[node] = writer_.scalars.fresh_name('p');
+    writer_.out.line("[[maybe_unused]] const float* {} = {} ? {} : simd::zeros;", name, mask, address);
+  }
+}
+
+std::string VectorPrinter::print(Expr root) {
+  const std::vector<Expr> nodes = post_order({root});
+  std::unordered_map<Expr, int> uses{{root, 1}};
+  for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
+    if (!uses.contains(*node) || !varies(*node) || node->op() == Op::load || !has_vector_form(*node, lane_index_)) continue;
+    for (const Expr next : (*node)->operands) ++uses[next];
+  }
+  for (const Expr node : nodes) {
+    if (!uses.contains(node) || !varies(node)) continue;
+    std::string& text = texts_[node];
+    if (!has_vector_form(node, lane_index_)) {
+      declare_lane_by_lane(node, text = writer_.scalars.fresh_name('v'));
+      continue;
+    }
+    text = spell(node);
+    // A product stays in its sum's statement, where Clang fuses the two.
+    if (uses.at(node) > 1 || (text.size() > longest_inline_text && node.op() != Op::mul && node != root)) {
+      const std::string name = writer_.scalars.fresh_name('v');
+      writer_.out.line("const simd::{} {} = {};", is_truth(node) ? "Ints" : "Floats", name, std::exchange(text, name));
+    }
+  }
+  return is_truth(root) ? as_number(operand(root)) : operand(root);
+}
+
+void VectorPrinter::store(const Buffer* buffer, Expr offset, const std::string& value) {
+  const Expr stride = stride_of(offset, lane_index_).value();
+  const std::string address = writer_.address(buffer, offset);
+  if (stride.is(1)) {
+    writer_.out.line("simd::store({}, {}, count);", address, value);
+  } else {
+    writer_.out.line("simd::store_strided({}, {}, {}, count);", address, writer_.scalars.print(stride), value);
+  }
+}
+
+std::string VectorPrinter::operand(Expr node) {
+  if (varies(node)) return texts_.at(node);
+  if (is_truth(node)) return "simd::splat_truth(" + writer_.scalars.print(node) + ")";
+  return "simd::splat(" + writer_.scalars.print(cast(DType::float32, node)) + ")";
+}
+
+std::string VectorPrinter::spell(Expr node) {
+  if (node.op() == Op::load) return is_truth(node) ? as_truth(spell_load(node)) : spell_load(node);
+  if (node.op() == Op::cast) return spell_cast(node);
+  if (node.op() == Op::neg) return "(-" + operand(node.operand(0)) + ")";
+  if (node.op() == Op::logical_not) return "(~" + operand(node.operand(0)) + ")";
+  if (node.op() == Op::select && !varies(node.operand(0))) {
+    const std::string condition = writer_.scalars.declare(node.operand(0));
+    const std::string then = operand(node.operand(1));
+    return fmt::format("({} ? {} : {})", condition, then, operand(node.operand(2)));
+  }
+  const char* infix = infix_of(node.op());
+  if (infix == nullptr) return spell_function(node);
+  const std::string left = operand(node.operand(0));
+  const std::string text = fmt::format("({} {} {})", left, infix, operand(node.operand(1)));
+  const bool is_coordinate = node.op() == Op::mul && !node->reads_memory;
+  return is_coordinate ? "simd::settled" + text : text;
+}
+
+std::string VectorPrinter::spell_load(Expr node) {
+  if (const auto pointer = pointers_.find(node); pointer != pointers_.end()) {
+    return fmt::format("simd::load({} + {}, count)", pointer->second, writer_.scalars.print(lane_index_));
+  }
+  const Expr stride = stride_of(node.operand(1), lane_index_).value();
+  const std::string address = writer_.address(node->buffer, node.operand(1));
+  // Weights are padded, so a whole vector may be read.
+  const std::string text = stride.is(1) ? fmt::format("simd::load({}{})", address, node->buffer->data ? "" : ", count")
+                                        : fmt::format("simd::load_strided({}, {}, count)", address, writer_.scalars.print(stride));
+  return node.operand(0).is(1) ? text : fmt::format("({} ? {} : simd::Floats{{}})", writer_.scalars.declare(node.operand(0)), text);
+}
+
+std::string VectorPrinter::spell_cast(Expr node) {
+  const Expr source = node.operand(0);
+  const std::string text = operand(source);
+  if (is_truth(source)) return as_number(text);
+  if (is_truth(node)) return as_truth(text);
+  const bool is_exact = node.type() == DType::float32 || (is_integer(node.type()) && is_integer(source.type()));
+  return is_exact ? text : fmt::format("simd::narrow<{}>({})", cpp_type(node.type()), text);
+}
+
+std::string VectorPrinter::spell_function(Expr node) {
+  std::vector<std::string> operands;
+  for (const Expr next : node->operands) operands.push_back(operand(next));
+  if ((node.op() == Op::min || node.op() == Op::max) && is_number(node.operand(1))) {
+    return fmt::format("simd::{}({}, {})", node.op() == Op::min ? "at_most" : "at_least", operands[1], operands[0]);
+  }
+  if (has_vector_math(node.op())) {
+    writer_.need("simd_math.hpp");
+  } else if (node.op() != Op::select && !is_in_simd_header(node.op())) {
+    return fmt::format("simd::each(scalar::{}<float>, {})", name_of(node.op()), join(operands));
+  }
+  return fmt::format("simd::{}({})", name_of(node.op()), join(operands));
+}
+
+void VectorPrinter::declare_lane_by_lane(Expr node, const std::string& name) {
+  const Expr lane = index(lane_position, most_lanes);
+  writer_.out.open("const simd::{} {} = {}simd::gather(count, [&]([[maybe_unused]] int64_t lane) ONNX2CPP_INLINED",
+                   is_truth(node) ? "Ints" : "Floats", name, is_truth(node) ? "simd::is_nonzero(" : "");
+  const ExprPrinter::Scope scope(writer_.scalars);
+  writer_.scalars.bind(lane, "lane");
+  writer_.out.line("return {};", writer_.scalars.print(substitute(node, {{lane_index_, lane_index_ + lane}})));
+  writer_.out.close(is_truth(node) ? "));" : ");");
+}
+
+}  // namespace onnx2cpp::codegen::cpu

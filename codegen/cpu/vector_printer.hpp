@@ -1,0 +1,38 @@
+#pragma once
+
+#include <string>
+#include <unordered_map>
+
+#include "codegen/cpu/kernel_writer.hpp"
+
+namespace onnx2cpp::codegen::cpu {
+
+/// Prints expressions over the lanes of one index. The code has that index at its first lane, and `count`.
+class VectorPrinter {
+ public:
+  VectorPrinter(KernelWriter& writer, ir::Expr lane_index) : writer_(writer), lane_index_(lane_index) {}
+
+  /// Before the loop over the lanes: a masked load gets a pointer, to its data or to zeros, and so no branch.
+  void point_masked_loads(ir::Expr root);
+
+  /// Declares what it needs, and gives the value as simd::Floats.
+  std::string print(ir::Expr root);
+
+  void store(const ir::Buffer* buffer, ir::Expr offset, const std::string& value);
+
+ private:
+  bool varies(ir::Expr node) const { return (node->index_mask & lane_index_->index_mask) != 0; }
+  std::string operand(ir::Expr node);
+  std::string spell(ir::Expr node);
+  std::string spell_load(ir::Expr node);
+  std::string spell_cast(ir::Expr node);
+  std::string spell_function(ir::Expr node);
+  void declare_lane_by_lane(ir::Expr node, const std::string& name);
+
+  KernelWriter& writer_;
+  ir::Expr lane_index_;
+  std::unordered_map<ir::Expr, std::string> pointers_;
+  std::unordered_map<ir::Expr, std::string> texts_;
+};
+
+}  // namespace onnx2cpp::codegen::cpu

@@ -1,0 +1,119 @@
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+
+#include "runtime/cpu/simd.hpp"
+
+// Loads and stores. `count` is how many lanes are in use: nothing is touched beyond them.
+namespace onnx2cpp_runtime {
+inline namespace ONNX2CPP_TARGET {
+namespace simd {
+
+/// Masked loads read these in place of what lies outside a tensor.
+constexpr int zero_count = 1024;
+alignas(64) inline constexpr float zeros[zero_count]{};
+
+/// The lane type with T's bits.
+template <class T>
+using Raw = std::conditional_t<std::is_same_v<T, float16>, std::uint16_t, std::conditional_t<std::is_same_v<T, bool>, std::uint8_t, T>>;
+
+template <class T, int Width>
+ONNX2CPP_INLINE Vector<Raw<T>, Width> load_raw(const T* source) {
+  Vector<Raw<T>, Width> value;
+  std::memcpy(&value, source, sizeof value);
+  return value;
+}
+
+// A part of a vector moves by halves, which AMD's cores do several times faster than a masked store.
+template <class T, int Width>
+ONNX2CPP_INLINE Vector<Raw<T>, Width> load_part(const T* source, int count) {
+  if constexpr (Width == 2) {
+    return Vector<Raw<T>, 2>{count > 0 ? copy_bits<Raw<T>>(*source) : Raw<T>{}, Raw<T>{}};
+  } else {
+    constexpr int half = Width / 2;
+    if (count < half) return run_of<0>(load_part<T, half>(source, count), Vector<Raw<T>, half>{}, Lanes<Width>());
+    return run_of<0>(load_raw<T, half>(source), load_part<T, half>(source + half, count - half), Lanes<Width>());
+  }
+}
+
+template <class T, int Width>
+ONNX2CPP_INLINE void store_part(T* target, Vector<Raw<T>, Width> value, int count) {
+  if constexpr (Width == 2) {
+    if (count > 0) *target = copy_bits<T>(Raw<T>{value[0]});
+  } else {
+    constexpr int half = Width / 2;
+    Vector<Raw<T>, half> part = run_of<0>(value, value, Lanes<half>());
+    if ((count & half) != 0) {
+      std::memcpy(static_cast<void*>(target), &part, sizeof part);
+      part = run_of<half>(value, value, Lanes<half>());
+      target += half;
+    }
+    store_part<T, half>(target, part, count & (half - 1));
+  }
+}
+
+// Compilers convert well only between neighbouring widths.
+template <class T>
+using Midway = Vector<std::conditional_t<sizeof(T) == 1, std::int16_t, T>>;
+
+template <class T>
+ONNX2CPP_INLINE Floats load(const T* source, int count = lanes) {
+  const Vector<Raw<T>> raw = count == lanes ? load_raw<T, lanes>(source) : load_part<T, lanes>(source, count);
+  if constexpr (std::is_same_v<T, float>) {
+    return raw;
+  } else if constexpr (std::is_same_v<T, float16>) {
+    return from_halves(raw);
+  } else {
+    return to_floats(__builtin_convertvector(__builtin_convertvector(raw, Midway<Raw<T>>), Ints));
+  }
+}
+
+/// The value is one that T can hold.
+template <class T>
+ONNX2CPP_INLINE void store(T* target, Floats value, int count = lanes) {
+  Vector<Raw<T>> raw;
+  if constexpr (std::is_same_v<T, float>) {
+    raw = value;
+  } else if constexpr (std::is_same_v<T, float16>) {
+    raw = to_halves(value);
+  } else {
+    raw = __builtin_convertvector(__builtin_convertvector(to_ints(value), Midway<Raw<T>>), Vector<Raw<T>>);
+  }
+  if (count == lanes) {
+    std::memcpy(static_cast<void*>(target), &raw, sizeof raw);
+  } else {
+    store_part<T, lanes>(target, raw, count);
+  }
+}
+
+/// A vector of `element(lane)`.
+template <class Element>
+ONNX2CPP_INLINE Floats gather(int count, const Element& element) {
+  Floats result{};
+  for (int lane = 0; lane < count; ++lane) result[lane] = static_cast<float>(element(std::int64_t{lane}));
+  return result;
+}
+
+template <class T, int... Lane>
+ONNX2CPP_INLINE Floats load_strided(const T* source, std::int64_t stride, int count, std::integer_sequence<int, Lane...>) {
+  return Floats{(Lane < count ? static_cast<float>(source[Lane * stride]) : 0.0F)...};
+}
+template <class T>
+ONNX2CPP_INLINE Floats load_strided(const T* source, std::int64_t stride, int count) {
+  return load_strided(source, stride, count, Lanes<lanes>());
+}
+
+template <class T>
+ONNX2CPP_INLINE void store_strided(T* target, std::int64_t stride, Floats value, int count) {
+  T elements[lanes];
+  store(elements, value);
+  ONNX2CPP_UNROLL(16)
+  for (int lane = 0; lane < lanes; ++lane) {
+    if (lane < count) target[lane * stride] = elements[lane];
+  }
+}
+
+}  // namespace simd
+}  // namespace ONNX2CPP_TARGET
+}  // namespace onnx2cpp_runtime
