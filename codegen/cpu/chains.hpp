@@ -6,7 +6,8 @@
 namespace onnx2cpp::codegen::cpu {
 
 /// Columns go in the lanes, and tiles are row-major. It serves any chain.
-ir::Expr write_column_lanes(KernelWriter& writer, const ir::Kernel& kernel, const Tile& tile, std::int64_t tile_rows, bool has_few_rows);
+ir::Expr write_column_lanes(KernelWriter& writer, const ir::Kernel& kernel, const Tile& tile,
+                            std::int64_t tile_rows, bool has_few_rows);
 
 /// Whether the chain's ends are so narrow that it runs faster with rows in the lanes, and can.
 bool suits_row_lanes(const ir::Kernel& kernel);

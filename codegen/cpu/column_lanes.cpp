@@ -13,7 +13,8 @@ namespace {
 
 class ColumnLanes {
  public:
-  ColumnLanes(KernelWriter& writer, const Kernel& kernel, const Tile& tile) : writer_(writer), kernel_(kernel), tile_(tile) {}
+  ColumnLanes(KernelWriter& writer, const Kernel& kernel, const Tile& tile)
+      : writer_(writer), kernel_(kernel), tile_(tile) {}
 
   Expr declare_locals(std::int64_t tile_rows) {
     std::vector<TileBuffer> buffers;
@@ -32,7 +33,9 @@ class ColumnLanes {
     nest.restrict_axis(0, tile_.first, tile_.count);
     nest.offset = in_tile(nest.output, nest.offset);
     nest.value = rewrite(nest.value, [&](Expr node) {
-      return node.op() == Op::load ? load(node->buffer, {in_tile(node->buffer, node.operand(1))}, node.operand(0)) : node;
+      return node.op() == Op::load
+                 ? load(node->buffer, {in_tile(node->buffer, node.operand(1))}, node.operand(0))
+                 : node;
     });
     for (Nest& piece : split_at_seams(nest)) {
       merge_axes(piece);
@@ -42,20 +45,27 @@ class ColumnLanes {
 
   void write_product(const MatMul& product, bool has_few_rows) {
     writer_.need("matmul.hpp");
-    const bool is_packed = product.right->data && product.depth.is_constant() && product.columns.is_constant();
+    const bool is_packed =
+        product.right->data && product.depth.is_constant() && product.columns.is_constant();
     ExprPrinter& scalars = writer_.scalars;
-    const std::string left = writer_.address(product.left, in_tile(product.left, tile_.first * product.depth));
-    const std::string output = writer_.address(product.output, in_tile(product.output, tile_.first * product.columns));
+    const std::string left =
+        writer_.address(product.left, in_tile(product.left, tile_.first * product.depth));
+    const std::string output =
+        writer_.address(product.output, in_tile(product.output, tile_.first * product.columns));
     const std::string depth = scalars.print(product.depth);
-    const std::string operands = fmt::format("{{{}, {}, {}, {}, {}, {}}}", left, is_packed ? panels_of(writer_, product) : writer_.name(product.right),
-                                             output, depth, scalars.print(product.columns), finish_of(writer_, product));
+    const std::string operands =
+        fmt::format("{{{}, {}, {}, {}, {}, {}}}", left,
+                    is_packed ? panels_of(writer_, product) : writer_.name(product.right), output, depth,
+                    scalars.print(product.columns), finish_of(writer_, product));
     const char* storage = is_packed ? "Storage::panels" : "Storage::rows";
     const std::string count = scalars.print(tile_.count);
     if (product.rows_per_matrix == product.rows) {
-      writer_.out.line("{}<{}>({}, {});", has_few_rows ? "multiply_by_row" : "multiply", storage, operands, count);
+      writer_.out.line("{}<{}>({}, {});", has_few_rows ? "multiply_by_row" : "multiply", storage, operands,
+                       count);
     } else {
       const std::string first = scalars.print(tile_.first);
-      writer_.out.line("multiply_batch<{}>({}, {}, {}, {});", storage, operands, first, count, scalars.print(product.rows_per_matrix));
+      writer_.out.line("multiply_batch<{}>({}, {}, {}, {});", storage, operands, first, count,
+                       scalars.print(product.rows_per_matrix));
     }
   }
 
@@ -73,12 +83,14 @@ class ColumnLanes {
 
 }  // namespace
 
-Expr write_column_lanes(KernelWriter& writer, const Kernel& kernel, const Tile& tile, std::int64_t tile_rows, bool has_few_rows) {
+Expr write_column_lanes(KernelWriter& writer, const Kernel& kernel, const Tile& tile, std::int64_t tile_rows,
+                        bool has_few_rows) {
   ColumnLanes chain(writer, kernel, tile);
   const Expr scratch_bytes = chain.declare_locals(tile_rows);
   for (const Step& stage : kernel.stages) {
     if (kernel.stages.size() > 1) writer.out.line("// {}", nodes_comment(stage));
-    stage.as<MatMul>() != nullptr ? chain.write_product(*stage.as<MatMul>(), has_few_rows) : chain.write_nest(stage);
+    stage.as<MatMul>() != nullptr ? chain.write_product(*stage.as<MatMul>(), has_few_rows)
+                                  : chain.write_nest(stage);
   }
   return scratch_bytes;
 }

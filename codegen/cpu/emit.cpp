@@ -18,14 +18,24 @@ namespace {
 
 template <class Ports>
 std::size_t position_of(const Ports& ports, const Buffer* buffer) {
-  return static_cast<std::size_t>(std::find_if(ports.begin(), ports.end(), [&](const auto& port) { return port.buffer == buffer; }) - ports.begin());
+  return static_cast<std::size_t>(
+      std::find_if(ports.begin(), ports.end(), [&](const auto& port) { return port.buffer == buffer; }) -
+      ports.begin());
 }
 
 class EntryWriter {
  public:
   EntryWriter(const Schedule& schedule, const Target& target, WeightTable& weights, DeviceText& text)
-      : schedule_(schedule), program_(schedule.program), target_(target), text_(text), names_(program_), unit_{names_, weights, text.runtime_headers}, printer_(call_, names_) {
-    printer_.spell_elements([this](Expr load, const std::string& offset) { return pointer_to(load->buffer) + "[" + offset + "]"; });
+      : schedule_(schedule),
+        program_(schedule.program),
+        target_(target),
+        text_(text),
+        names_(program_),
+        unit_{names_, weights, text.runtime_headers},
+        printer_(call_, names_) {
+    printer_.spell_elements([this](Expr load, const std::string& offset) {
+      return pointer_to(load->buffer) + "[" + offset + "]";
+    });
   }
 
   std::string write(const char* name) {
@@ -34,9 +44,11 @@ class EntryWriter {
     write_sizes(schedule_, names_, out);
     out.open("inline Frame frame_for(Workspace& workspace, const Sizes& sizes)");
     if (!scratch_bytes_.is_constant()) unpack_sizes(program_, names_, out);
-    out.line("return workspace.frame(sizes.arena_bytes, size::extent({}));", ExprPrinter(out, names_, ExprPrinter::Mode::size).print(scratch_bytes_));
+    out.line("return workspace.frame(sizes.arena_bytes, size::extent({}));",
+             ExprPrinter(out, names_, ExprPrinter::Mode::size).print(scratch_bytes_));
     out.close("\n");
-    return fmt::format("namespace {0} {{\n\n{1}{2}{3}\n}}  // namespace {0}\n\n", name, out.text(), kernels_.text(), call_.text());
+    return fmt::format("namespace {0} {{\n\n{1}{2}{3}\n}}  // namespace {0}\n\n", name, out.text(),
+                       kernels_.text(), call_.text());
   }
 
  private:
@@ -44,7 +56,9 @@ class EntryWriter {
     if (const auto slot = schedule_.memory.slot_of.find(buffer); slot != schedule_.memory.slot_of.end()) {
       return fmt::format("at<{}>(frame.arena, sizes.slot[{}])", cpp_type(buffer->type), slot->second);
     }
-    if (buffer->data) return fmt::format("at<{}>(frame.weights, {})", cpp_type(buffer->type), unit_.weights.offset_of(buffer));
+    if (buffer->data)
+      return fmt::format("at<{}>(frame.weights, {})", cpp_type(buffer->type),
+                         unit_.weights.offset_of(buffer));
     const std::size_t count = position_of(program_.counts, buffer);
     return count < program_.counts.size() ? fmt::format("(counts + {})", count) : names_.of(buffer);
   }
@@ -59,7 +73,8 @@ class EntryWriter {
     if (!program_.counts.empty()) call_.line("int64_t counts[{}] = {{}};", program_.counts.size());
     for (const AliasGuard& guard : schedule_.memory.alias_guards) write_guard(guard);
     for (const Step& step : program_.body.steps) write_step(step);
-    for (const Count& count : program_.counts) call_.line("{} = static_cast<std::size_t>(*{});", names_.of(count.buffer), pointer_to(count.buffer));
+    for (const Count& count : program_.counts)
+      call_.line("{} = static_cast<std::size_t>(*{});", names_.of(count.buffer), pointer_to(count.buffer));
     call_.close();
   }
 
@@ -67,8 +82,8 @@ class EntryWriter {
     const std::string& input = names_.of(guard.input);
     std::vector<std::string> tests;
     for (const Buffer* output : guard.outputs) tests.push_back(input + " == " + names_.of(output));
-    call_.line("if ({0}) {1} = set_aside({1}, sizes.input_bytes[{2}], frame.arena + sizes.slot[{3}]);", join(tests, " || "), input,
-               position_of(program_.inputs, guard.input), guard.slot);
+    call_.line("if ({0}) {1} = set_aside({1}, sizes.input_bytes[{2}], frame.arena + sizes.slot[{3}]);",
+               join(tests, " || "), input, position_of(program_.inputs, guard.input), guard.slot);
   }
 
   void write_block(const Block& block) {
@@ -85,7 +100,8 @@ class EntryWriter {
       write_block(branch->else_block);
       call_.close();
     } else if (const auto* loop = step.as<Loop>()) {
-      call_.open("for (int64_t {0} = 0; {0} < ({1}){2}; ++{0})", names_.of(loop->counter), printer_.print(loop->trips),
+      call_.open("for (int64_t {0} = 0; {0} < ({1}){2}; ++{0})", names_.of(loop->counter),
+                 printer_.print(loop->trips),
                  loop->resume != nullptr ? " && *" + pointer_to(loop->resume) : "");
       write_block(loop->body);
       call_.close();
@@ -109,7 +125,8 @@ class EntryWriter {
     call_.open("");
     call_.line("int status = 0;");
     call_.line("{}({}, &status);", function.name, join(arguments));
-    call_.line("if (status != 0) fail({});", string_literal("an index or a size from the data is out of range in: " + nodes_comment(step)));
+    call_.line("if (status != 0) fail({});",
+               string_literal("an index or a size from the data is out of range in: " + nodes_comment(step)));
     call_.close();
   }
 
@@ -139,20 +156,22 @@ DeviceText emit(const Compilation& compilation, WeightTable& weights) {
   std::string reserve;
   const auto add_entry = [&](const Schedule& schedule, const char* name) {
     entry_points += EntryWriter(schedule, target, weights, text).write(name);
-    reserve += fmt::format("detail::{0}::frame_for(workspace_, detail::{0}::sizes_for({1}));\n", name, join(dims.names));
+    reserve += fmt::format("detail::{0}::frame_for(workspace_, detail::{0}::sizes_for({1}));\n", name,
+                           join(dims.names));
   };
   add_entry(code.run, "cpu_run");
   if (code.demap) add_entry(*code.demap, "cpu_demap");
 
   text.needs_blas = text.may_call_blas && target.gemm == Gemm::library;
-  text.code = fill_template("cpu_session.hxx.in", {{"entry_points", entry_points},
-                                                   {"dimension_parameters", join(dims.declarations)},
-                                                   {"reserve", reserve},
-                                                   {"reserve_at_once", dims.names.empty() ? "reserve();" : ""},
-                                                   {"run_parameters", join(run.declarations)},
-                                                   {"run_arguments", join(Parameters().add("", "workspace_").add(run).names)},
-                                                   {"demap", code.demap ? fill_template("cpu_demap.hxx.in", {}) : ""},
-                                                   {"forwarding_members", forwarding_members(code.run.program)}});
+  text.code = fill_template("cpu_session.hxx.in",
+                            {{"entry_points", entry_points},
+                             {"dimension_parameters", join(dims.declarations)},
+                             {"reserve", reserve},
+                             {"reserve_at_once", dims.names.empty() ? "reserve();" : ""},
+                             {"run_parameters", join(run.declarations)},
+                             {"run_arguments", join(Parameters().add("", "workspace_").add(run).names)},
+                             {"demap", code.demap ? fill_template("cpu_demap.hxx.in", {}) : ""},
+                             {"forwarding_members", forwarding_members(code.run.program)}});
   return text;
 }
 

@@ -37,12 +37,16 @@ std::int64_t choose_tile_rows(const Kernel& kernel) {
   double weight_bytes = 0;
   for (const Step& stage : kernel.stages) {
     const auto* product = stage.as<MatMul>();
-    row_bytes = std::max(row_bytes, sizeof(float) * (typical(row_width(stage)) + typical(product != nullptr ? product->depth : row_width(stage))));
+    row_bytes = std::max(row_bytes,
+                         sizeof(float) * (typical(row_width(stage)) +
+                                          typical(product != nullptr ? product->depth : row_width(stage))));
     weight_bytes += product != nullptr ? sizeof(float) * work_per_row(stage) : 0;
   }
   const auto fitting = static_cast<std::int64_t>(first_level_bytes / row_bytes);
   std::int64_t rows = fitting >= 16 ? fitting / 16 * 16 : std::max<std::int64_t>(fitting, 1);
-  if (weight_bytes > 0) rows = block_rows * (weight_bytes > second_level_bytes ? 4 : std::clamp<std::int64_t>(fitting / block_rows, 1, 4));
+  if (weight_bytes > 0)
+    rows = block_rows *
+           (weight_bytes > second_level_bytes ? 4 : std::clamp<std::int64_t>(fitting / block_rows, 1, 4));
   const std::int64_t all = kernel.rows.as_int().value_or(INT64_MAX);
   return all <= rows + rows / 2 ? std::max<std::int64_t>(all, 1) : rows;
 }
@@ -83,7 +87,9 @@ void write_lone_nest(KernelWriter& writer, const Step& stage) {
     }
     const double row_work = work / typical(piece.shape[0]);
     const std::int64_t least_rows = choose_lane_axis(piece) == 0 ? 64 : 1;
-    const auto tile_rows = static_cast<std::int64_t>(std::ceil(work_of_a_task / row_work / static_cast<double>(least_rows))) * least_rows;
+    const auto tile_rows =
+        static_cast<std::int64_t>(std::ceil(work_of_a_task / row_work / static_cast<double>(least_rows))) *
+        least_rows;
     write_tiles(writer, piece.shape[0], tile_rows, row_work, [&](const Tile& tile) {
       piece.restrict_axis(0, tile.first, tile.count);
       write_loops(writer, piece);
@@ -95,14 +101,18 @@ void write_call(KernelWriter& writer, const Call& call) {
   writer.unit.runtime_headers.insert(call.routine.header);
   std::vector<std::string> arguments;
   for (const Buffer* buffer : call.inputs) {
-    arguments.push_back(buffer->data ? writer.name(buffer) : fmt::format("static_cast<const {}*>({})", cpp_type(buffer->type), writer.name(buffer)));
+    arguments.push_back(buffer->data ? writer.name(buffer)
+                                     : fmt::format("static_cast<const {}*>({})", cpp_type(buffer->type),
+                                                   writer.name(buffer)));
   }
   for (const Buffer* buffer : call.outputs) arguments.push_back(writer.name(buffer));
   for (const Expr size : call.sizes) arguments.push_back("int64_t{" + writer.scalars.print(size) + "}");
   double work = 0;
-  for (const Buffer* buffer : call.inputs) work += typical(buffer->shape) * work_of_an_element / std::max(typical(call.tasks), 1.0);
+  for (const Buffer* buffer : call.inputs)
+    work += typical(buffer->shape) * work_of_an_element / std::max(typical(call.tasks), 1.0);
   write_tiles(writer, call.tasks, 1, work, [&](const Tile& tile) {
-    writer.out.line("if ({} > 0) {}(int64_t{{{}}}, {});", writer.scalars.print(tile.count), call.routine.function, writer.scalars.print(tile.first), join(arguments));
+    writer.out.line("if ({} > 0) {}(int64_t{{{}}}, {});", writer.scalars.print(tile.count),
+                    call.routine.function, writer.scalars.print(tile.first), join(arguments));
   });
 }
 
@@ -113,8 +123,9 @@ void write_blas_call(KernelWriter& writer, const MatMul& product) {
     const ExprPrinter::Scope scope(writer.scalars);
     sizes.push_back(writer.scalars.print(size));
   }
-  writer.out.line("multiply_with_blas({{{}, {}, {}, {}, {}, {}}}, {}, {});", writer.name(product.left), writer.name(product.right),
-                  writer.name(product.output), sizes[0], sizes[1], finish_of(writer, product), sizes[2], sizes[3]);
+  writer.out.line("multiply_with_blas({{{}, {}, {}, {}, {}, {}}}, {}, {});", writer.name(product.left),
+                  writer.name(product.right), writer.name(product.output), sizes[0], sizes[1],
+                  finish_of(writer, product), sizes[2], sizes[3]);
 }
 
 void write_body(KernelWriter& writer, const Kernel& kernel, const Target& target, KernelFunction& function) {
@@ -123,7 +134,8 @@ void write_body(KernelWriter& writer, const Kernel& kernel, const Target& target
   function.may_call_blas = first.as<MatMul>() != nullptr && suits_library(*first.as<MatMul>(), target);
   if (const auto* call = first.as<Call>()) return write_call(writer, *call);
   if (kernel.stages.size() == 1 && first.as<MatMul>() == nullptr) return write_lone_nest(writer, first);
-  if (function.may_call_blas && target.gemm == Gemm::library) return write_blas_call(writer, *first.as<MatMul>());
+  if (function.may_call_blas && target.gemm == Gemm::library)
+    return write_blas_call(writer, *first.as<MatMul>());
   if (function.may_call_blas) {
     writer.out.verbatim("#if defined(ONNX2CPP_USE_CBLAS)");
     write_blas_call(writer, *first.as<MatMul>());
@@ -165,20 +177,28 @@ KernelFunction write_kernel(const Step& step, const Unit& unit, const Target& ta
   }
   const std::vector<const Buffer*> written = writes_of(step);
   std::vector<const Buffer*> buffers = reads_of(step);
-  std::erase_if(buffers, [&](const Buffer* buffer) { return std::find(written.begin(), written.end(), buffer) != written.end(); });
+  std::erase_if(buffers, [&](const Buffer* buffer) {
+    return std::find(written.begin(), written.end(), buffer) != written.end();
+  });
   const std::size_t read_only = buffers.size();
   buffers.insert(buffers.end(), written.begin(), written.end());
   std::vector<std::string> constants;
   for (std::size_t position = 0; position < buffers.size(); ++position) {
     const Buffer* buffer = buffers[position];
     const std::string& name = unit.names.of(buffer);
-    if (!used.contains(name) || std::find(kernel.locals.begin(), kernel.locals.end(), buffer) != kernel.locals.end()) continue;
+    if (!used.contains(name) ||
+        std::find(kernel.locals.begin(), kernel.locals.end(), buffer) != kernel.locals.end())
+      continue;
     const std::string type = cpp_type(buffer->type);
     if (buffer->data) {
-      constants.push_back(fmt::format("const {}* const {} = {};", type, name, weight_pointer(buffer->type, unit.weights.offset_of(buffer))));
+      constants.push_back(fmt::format("const {}* const {} = {};", type, name,
+                                      weight_pointer(buffer->type, unit.weights.offset_of(buffer))));
     } else {
       function.buffers.push_back(buffer);
-      parameters.push_back(fmt::format(fmt::runtime(buffer->role == Role::argument ? "{} {}" : position < read_only ? "const {}* {}" : "{}* {}"), type, name));
+      parameters.push_back(fmt::format(fmt::runtime(buffer->role == Role::argument ? "{} {}"
+                                                    : position < read_only         ? "const {}* {}"
+                                                                                   : "{}* {}"),
+                                       type, name));
     }
   }
   function.checks_indices = used.contains("status");
@@ -186,9 +206,11 @@ KernelFunction write_kernel(const Step& step, const Unit& unit, const Target& ta
 
   out.line("// {}", nodes_comment(step));
   out.open("inline void {}({})", function.name, join(parameters));
-  if (used.contains("weights") || !constants.empty()) out.line("const unsigned char* const weights = frame.weights;");
+  if (used.contains("weights") || !constants.empty())
+    out.line("const unsigned char* const weights = frame.weights;");
   if (used.contains("scratch")) out.line("[[maybe_unused]] unsigned char* const scratch = frame.scratch;");
   for (const std::string& constant : constants) out.verbatim(constant);
+  out.line("reuse_memory();");
   for (const std::string_view line : lines_of(writer.out.text())) out.verbatim(line);
   out.close("\n");
   return function;

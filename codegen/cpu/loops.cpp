@@ -32,7 +32,13 @@ const char* simd_combine(Combine combine) {
 class LoopWriter {
  public:
   LoopWriter(KernelWriter& writer, const Nest& nest, std::optional<std::size_t> lane_axis, bool is_padded)
-      : writer_(writer), out_(writer.out), scalars_(writer.scalars), nest_(nest), extents_(nest.all_extents()), lane_axis_(lane_axis), is_padded_(is_padded) {
+      : writer_(writer),
+        out_(writer.out),
+        scalars_(writer.scalars),
+        nest_(nest),
+        extents_(nest.all_extents()),
+        lane_axis_(lane_axis),
+        is_padded_(is_padded) {
     for (std::size_t axis = 0; axis < extents_.size(); ++axis) {
       if (extents_[axis].is(1)) continue;
       unopened_ |= std::uint64_t{1} << axis;
@@ -59,12 +65,14 @@ class LoopWriter {
   Expr lane_index() const { return index(*lane_axis_, extents_[*lane_axis_]); }
 
   void hoist() {
-    const bool terms_exist = std::all_of(nest_.reduced.begin(), nest_.reduced.end(), [](Expr extent) { return extent->low > 0; });
+    const bool terms_exist =
+        std::all_of(nest_.reduced.begin(), nest_.reduced.end(), [](Expr extent) { return extent->low > 0; });
     scalars_.hoist(nest_.expressions(), unopened_, terms_exist && nest_.mask.is(1));
   }
 
   /// Writes a block in which the axis has its index. The head takes the extent's text.
-  void within(std::size_t axis, const std::function<std::string(const std::string&)>& head, const char* tail, const Body& body) {
+  void within(std::size_t axis, const std::function<std::string(const std::string&)>& head, const char* tail,
+              const Body& body) {
     hoist();
     out_.open("{}", head(scalars_.declare(extents_[axis])));
     const ExprPrinter::Scope scope(scalars_);
@@ -76,8 +84,12 @@ class LoopWriter {
 
   void for_each(std::span<const std::size_t> axes, const Body& body) {
     if (axes.empty()) return body();
-    within(axes[0], [&](const std::string& extent) { return fmt::format("for (int64_t i{0} = 0; i{0} < {1}; ++i{0})", axes[0], extent); }, "",
-           [&] { for_each(axes.subspan(1), body); });
+    within(
+        axes[0],
+        [&](const std::string& extent) {
+          return fmt::format("for (int64_t i{0} = 0; i{0} < {1}; ++i{0})", axes[0], extent);
+        },
+        "", [&] { for_each(axes.subspan(1), body); });
   }
 
   void if_unmasked(const Body& body) {
@@ -88,9 +100,14 @@ class LoopWriter {
     out_.close();
   }
 
-  Expr stored_value() const { return nest_.is_scatter ? combined(nest_.combine, load(nest_.output, {nest_.offset}), nest_.value) : nest_.value; }
+  Expr stored_value() const {
+    return nest_.is_scatter ? combined(nest_.combine, load(nest_.output, {nest_.offset}), nest_.value)
+                            : nest_.value;
+  }
 
-  void assign_output(const std::string& value) { out_.line("{}[{}] = {};", writer_.name(nest_.output), scalars_.print(nest_.offset), value); }
+  void assign_output(const std::string& value) {
+    out_.line("{}[{}] = {};", writer_.name(nest_.output), scalars_.print(nest_.offset), value);
+  }
 
   // A C++ variable, as an expression that can be computed with.
   Expr variable(const std::string& name, Expr start) {
@@ -107,7 +124,8 @@ class LoopWriter {
     const bool widens = nest_.combine == Combine::sum && nest_.value.type() == DType::float32;
     const Expr term = widens ? cast(DType::float64, nest_.value) : nest_.value;
     const Expr total = variable("total", identity_of(nest_.combine, term.type()));
-    for_each(reduced_, [&] { out_.line("total = {};", scalars_.print(combined(nest_.combine, total, term))); });
+    for_each(reduced_,
+             [&] { out_.line("total = {};", scalars_.print(combined(nest_.combine, total, term))); });
     assign_output(scalars_.print(cast(nest_.value.type(), total)));
   }
 
@@ -120,7 +138,8 @@ class LoopWriter {
       out_.open("if ({})", scalars_.print(is_beyond || (is_nan(nest_.value) && !is_nan(best))));
       const ExprPrinter::Scope scope(scalars_);
       out_.line("best = {};", value);
-      out_.line("position = {};", scalars_.print(linearize(indices(nest_.reduced, nest_.shape.size()), nest_.reduced)));
+      out_.line("position = {};",
+                scalars_.print(linearize(indices(nest_.reduced, nest_.shape.size()), nest_.reduced)));
       out_.close();
     });
     assign_output("position");
@@ -133,12 +152,16 @@ class LoopWriter {
     const bool is_lanes = innermost == lane_axis_;
     out_.line("simd::Floats total = simd::splat({});", identity);
     for_each(outer, [&] {
-      within(innermost,
-             [&](const std::string& extent) {
-               return fmt::format("total = {0}::join(total, simd::{1}<{0}>({2}, {3}, [&]([[maybe_unused]] int64_t i{4}{5}) ONNX2CPP_INLINED", op,
-                                  is_lanes ? "fold_vectors" : "fold", identity, extent, innermost, is_lanes ? ", [[maybe_unused]] int count" : "");
-             },
-             "));", [&] { out_.line("return {};", VectorPrinter(writer_, lane_index()).print(nest_.value)); });
+      within(
+          innermost,
+          [&](const std::string& extent) {
+            return fmt::format(
+                "total = {0}::join(total, simd::{1}<{0}>({2}, {3}, [&]([[maybe_unused]] int64_t i{4}{5}) "
+                "ONNX2CPP_INLINED",
+                op, is_lanes ? "fold_vectors" : "fold", identity, extent, innermost,
+                is_lanes ? ", [[maybe_unused]] int count" : "");
+          },
+          "));", [&] { out_.line("return {};", VectorPrinter(writer_, lane_index()).print(nest_.value)); });
     });
   }
 
@@ -148,14 +171,19 @@ class LoopWriter {
       hoist();
       if (reduced_.empty()) vectors.point_masked_loads(nest_.value);
       const bool is_whole = is_padded_ || floor_mod(extents_[*lane_axis_], most_lanes).is(0);
-      within(*lane_axis_,
-             [&](const std::string& extent) {
-               return fmt::format("simd::{}({}, [&](int64_t i{}, int count) ONNX2CPP_INLINED", is_whole ? "for_whole_vectors" : "for_vectors", extent, *lane_axis_);
-             },
-             ");", [&] {
-               if (!reduced_.empty()) write_total(std::span(reduced_).first(reduced_.size() - 1), reduced_.back());
-               vectors.store(nest_.output, nest_.offset, reduced_.empty() ? vectors.print(stored_value()) : "total");
-             });
+      within(
+          *lane_axis_,
+          [&](const std::string& extent) {
+            return fmt::format("simd::{}({}, [&](int64_t i{}, int count) ONNX2CPP_INLINED",
+                               is_whole ? "for_whole_vectors" : "for_vectors", extent, *lane_axis_);
+          },
+          ");",
+          [&] {
+            if (!reduced_.empty())
+              write_total(std::span(reduced_).first(reduced_.size() - 1), reduced_.back());
+            vectors.store(nest_.output, nest_.offset,
+                          reduced_.empty() ? vectors.print(stored_value()) : "total");
+          });
     });
   }
 
@@ -178,8 +206,12 @@ class LoopWriter {
 
 }  // namespace
 
-void write_loops(KernelWriter& writer, const Nest& nest) { LoopWriter(writer, nest, choose_lane_axis(nest), false).write(); }
+void write_loops(KernelWriter& writer, const Nest& nest) {
+  LoopWriter(writer, nest, choose_lane_axis(nest), false).write();
+}
 
-void write_padded_loops(KernelWriter& writer, const Nest& nest) { LoopWriter(writer, nest, nest.shape.size() - 1, true).write(); }
+void write_padded_loops(KernelWriter& writer, const Nest& nest) {
+  LoopWriter(writer, nest, nest.shape.size() - 1, true).write();
+}
 
 }  // namespace onnx2cpp::codegen::cpu

@@ -25,7 +25,8 @@ struct Seam {
 };
 
 std::optional<Seam> seam_of(Expr comparison, const Shape& shape) {
-  if (comparison.op() != Op::less_equal || comparison->reads_memory || !is_tame(comparison.operand(0)) || !is_tame(comparison.operand(1))) {
+  if (comparison.op() != Op::less_equal || comparison->reads_memory || !is_tame(comparison.operand(0)) ||
+      !is_tame(comparison.operand(1))) {
     return std::nullopt;
   }
   const Expr slack = comparison.operand(1) - comparison.operand(0);
@@ -54,7 +55,8 @@ std::optional<Seam> innermost_seam(const Nest& nest) {
 Nest side_of(Nest nest, const Seam& seam, bool is_below) {
   const bool holds = is_below == seam.holds_below;
   nest.value = substitute(nest.value, {{seam.comparison, holds}, {!seam.comparison, !holds}});
-  nest.restrict_axis(seam.axis, is_below ? 0 : seam.position, is_below ? seam.position : nest.shape[seam.axis] - seam.position);
+  nest.restrict_axis(seam.axis, is_below ? 0 : seam.position,
+                     is_below ? seam.position : nest.shape[seam.axis] - seam.position);
   return nest;
 }
 
@@ -62,7 +64,9 @@ std::size_t loads_in(const Nest& nest) { return find_all(nest.value, Op::load).s
 
 bool divides_by_axis(const Nest& nest, std::size_t axis) {
   const std::vector<Expr> nodes = post_order(nest.expressions());
-  return std::any_of(nodes.begin(), nodes.end(), [&](Expr node) { return (node.op() == Op::floor_div || node.op() == Op::floor_mod) && node.uses_index(axis); });
+  return std::any_of(nodes.begin(), nodes.end(), [&](Expr node) {
+    return (node.op() == Op::floor_div || node.op() == Op::floor_mod) && node.uses_index(axis);
+  });
 }
 
 // With `axis` and the one after it as a single axis.
@@ -106,11 +110,13 @@ void Nest::restrict_axis(std::size_t axis, Expr first, Expr count) {
 
 Nest nest_of(const Step& stage) {
   if (const auto* scatter = stage.as<Scatter>()) {
-    return {scatter->output, scatter->shape, {}, scatter->value, scatter->offset, scatter->mask, scatter->combine, true};
+    return {scatter->output, scatter->shape,   {},  scatter->value, scatter->offset,
+            scatter->mask,   scatter->combine, true};
   }
   const Shape& shape = *shape_of(stage);
   const Expr offset = linearize(indices(shape), shape);
-  if (const auto* reduce = stage.as<Reduce>()) return {reduce->output, shape, reduce->reduced, reduce->value, offset, true, reduce->combine};
+  if (const auto* reduce = stage.as<Reduce>())
+    return {reduce->output, shape, reduce->reduced, reduce->value, offset, true, reduce->combine};
   return {stage.as<Map>()->output, shape, {}, stage.as<Map>()->value, offset};
 }
 
@@ -123,7 +129,8 @@ std::vector<Nest> split_at_seams(const Nest& nest) {
   for (std::vector<Nest> pending{nest}; !pending.empty();) {
     Nest piece = std::move(pending.back());
     pending.pop_back();
-    if (const std::optional<Seam> seam = pieces.size() + pending.size() < most_pieces ? innermost_seam(piece) : std::nullopt) {
+    if (const std::optional<Seam> seam =
+            pieces.size() + pending.size() < most_pieces ? innermost_seam(piece) : std::nullopt) {
       Nest below = side_of(piece, *seam, true);
       Nest above = side_of(piece, *seam, false);
       const std::size_t loads = total_loads - loads_in(piece) + loads_in(below) + loads_in(above);
@@ -147,7 +154,8 @@ void merge_axes(Nest& nest) {
     // Two negative extents would make a positive one.
     if (extents[axis - 1]->low < 0 && extents[axis]->low < 0) continue;
     Nest merged = merged_at(nest, axis - 1);
-    if (extents[axis - 1].is(1) || extents[axis].is(1) || !divides_by_axis(merged, axis - 1)) nest = std::move(merged);
+    if (extents[axis - 1].is(1) || extents[axis].is(1) || !divides_by_axis(merged, axis - 1))
+      nest = std::move(merged);
   }
 }
 

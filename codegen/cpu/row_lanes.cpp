@@ -1,4 +1,5 @@
-// Each tensor that has rows is transposed into a tile, or out of one, so every stage sees whole vectors of rows.
+// Each tensor that has rows is transposed into a tile, or out of one, so every stage sees whole vectors of
+// rows.
 #include <algorithm>
 #include <map>
 #include <optional>
@@ -39,7 +40,8 @@ class Planner {
       const Step& stage = kernel_.stages[stage_];
       if (!(stage.as<MatMul>() != nullptr ? takes(*stage.as<MatMul>()) : takes(nest_of(stage)))) return {};
       const Buffer* output = writes_of(stage)[0];
-      const bool is_local = std::find(kernel_.locals.begin(), kernel_.locals.end(), output) != kernel_.locals.end();
+      const bool is_local =
+          std::find(kernel_.locals.begin(), kernel_.locals.end(), output) != kernel_.locals.end();
       if (output->role == Role::variable || !add(output, row_width(stage), false, !is_local)) return {};
     }
     return tiles_;
@@ -47,24 +49,30 @@ class Planner {
 
  private:
   bool add(const Buffer* buffer, Expr width, bool is_loaded, bool is_stored) {
-    if (std::any_of(tiles_.begin(), tiles_.end(), [&](const Tiled& tile) { return tile.buffer == buffer; })) return true;
+    if (std::any_of(tiles_.begin(), tiles_.end(), [&](const Tiled& tile) { return tile.buffer == buffer; }))
+      return true;
     const std::int64_t columns = width.as_int().value_or(0);
     tiles_.push_back({buffer, columns, stage_, is_loaded, is_stored});
-    return is_lane_type(buffer->type) && columns > 0 && columns <= (is_loaded || is_stored ? widest_transposed : widest_layer);
+    return is_lane_type(buffer->type) && columns > 0 &&
+           columns <= (is_loaded || is_stored ? widest_transposed : widest_layer);
   }
 
   bool takes(const MatMul& product) {
-    return product.right->data && product.rows_per_matrix == product.rows && add(product.left, product.depth, true, false);
+    return product.right->data && product.rows_per_matrix == product.rows &&
+           add(product.left, product.depth, true, false);
   }
 
   // The lanes beyond the last row compute too, so they may neither check an index nor look one up.
   bool takes(const Nest& nest) {
-    if (!nest.reduced.empty() && (nest.value.type() != DType::float32 || nest.combine > Combine::max)) return false;
+    if (!nest.reduced.empty() && (nest.value.type() != DType::float32 || nest.combine > Combine::max))
+      return false;
     if (!find_all(nest.value, Op::checked).empty()) return false;
     for (const Expr node : find_all(nest.value, Op::load)) {
       if (!node.uses_index(0)) continue;
       const std::optional<Expr> width = exact_quotient(product(node->buffer->shape), kernel_.rows);
-      if (!width || node.operand(0).uses_index(0) || !offset_in_row(node, kernel_.rows, *width) || !add(node->buffer, *width, true, false)) return false;
+      if (!width || node.operand(0).uses_index(0) || !offset_in_row(node, kernel_.rows, *width) ||
+          !add(node->buffer, *width, true, false))
+        return false;
     }
     return true;
   }
@@ -77,23 +85,31 @@ class Planner {
 class RowLanes {
  public:
   RowLanes(KernelWriter& writer, const Kernel& kernel, const Tile& tile)
-      : writer_(writer), kernel_(kernel), tile_(tile), tiled_(Planner(kernel).plan()), padded_(new_dim(DimKind::counter, row_lanes_tile)) {}
+      : writer_(writer),
+        kernel_(kernel),
+        tile_(tile),
+        tiled_(Planner(kernel).plan()),
+        padded_(new_dim(DimKind::counter, row_lanes_tile)) {}
 
   Expr write() {
     writer_.need("row_lanes.hpp");
-    writer_.out.line("const int64_t padded_rows = row_lanes::padded({});", writer_.scalars.print(tile_.count));
+    writer_.out.line("const int64_t padded_rows = row_lanes::padded({});",
+                     writer_.scalars.print(tile_.count));
     writer_.scalars.bind(padded_, "padded_rows");
     std::vector<TileBuffer> buffers;
     for (const Tiled& next : tiled_) {
-      const Buffer* tile = tiles_[next.buffer] = new_buffer(Role::temporary, next.buffer->type, {next.width, row_lanes_tile}, next.buffer->name + " tile");
-      buffers.push_back({tile, next.width * row_lanes_tile, next.first_stage, last_stage_using(kernel_, next.buffer)});
+      const Buffer* tile = tiles_[next.buffer] = new_buffer(
+          Role::temporary, next.buffer->type, {next.width, row_lanes_tile}, next.buffer->name + " tile");
+      buffers.push_back(
+          {tile, next.width * row_lanes_tile, next.first_stage, last_stage_using(kernel_, next.buffer)});
     }
     const Expr scratch_bytes = declare_tile_buffers(writer_, buffers);
     for (std::size_t position = 0; position < kernel_.stages.size(); ++position) {
       const Step& stage = kernel_.stages[position];
       writer_.out.line("// {}", nodes_comment(stage));
       transpose(position, true);
-      stage.as<MatMul>() != nullptr ? write_product(*stage.as<MatMul>()) : write_nest(nest_of(stage), row_width(stage));
+      stage.as<MatMul>() != nullptr ? write_product(*stage.as<MatMul>())
+                                    : write_nest(nest_of(stage), row_width(stage));
       transpose(position, false);
     }
     return scratch_bytes;
@@ -105,14 +121,16 @@ class RowLanes {
       if (next.first_stage != stage || !(inwards ? next.is_loaded : next.is_stored)) continue;
       const std::string rows = writer_.address(next.buffer, tile_.first * next.width);
       const std::string& tile = writer_.name(tiles_.at(next.buffer));
-      writer_.out.line("row_lanes::{}_tile<{}>({}, {}, {});", inwards ? "load" : "store", next.width, inwards ? tile : rows, inwards ? rows : tile,
-                       writer_.scalars.print(tile_.count));
+      writer_.out.line("row_lanes::{}_tile<{}>({}, {}, {});", inwards ? "load" : "store", next.width,
+                       inwards ? tile : rows, inwards ? rows : tile, writer_.scalars.print(tile_.count));
     }
   }
 
   void write_product(const MatMul& product) {
-    writer_.out.line("row_lanes::multiply<{}, {}>({}, {}, {}, padded_rows, {});", literal(product.depth), literal(product.columns),
-                     writer_.name(tiles_.at(product.left)), panels_of(writer_, product), writer_.name(tiles_.at(product.output)), finish_of(writer_, product));
+    writer_.out.line("row_lanes::multiply<{}, {}>({}, {}, {}, padded_rows, {});", literal(product.depth),
+                     literal(product.columns), writer_.name(tiles_.at(product.left)),
+                     panels_of(writer_, product), writer_.name(tiles_.at(product.output)),
+                     finish_of(writer_, product));
   }
 
   // The row moves from the first axis to a new last one.
@@ -149,12 +167,17 @@ class RowLanes {
 }  // namespace
 
 bool suits_row_lanes(const Kernel& kernel) {
-  const bool has_product = std::any_of(kernel.stages.begin(), kernel.stages.end(), [](const Step& stage) { return stage.as<MatMul>() != nullptr; });
+  const bool has_product = std::any_of(kernel.stages.begin(), kernel.stages.end(),
+                                       [](const Step& stage) { return stage.as<MatMul>() != nullptr; });
   if (!has_product || typical(kernel.rows) < fewest_rows) return false;
   const std::vector<Tiled> tiles = Planner(kernel).plan();
-  return std::any_of(tiles.begin(), tiles.end(), [](const Tiled& tile) { return !tile.is_loaded && tile.width % widest_transposed != 0; });
+  return std::any_of(tiles.begin(), tiles.end(), [](const Tiled& tile) {
+    return !tile.is_loaded && tile.width % widest_transposed != 0;
+  });
 }
 
-Expr write_row_lanes(KernelWriter& writer, const Kernel& kernel, const Tile& tile) { return RowLanes(writer, kernel, tile).write(); }
+Expr write_row_lanes(KernelWriter& writer, const Kernel& kernel, const Tile& tile) {
+  return RowLanes(writer, kernel, tile).write();
+}
 
 }  // namespace onnx2cpp::codegen::cpu

@@ -24,6 +24,7 @@ struct TileBuffer {
 };
 
 /// Declares a pointer into `scratch` for each, and gives the bytes that they take together.
+/// Only those of one type share memory, since the stages have no barrier between them.
 ir::Expr declare_tile_buffers(KernelWriter& writer, const std::vector<TileBuffer>& buffers);
 
 /// The last stage that reads or writes a buffer.

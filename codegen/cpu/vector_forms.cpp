@@ -24,8 +24,11 @@ bool is_library_call(Op op) { return op == Op::pow || op == Op::rem || op > Op::
 
 double scalar_cost(Expr node) {
   if (node.op() <= Op::index) return 0;
-  if (node.op() == Op::div || node.op() == Op::sqrt || node.op() == Op::floor_div || node.op() == Op::floor_mod) return 5;
-  if (node.op() == Op::min || node.op() == Op::max || node.op() == Op::round || node.type() == DType::float16) return 4;
+  if (node.op() == Op::div || node.op() == Op::sqrt || node.op() == Op::floor_div ||
+      node.op() == Op::floor_mod)
+    return 5;
+  if (node.op() == Op::min || node.op() == Op::max || node.op() == Op::round || node.type() == DType::float16)
+    return 4;
   if (is_library_call(node.op())) return library_call_cost;
   return node.type() == DType::int64 && !node->reads_memory ? 0.1 : 1;
 }
@@ -33,11 +36,14 @@ double scalar_cost(Expr node) {
 // Of the part that a loop over these positions can't hoist.
 double scalar_cost(Expr root, std::uint64_t positions) {
   double cost = 0;
-  for (const Expr node : post_order({root})) cost += (node->index_mask & positions) != 0 ? scalar_cost(node) : 0;
+  for (const Expr node : post_order({root}))
+    cost += (node->index_mask & positions) != 0 ? scalar_cost(node) : 0;
   return cost;
 }
 
-double access_cost(Expr offset, Expr lane_index, double used_lanes) { return stride_of(offset, lane_index) == Expr(1) ? 1 : 1.25 * used_lanes; }
+double access_cost(Expr offset, Expr lane_index, double used_lanes) {
+  return stride_of(offset, lane_index) == Expr(1) ? 1 : 1.25 * used_lanes;
+}
 
 double vector_cost(Expr root, Expr lane_index, double used_lanes) {
   double cost = 0;
@@ -52,7 +58,10 @@ double vector_cost(Expr root, Expr lane_index, double used_lanes) {
       cost += access_cost(node.operand(1), lane_index, used_lanes);
     } else {
       const bool is_per_lane = is_library_call(node.op()) && !has_vector_math(node.op());
-      cost += is_per_lane ? typical_lanes * library_call_cost : has_vector_math(node.op()) ? 16 : node.op() == Op::div ? 6 : 1;
+      cost += is_per_lane                  ? typical_lanes * library_call_cost
+              : has_vector_math(node.op()) ? 16
+              : node.op() == Op::div       ? 6
+                                           : 1;
       needed.insert(node->operands.begin(), node->operands.end());
     }
   }
@@ -62,25 +71,34 @@ double vector_cost(Expr root, Expr lane_index, double used_lanes) {
 bool may_use_lanes(const Nest& nest, std::size_t axis, Expr lane_index) {
   if (lane_index.is_constant()) return false;
   if (nest.is_scatter) {
-    return axis + 1 == nest.shape.size() && !nest.mask.uses_index(axis) && stride_of(nest.offset, lane_index) == Expr(1) &&
+    return axis + 1 == nest.shape.size() && !nest.mask.uses_index(axis) &&
+           stride_of(nest.offset, lane_index) == Expr(1) &&
            (nest.combine == Combine::replace || nest.value.type() == DType::float32);
   }
-  if (!nest.reduced.empty() && (nest.value.type() != DType::float32 || nest.combine > Combine::max)) return false;
+  if (!nest.reduced.empty() && (nest.value.type() != DType::float32 || nest.combine > Combine::max))
+    return false;
   return axis >= nest.shape.size() || stride_of(nest.offset, lane_index).has_value();
 }
 
 }  // namespace
 
-bool is_lane_type(DType type) { return type == DType::float32 || (bit_width(type) <= 16 && type != DType::bfloat16); }
+bool is_lane_type(DType type) {
+  return type == DType::float32 || (bit_width(type) <= 16 && type != DType::bfloat16);
+}
 
 bool has_vector_math(Op op) {
-  return op == Op::exp || op == Op::expm1 || op == Op::log || op == Op::log1p || op == Op::sigmoid || op == Op::tanh || op == Op::erf;
+  return op == Op::exp || op == Op::expm1 || op == Op::log || op == Op::log1p || op == Op::sigmoid ||
+         op == Op::tanh || op == Op::erf;
 }
 
 bool has_vector_form(Expr node, Expr lane_index) {
   if (!is_lane_type(node.type())) return false;
-  if (node.op() == Op::load) return (node.operand(0)->index_mask & lane_index->index_mask) == 0 && stride_of(node.operand(1), lane_index).has_value();
-  if (!std::all_of(node->operands.begin(), node->operands.end(), [](Expr operand) { return is_lane_type(operand.type()); })) return false;
+  if (node.op() == Op::load)
+    return (node.operand(0)->index_mask & lane_index->index_mask) == 0 &&
+           stride_of(node.operand(1), lane_index).has_value();
+  if (!std::all_of(node->operands.begin(), node->operands.end(),
+                   [](Expr operand) { return is_lane_type(operand.type()); }))
+    return false;
   const Expr last = node->operands.back();
   switch (node.op()) {
     case Op::bitcast: return false;
@@ -111,8 +129,11 @@ std::optional<std::size_t> choose_lane_axis(const Nest& nest) {
     if (!may_use_lanes(nest, axis, lane_index)) continue;
     const double extent = typical(extents[axis]);
     const double used_lanes = extent / std::ceil(extent / typical_lanes);
-    const double output_cost = axis < nest.shape.size() ? access_cost(nest.offset, lane_index, used_lanes) / used_lanes : horizontal_cost;
-    const double cost = (vector_cost(nest.value, lane_index, used_lanes) + 1) / used_lanes + output_cost / terms;
+    const double output_cost = axis < nest.shape.size()
+                                   ? access_cost(nest.offset, lane_index, used_lanes) / used_lanes
+                                   : horizontal_cost;
+    const double cost =
+        (vector_cost(nest.value, lane_index, used_lanes) + 1) / used_lanes + output_cost / terms;
     if (cost <= least) {
       least = cost;
       best = axis;

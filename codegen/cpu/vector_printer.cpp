@@ -38,7 +38,8 @@ const char* infix_of(Op op) {
 }
 
 bool is_in_simd_header(Op op) {
-  return op == Op::div || op == Op::min || op == Op::max || op == Op::is_nan || (op >= Op::abs && op <= Op::sqrt);
+  return op == Op::div || op == Op::min || op == Op::max || op == Op::is_nan ||
+         (op >= Op::abs && op <= Op::sqrt);
 }
 
 }  // namespace
@@ -46,7 +47,9 @@ bool is_in_simd_header(Op op) {
 void VectorPrinter::point_masked_loads(Expr root) {
   if (lane_index_.operand(0)->high > zero_count) return;
   for (const Expr node : find_all(root, Op::load)) {
-    if (node.operand(0).is(1) || node.type() != DType::float32 || varies(node.operand(0)) || stride_of(node.operand(1), lane_index_) != Expr(1)) continue;
+    if (node.operand(0).is(1) || node.type() != DType::float32 || varies(node.operand(0)) ||
+        stride_of(node.operand(1), lane_index_) != Expr(1))
+      continue;
     const std::string mask = writer_.scalars.declare(node.operand(0));
     const std::string address = writer_.address(node->buffer, node.operand(1) - lane_index_);
     const std::string& name = pointers_[node] = writer_.scalars.fresh_name('p');
@@ -58,7 +61,9 @@ std::string VectorPrinter::print(Expr root) {
   const std::vector<Expr> nodes = post_order({root});
   std::unordered_map<Expr, int> uses{{root, 1}};
   for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
-    if (!uses.contains(*node) || !varies(*node) || node->op() == Op::load || !has_vector_form(*node, lane_index_)) continue;
+    if (!uses.contains(*node) || !varies(*node) || node->op() == Op::load ||
+        !has_vector_form(*node, lane_index_))
+      continue;
     for (const Expr next : (*node)->operands) ++uses[next];
   }
   for (const Expr node : nodes) {
@@ -72,7 +77,8 @@ std::string VectorPrinter::print(Expr root) {
     // A product stays in its sum's statement, where Clang fuses the two.
     if (uses.at(node) > 1 || (text.size() > longest_inline_text && node.op() != Op::mul && node != root)) {
       const std::string name = writer_.scalars.fresh_name('v');
-      writer_.out.line("const simd::{} {} = {};", is_truth(node) ? "Ints" : "Floats", name, std::exchange(text, name));
+      writer_.out.line("const simd::{} {} = {};", is_truth(node) ? "Ints" : "Floats", name,
+                       std::exchange(text, name));
     }
   }
   return is_truth(root) ? as_number(operand(root)) : operand(root);
@@ -84,7 +90,8 @@ void VectorPrinter::store(const Buffer* buffer, Expr offset, const std::string& 
   if (stride.is(1)) {
     writer_.out.line("simd::store({}, {}, count);", address, value);
   } else {
-    writer_.out.line("simd::store_strided({}, {}, {}, count);", address, writer_.scalars.print(stride), value);
+    writer_.out.line("simd::store_strided({}, {}, {}, count);", address, writer_.scalars.print(stride),
+                     value);
   }
 }
 
@@ -119,9 +126,12 @@ std::string VectorPrinter::spell_load(Expr node) {
   const Expr stride = stride_of(node.operand(1), lane_index_).value();
   const std::string address = writer_.address(node->buffer, node.operand(1));
   // Weights are padded, so a whole vector may be read.
-  const std::string text = stride.is(1) ? fmt::format("simd::load({}{})", address, node->buffer->data ? "" : ", count")
-                                        : fmt::format("simd::load_strided({}, {}, count)", address, writer_.scalars.print(stride));
-  return node.operand(0).is(1) ? text : fmt::format("({} ? {} : simd::Floats{{}})", writer_.scalars.declare(node.operand(0)), text);
+  const std::string text =
+      stride.is(1) ? fmt::format("simd::load({}{})", address, node->buffer->data ? "" : ", count")
+                   : fmt::format("simd::load_strided({}, {}, count)", address, writer_.scalars.print(stride));
+  return node.operand(0).is(1)
+             ? text
+             : fmt::format("({} ? {} : simd::Floats{{}})", writer_.scalars.declare(node.operand(0)), text);
 }
 
 std::string VectorPrinter::spell_cast(Expr node) {
@@ -129,7 +139,8 @@ std::string VectorPrinter::spell_cast(Expr node) {
   const std::string text = operand(source);
   if (is_truth(source)) return as_number(text);
   if (is_truth(node)) return as_truth(text);
-  const bool is_exact = node.type() == DType::float32 || (is_integer(node.type()) && is_integer(source.type()));
+  const bool is_exact =
+      node.type() == DType::float32 || (is_integer(node.type()) && is_integer(source.type()));
   return is_exact ? text : fmt::format("simd::narrow<{}>({})", cpp_type(node.type()), text);
 }
 
@@ -137,7 +148,8 @@ std::string VectorPrinter::spell_function(Expr node) {
   std::vector<std::string> operands;
   for (const Expr next : node->operands) operands.push_back(operand(next));
   if ((node.op() == Op::min || node.op() == Op::max) && is_number(node.operand(1))) {
-    return fmt::format("simd::{}({}, {})", node.op() == Op::min ? "at_most" : "at_least", operands[1], operands[0]);
+    return fmt::format("simd::{}({}, {})", node.op() == Op::min ? "at_most" : "at_least", operands[1],
+                       operands[0]);
   }
   if (has_vector_math(node.op())) {
     writer_.need("simd_math.hpp");
@@ -149,11 +161,13 @@ std::string VectorPrinter::spell_function(Expr node) {
 
 void VectorPrinter::declare_lane_by_lane(Expr node, const std::string& name) {
   const Expr lane = index(lane_position, most_lanes);
-  writer_.out.open("const simd::{} {} = {}simd::gather(count, [&]([[maybe_unused]] int64_t lane) ONNX2CPP_INLINED",
-                   is_truth(node) ? "Ints" : "Floats", name, is_truth(node) ? "simd::is_nonzero(" : "");
+  writer_.out.open(
+      "const simd::{} {} = {}simd::gather(count, [&]([[maybe_unused]] int64_t lane) ONNX2CPP_INLINED",
+      is_truth(node) ? "Ints" : "Floats", name, is_truth(node) ? "simd::is_nonzero(" : "");
   const ExprPrinter::Scope scope(writer_.scalars);
   writer_.scalars.bind(lane, "lane");
-  writer_.out.line("return {};", writer_.scalars.print(substitute(node, {{lane_index_, lane_index_ + lane}})));
+  writer_.out.line("return {};",
+                   writer_.scalars.print(substitute(node, {{lane_index_, lane_index_ + lane}})));
   writer_.out.close(is_truth(node) ? "));" : ");");
 }
 

@@ -66,11 +66,12 @@ std::string only_for_cuda(const std::string& code) {
   return code.empty() ? "" : "#if defined(__CUDACC__)\n" + code + "#endif  // __CUDACC__\n\n";
 }
 
-std::string cuda_runtime(const DeviceText& cuda, RuntimePaster& paster) {
-  const std::string text = paster.paste(cuda.runtime_headers);
-  if (!cuda.may_call_blas) return text;
-  const std::string cublas = paster.paste({"runtime/cuda/cublas.cuh"});
-  return text + (cuda.needs_blas ? cublas : "#if defined(ONNX2CPP_USE_CUBLAS)\n" + cublas + "#endif\n");
+std::string device_runtime(const DeviceText& device, const char* blas_header, const char* blas_macro,
+                           RuntimePaster& paster) {
+  std::string text = paster.paste(device.runtime_headers);
+  if (!device.may_call_blas) return text;
+  const std::string blas = paster.paste({blas_header});
+  return text + (device.needs_blas ? blas : fmt::format("#if defined({})\n{}#endif\n\n", blas_macro, blas));
 }
 
 }  // namespace
@@ -86,8 +87,8 @@ Header emit_header(const Compilation& compilation) {
   cpu.runtime_headers.insert("runtime/model.hpp");
   if (!options.weights.empty()) cpu.runtime_headers.insert("runtime/weights_file.hpp");
   RuntimePaster paster;
-  std::string runtime = paster.paste(cpu.runtime_headers);
-  runtime += only_for_cuda(cuda_runtime(cuda, paster));
+  std::string runtime = device_runtime(cpu, "runtime/cpu/blas.hpp", "ONNX2CPP_USE_CBLAS", paster);
+  runtime += only_for_cuda(device_runtime(cuda, "runtime/cuda/cublas.cuh", "ONNX2CPP_USE_CUBLAS", paster));
 
   std::map<std::string, std::string> holes{{"name", options.name},
                                            {"version", std::string(generator_version())},

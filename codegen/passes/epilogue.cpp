@@ -29,11 +29,10 @@ Expr only_user(const std::vector<Expr>& nodes, Expr value) {
 class Absorber {
  public:
   Absorber(const Reduce& sum, const std::vector<std::size_t>& column_axes, bool may_scale)
-      : shape_(sum.shape), to_columns_(sum.shape.size(), 0), may_scale_(may_scale) {
+      : may_scale_(may_scale) {
     for (const std::size_t axis : column_axes) {
-      to_columns_[axis] = index(columns_.size(), shape_[axis]);
-      columns_.push_back(shape_[axis]);
-      column_mask_ |= std::uint64_t{1} << axis;
+      columns_.push_back(sum.shape[axis]);
+      column_index_.push_back(index(axis, sum.shape[axis]));
     }
   }
 
@@ -44,7 +43,8 @@ class Absorber {
     std::vector<Expr> loads = nodes;
     std::erase_if(loads, [&](Expr node) { return node.op() != Op::load || node->buffer != source; });
     if (loads.size() != 1 || !loads[0].operand(0).is(1)) return false;
-    has_moved_ = has_moved_ || map.shape != shape_ || loads[0] != load(source, indices(shape_));
+    const Index moved(loads[0]->operands.begin() + 1, loads[0]->operands.end());
+    for (Expr& position : column_index_) position = substitute_indices(position, moved);
 
     Expr absorbed = loads[0];
     for (Expr user = only_user(nodes, absorbed); user.defined() && absorb(user, absorbed);
@@ -92,13 +92,14 @@ class Absorber {
 
   bool scale(Expr factor) {
     std::vector<float> total = per_column(factor);
+    if (total.empty()) return false;
     const std::vector<float> values = total;
     std::transform(epilogue_.scale.begin(), epilogue_.scale.end(), values.begin(), total.begin(),
                    std::multiplies{});
     const auto is_moderate = [](float v) {
       return v == 0 || (std::abs(v) < largest_scale && std::abs(v) > 1 / largest_scale);
     };
-    if (values.empty() || !std::all_of(total.begin(), total.end(), is_moderate)) return false;
+    if (!std::all_of(total.begin(), total.end(), is_moderate)) return false;
     epilogue_.scale = std::move(total);
     std::transform(epilogue_.bias.begin(), epilogue_.bias.end(), values.begin(), epilogue_.bias.begin(),
                    std::multiplies{});
@@ -107,21 +108,25 @@ class Absorber {
 
   // Empty unless the value is a constant per column, and can still be applied before the clamp.
   std::vector<float> per_column(Expr value) const {
-    if (has_moved_ || is_clamped_ || (value->index_mask & ~column_mask_) != 0 || !static_shape(columns_) ||
-        !is_fixed(value))
+    Substitution renumbering;
+    std::uint64_t column_mask = 0;
+    for (std::size_t axis = 0; axis < columns_.size(); ++axis) {
+      const Expr position = column_index_[axis];
+      if (position.op() != Op::index || position.operand(0) != columns_[axis]) continue;
+      renumbering.emplace(position, index(axis, columns_[axis]));
+      column_mask |= position->index_mask;
+    }
+    if (is_clamped_ || (value->index_mask & ~column_mask) != 0 || !static_shape(columns_) || !is_fixed(value))
       return {};
-    const TensorData& table = *tabulate(columns_, substitute_indices(value, to_columns_), "")->data;
+    const TensorData& table = *tabulate(columns_, substitute(value, renumbering), "")->data;
     std::vector<float> values;
     for (std::int64_t column = 0; column < table.size(); ++column) values.push_back(table.at<float>(column));
     return values;
   }
 
-  Shape shape_;
   Shape columns_;
-  Index to_columns_;
-  std::uint64_t column_mask_ = 0;
+  Index column_index_;  ///< The column's index in terms of those of the Map at hand.
   bool may_scale_;
-  bool has_moved_ = false;
   bool is_clamped_ = false;
   Epilogue epilogue_;
 };

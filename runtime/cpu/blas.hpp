@@ -5,8 +5,8 @@
 #include <climits>
 #include <cstdint>
 
-#include "runtime/error.hpp"
 #include "runtime/cpu/matmul.hpp"
+#include "runtime/error.hpp"
 
 namespace onnx2cpp_runtime {
 inline namespace ONNX2CPP_TARGET {
@@ -21,8 +21,9 @@ inline void multiply_with_blas(const MatMul& p, std::int64_t rows, std::int64_t 
     count = scalar::min(most_rows, rows_per_matrix - row % rows_per_matrix);
     float* output = p.output + row * columns;
     if (depth > 0) {
-      cblas_sgemm(CblasRowMajor, CblasNoTrans, CblasNoTrans, static_cast<int>(count), columns, depth, 1, p.left + row * depth, depth,
-                  p.right + row / rows_per_matrix * depth * columns, columns, 0, output, columns);
+      cblas_sgemm(CblasRowMajor, CblasNoTrans, CblasNoTrans, static_cast<int>(count), columns, depth, 1,
+                  p.left + row * depth, depth, p.right + row / rows_per_matrix * depth * columns, columns, 0,
+                  output, columns);
     }
     if (depth > 0 && p.finish.bias == nullptr && !p.finish.has_low && !p.finish.has_high) continue;
     for (std::int64_t next = 0; next < count; ++next, output += columns) {

@@ -4,8 +4,8 @@
 
 #include "runtime/cpu/product.hpp"
 
-// Matrix products with columns in the lanes. Each sum runs through the depth in order, whatever block it falls
-// in, so a row's result doesn't depend on the rows around it.
+// Matrix products with columns in the lanes. Each sum runs through the depth in order, whatever block it
+// falls in, so a row's result doesn't depend on the rows around it.
 namespace onnx2cpp_runtime {
 inline namespace ONNX2CPP_TARGET {
 
@@ -42,7 +42,8 @@ ONNX2CPP_INLINE void block(const MatMul& p, std::int64_t row, std::int64_t colum
   Floats sums[Rows][Vectors];
   ONNX2CPP_UNROLL(8)
   for (int v = 0; v < Vectors; ++v) {
-    const Floats bias = simd::load(p.finish.bias != nullptr ? p.finish.bias + column + v * lanes : simd::zeros);
+    const Floats bias =
+        simd::load(p.finish.bias != nullptr ? p.finish.bias + column + v * lanes : simd::zeros);
     ONNX2CPP_UNROLL(8)
     for (int r = 0; r < Rows; ++r) sums[r][v] = bias;
   }
@@ -51,7 +52,8 @@ ONNX2CPP_INLINE void block(const MatMul& p, std::int64_t row, std::int64_t colum
     Floats weights[Vectors];
     ONNX2CPP_UNROLL(8)
     for (int v = 0; v < Vectors; ++v) {
-      weights[v] = simd::load(right + v * lanes / panel_width * panel_step + v * lanes % panel_width, Ragged ? last_count : lanes);
+      weights[v] = simd::load(right + v * lanes / panel_width * panel_step + v * lanes % panel_width,
+                              Ragged ? last_count : lanes);
     }
     ONNX2CPP_UNROLL(8)
     for (int r = 0; r < Rows; ++r) {
@@ -65,15 +67,18 @@ ONNX2CPP_INLINE void block(const MatMul& p, std::int64_t row, std::int64_t colum
   ONNX2CPP_UNROLL(8)
   for (int r = 0; r < Rows; ++r, output += columns) {
     ONNX2CPP_UNROLL(8)
-    for (int v = 0; v < Vectors; ++v) simd::store(output + v * lanes, sums[r][v], v == Vectors - 1 ? last_count : lanes);
+    for (int v = 0; v < Vectors; ++v)
+      simd::store(output + v * lanes, sums[r][v], v == Vectors - 1 ? last_count : lanes);
   }
 }
 
 /// All blocks of one strip of columns, from `row` on. The last one moves back to end at `rows`.
 template <Storage Right, int Rows, int Vectors, bool Ragged>
-__attribute__((noinline)) void strip(const MatMul& product, std::int64_t row, std::int64_t rows, std::int64_t column) {
+__attribute__((noinline)) void strip(const MatMul& product, std::int64_t row, std::int64_t rows,
+                                     std::int64_t column) {
   const MatMul p = product;
-  for (; row < rows; row += Rows) block<Right, Rows, Vectors, Ragged>(p, row + Rows <= rows ? row : rows - Rows, column);
+  for (; row < rows; row += Rows)
+    block<Right, Rows, Vectors, Ragged>(p, row + Rows <= rows ? row : rows - Rows, column);
 }
 
 constexpr int sum_registers = simd::registers == 32 ? 24 : 12;
@@ -120,27 +125,31 @@ ONNX2CPP_INLINE void for_strips(std::int64_t columns, const Take& take) {
 template <Storage Right>
 ONNX2CPP_INLINE void multiply_by_row(const MatMul& p, std::int64_t rows) {
   for (std::int64_t row = 0; row < rows; ++row) {
-    blocks::for_strips<Right, 8>(p.columns, [&](auto vectors, auto ragged, std::int64_t column) ONNX2CPP_INLINED {
-      blocks::block<Right, 1, decltype(vectors)::value, decltype(ragged)::value>(p, row, column);
-    });
+    blocks::for_strips<Right, 8>(
+        p.columns, [&](auto vectors, auto ragged, std::int64_t column) ONNX2CPP_INLINED {
+          blocks::block<Right, 1, decltype(vectors)::value, decltype(ragged)::value>(p, row, column);
+        });
   }
 }
 
 template <Storage Right>
 __attribute__((noinline)) void multiply(const MatMul& p, std::int64_t rows) {
   if (rows < blocks::fewest_rows) return multiply_by_row<Right>(p, rows);
-  blocks::for_strips<Right, simd::lanes == 8 ? 2 : 4>(p.columns, [&](auto vectors, auto ragged, std::int64_t column) ONNX2CPP_INLINED {
-    blocks::tall_strip<Right, decltype(vectors)::value, decltype(ragged)::value>(p, rows, column);
-  });
+  blocks::for_strips<Right, simd::lanes == 8 ? 2 : 4>(
+      p.columns, [&](auto vectors, auto ragged, std::int64_t column) ONNX2CPP_INLINED {
+        blocks::tall_strip<Right, decltype(vectors)::value, decltype(ragged)::value>(p, rows, column);
+      });
 }
 
 /// Rows [first, first + rows) of a product that has a right matrix for every `rows_per_matrix` rows.
 /// The left side and the output point at row `first`.
 template <Storage Right>
 void multiply_batch(MatMul p, std::int64_t first, std::int64_t rows, std::int64_t rows_per_matrix) {
-  const std::int64_t stored_columns = Right == Storage::panels ? (p.columns + panel_width - 1) / panel_width * panel_width : p.columns;
+  const std::int64_t stored_columns =
+      Right == Storage::panels ? (p.columns + panel_width - 1) / panel_width * panel_width : p.columns;
   p.right += first / rows_per_matrix * p.depth * stored_columns;
-  for (std::int64_t available = rows_per_matrix - first % rows_per_matrix; rows > 0; available = rows_per_matrix) {
+  for (std::int64_t available = rows_per_matrix - first % rows_per_matrix; rows > 0;
+       available = rows_per_matrix) {
     const std::int64_t count = available < rows ? available : rows;
     multiply<Right>(p, count);
     p.left += count * p.depth;

@@ -55,15 +55,18 @@ ONNX2CPP_INLINE void load_tile(T* tile, const T* source, std::int64_t rows) {
     for (; row + width <= rows; row += width) {
       simd::Vector<simd::Raw<T>, width> vectors[Columns];
       ONNX2CPP_UNROLL(8)
-      for (int c = 0; c < Columns; ++c) vectors[c] = simd::load_raw<T, width>(source + row * Columns + c * width);
+      for (int c = 0; c < Columns; ++c)
+        vectors[c] = simd::load_raw<T, width>(source + row * Columns + c * width);
       riffle<width, width>(vectors);
       ONNX2CPP_UNROLL(8)
-      for (int c = 0; c < Columns; ++c) std::memcpy(static_cast<void*>(tile + c * tile_rows + row), &vectors[c], 16);
+      for (int c = 0; c < Columns; ++c)
+        std::memcpy(static_cast<void*>(tile + c * tile_rows + row), &vectors[c], 16);
     }
   }
   for (; row < padded(rows); ++row) {
     ONNX2CPP_UNROLL(16)
-    for (int c = 0; c < Columns; ++c) tile[c * tile_rows + row] = row < rows ? source[row * Columns + c] : T{};
+    for (int c = 0; c < Columns; ++c)
+      tile[c * tile_rows + row] = row < rows ? source[row * Columns + c] : T{};
   }
 }
 
@@ -78,7 +81,8 @@ ONNX2CPP_INLINE void store_tile(T* target, const T* tile, std::int64_t rows) {
       for (int c = 0; c < Columns; ++c) vectors[c] = simd::load_raw<T, width>(tile + c * tile_rows + row);
       riffle<Columns, width>(vectors);
       ONNX2CPP_UNROLL(8)
-      for (int c = 0; c < Columns; ++c) std::memcpy(static_cast<void*>(target + row * Columns + c * width), &vectors[c], 16);
+      for (int c = 0; c < Columns; ++c)
+        std::memcpy(static_cast<void*>(target + row * Columns + c * width), &vectors[c], 16);
     }
   }
   for (; row < rows; ++row) {
@@ -89,7 +93,8 @@ ONNX2CPP_INLINE void store_tile(T* target, const T* tile, std::int64_t rows) {
 
 /// Columns x Vectors sums in registers. The columns lie in one panel.
 template <int Depth, int Columns, int Vectors>
-ONNX2CPP_INLINE void block(const float* left, const float* panels, float* output, int column, const Finish& finish) {
+ONNX2CPP_INLINE void block(const float* left, const float* panels, float* output, int column,
+                           const Finish& finish) {
   const float* weights = panels + column / panel_width * Depth * panel_width + column % panel_width;
   Floats sums[Columns][Vectors];
   ONNX2CPP_UNROLL(8)
@@ -113,28 +118,33 @@ ONNX2CPP_INLINE void block(const float* left, const float* panels, float* output
   clamp_sums(sums, finish);
   ONNX2CPP_UNROLL(32)
   for (int n = 0; n < Columns * Vectors; ++n) {
-    simd::store(output + (column + n / Vectors) * tile_rows + n % Vectors * lanes, sums[n / Vectors][n % Vectors]);
+    simd::store(output + (column + n / Vectors) * tile_rows + n % Vectors * lanes,
+                sums[n / Vectors][n % Vectors]);
   }
 }
 
 template <int Depth, int Columns, int Vectors>
-ONNX2CPP_INLINE void all_columns(const float* left, const float* panels, float* output, const Finish& finish) {
+ONNX2CPP_INLINE void all_columns(const float* left, const float* panels, float* output,
+                                 const Finish& finish) {
   constexpr int width = simd::registers == 32 || Vectors == 1 ? 8 : 4;
   constexpr int rest = Columns % width;
   if constexpr (Columns >= width) {
     ONNX2CPP_UNROLL(1)
-    for (int column = 0; column < Columns - rest; column += width) block<Depth, width, Vectors>(left, panels, output, column, finish);
+    for (int column = 0; column < Columns - rest; column += width)
+      block<Depth, width, Vectors>(left, panels, output, column, finish);
   }
   if constexpr (rest != 0) block<Depth, rest, Vectors>(left, panels, output, Columns - rest, finish);
 }
 
 /// One layer on a tile; `rows` is padded. It sums in the order of matmul.hpp, and so gives the same bits.
 template <int Depth, int Columns>
-ONNX2CPP_INLINE void multiply(const float* left, const float* panels, float* output, std::int64_t rows, const Finish& finish) {
+ONNX2CPP_INLINE void multiply(const float* left, const float* panels, float* output, std::int64_t rows,
+                              const Finish& finish) {
   // Without FMA, a product needs a register of its own.
   constexpr int most = lanes == 4 && simd::registers == 16 ? 2 : 3;
   std::int64_t row = 0;
-  for (; row + most * lanes <= rows; row += most * lanes) all_columns<Depth, Columns, most>(left + row, panels, output + row, finish);
+  for (; row + most * lanes <= rows; row += most * lanes)
+    all_columns<Depth, Columns, most>(left + row, panels, output + row, finish);
   for (; row < rows; row += lanes) all_columns<Depth, Columns, 1>(left + row, panels, output + row, finish);
 }
 

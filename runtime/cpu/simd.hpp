@@ -74,10 +74,16 @@ ONNX2CPP_INLINE Floats splat(float value, std::integer_sequence<int, Lane...>) {
 ONNX2CPP_INLINE Floats splat(float value) { return splat(value, Lanes<lanes>()); }
 ONNX2CPP_INLINE Ints splat_truth(bool value) { return Ints{} - static_cast<std::int32_t>(value); }
 
-ONNX2CPP_INLINE Floats select(Ints condition, Floats then, Floats otherwise) { return condition < 0 ? then : otherwise; }
-ONNX2CPP_INLINE Floats only_where(Ints condition, Floats value) { return from_bits(condition & bits_of(value)); }
+ONNX2CPP_INLINE Floats select(Ints condition, Floats then, Floats otherwise) {
+  return condition < 0 ? then : otherwise;
+}
+ONNX2CPP_INLINE Floats only_where(Ints condition, Floats value) {
+  return from_bits(condition & bits_of(value));
+}
 ONNX2CPP_INLINE Floats abs(Floats value) { return from_bits(bits_of(value) & INT32_MAX); }
-ONNX2CPP_INLINE Floats with_sign_of(Floats sign, Floats magnitude) { return from_bits(bits_of(magnitude) | (bits_of(sign) & INT32_MIN)); }
+ONNX2CPP_INLINE Floats with_sign_of(Floats sign, Floats magnitude) {
+  return from_bits(bits_of(magnitude) | (bits_of(sign) & INT32_MIN));
+}
 ONNX2CPP_INLINE Ints is_nan(Floats value) { return bits_of(abs(value)) > 0x7f800000; }
 ONNX2CPP_INLINE Ints is_nonzero(Floats value) { return bits_of(abs(value)) > 0; }
 ONNX2CPP_INLINE Ints to_ints(Floats value) { return __builtin_convertvector(value, Ints); }
@@ -99,9 +105,12 @@ ONNX2CPP_INLINE Floats each(const Function& function, Operands... operands) {
 #define ONNX2CPP_REGISTER "w"
 #endif
 #if defined(__AVX__)
-#define ONNX2CPP_BINARY(x86, arm) \
-  asm("v" x86 " {%2, %1, %0|%0, %1, %2}" : "=" ONNX2CPP_REGISTER(result) : ONNX2CPP_REGISTER(left), ONNX2CPP_REGISTER(right))
-#define ONNX2CPP_UNARY(x86, arm) asm("v" x86 " {%1, %0|%0, %1}" : "=" ONNX2CPP_REGISTER(result) : ONNX2CPP_REGISTER(value))
+#define ONNX2CPP_BINARY(x86, arm)        \
+  asm("v" x86 " {%2, %1, %0|%0, %1, %2}" \
+      : "=" ONNX2CPP_REGISTER(result)    \
+      : ONNX2CPP_REGISTER(left), ONNX2CPP_REGISTER(right))
+#define ONNX2CPP_UNARY(x86, arm) \
+  asm("v" x86 " {%1, %0|%0, %1}" : "=" ONNX2CPP_REGISTER(result) : ONNX2CPP_REGISTER(value))
 #elif defined(__SSE2__)
 #define ONNX2CPP_BINARY(x86, arm) asm(x86 " {%2, %0|%0, %2}" : "=x"(result) : "0"(left), "x"(right))
 #define ONNX2CPP_UNARY(x86, arm) asm(x86 " {%1, %0|%0, %1}" : "=x"(result) : "x"(value))
@@ -111,7 +120,7 @@ ONNX2CPP_INLINE Floats each(const Function& function, Operands... operands) {
 #endif
 
 #if defined(ONNX2CPP_BINARY)
-#define ONNX2CPP_INSTRUCTION(name, x86, arm, meaning)        \
+#define ONNX2CPP_INSTRUCTION(name, x86, arm, meaning)      \
   ONNX2CPP_INLINE Floats name(Floats left, Floats right) { \
     Floats result;                                         \
     ONNX2CPP_BINARY(x86, arm);                             \
@@ -127,9 +136,15 @@ ONNX2CPP_INSTRUCTION(at_most, "minps", "fmin", min)
 ONNX2CPP_INSTRUCTION(div, "divps", "fdiv", div)
 #undef ONNX2CPP_INSTRUCTION
 
-ONNX2CPP_INLINE Floats max(Floats left, Floats right) { return from_bits(bits_of(at_least(left, right)) | is_nan(left)); }
-ONNX2CPP_INLINE Floats min(Floats left, Floats right) { return from_bits(bits_of(at_most(left, right)) | is_nan(left)); }
-ONNX2CPP_INLINE Floats clamp(Floats value, float low, float high) { return at_most(splat(high), at_least(splat(low), value)); }
+ONNX2CPP_INLINE Floats max(Floats left, Floats right) {
+  return from_bits(bits_of(at_least(left, right)) | is_nan(left));
+}
+ONNX2CPP_INLINE Floats min(Floats left, Floats right) {
+  return from_bits(bits_of(at_most(left, right)) | is_nan(left));
+}
+ONNX2CPP_INLINE Floats clamp(Floats value, float low, float high) {
+  return at_most(splat(high), at_least(splat(low), value));
+}
 
 /// A value that the compiler can't regroup with what is done to it next.
 ONNX2CPP_INLINE Floats settled(Floats value) {
@@ -142,7 +157,9 @@ ONNX2CPP_INLINE Floats settled(Floats value) {
 /// sum + left * right, in one instruction where the target has it.
 ONNX2CPP_INLINE Floats multiply_add(Floats left, Floats right, Floats sum) {
 #if defined(__FMA__) || defined(__AVX512F__)
-  asm("vfmadd231ps {%2, %1, %0|%0, %1, %2}" : "+" ONNX2CPP_REGISTER(sum) : ONNX2CPP_REGISTER(left), ONNX2CPP_REGISTER(right));
+  asm("vfmadd231ps {%2, %1, %0|%0, %1, %2}"
+      : "+" ONNX2CPP_REGISTER(sum)
+      : ONNX2CPP_REGISTER(left), ONNX2CPP_REGISTER(right));
   return sum;
 #else
   return sum + left * right;

@@ -38,7 +38,8 @@ ONNX2CPP_INLINE Floats fold(float identity, std::int64_t extent, const Term& ter
   const std::int64_t fours = extent & ~std::int64_t{3};
   for (std::int64_t first = 0; first < fours; first += block) {
     Floats parts[4] = {splat(identity), splat(identity), splat(identity), splat(identity)};
-    for (std::int64_t next = first, end = fours - first < block ? fours : first + block; next < end; next += 4) {
+    for (std::int64_t next = first, end = fours - first < block ? fours : first + block; next < end;
+         next += 4) {
       ONNX2CPP_UNROLL(4)
       for (int part = 0; part < 4; ++part) parts[part] = Op::join(parts[part], term(next + part));
     }
@@ -57,9 +58,12 @@ ONNX2CPP_INLINE Ints first_lanes(int count, std::integer_sequence<int, Lane...>)
 template <class Op, class Term>
 ONNX2CPP_INLINE Floats fold_vectors(float identity, std::int64_t extent, const Term& term) {
   const int rest = static_cast<int>(extent & (lanes - 1));
-  const Floats total = fold<Op>(identity, extent / lanes, [&](std::int64_t next) ONNX2CPP_INLINED { return term(next * lanes, lanes); });
+  const Floats total = fold<Op>(identity, extent / lanes, [&](std::int64_t next) ONNX2CPP_INLINED {
+    return term(next * lanes, lanes);
+  });
   if (rest == 0) return total;
-  return Op::join(total, select(first_lanes(rest, Lanes<lanes>()), term(extent - rest, rest), splat(identity)));
+  return Op::join(total,
+                  select(first_lanes(rest, Lanes<lanes>()), term(extent - rest, rest), splat(identity)));
 }
 
 template <int Distance, int... Lane>

@@ -25,7 +25,8 @@ ONNX2CPP_INLINE Exponential split_exponential(Floats x) {
   const Floats n = settled(shifted - 0x1.8p23F);
   const Floats r = settled(settled(x - n * ln2_high) - n * ln2_low);
   const Floats square = r * r;
-  const Floats tail = (0.499999981F + r * 0.166665433F) + square * ((0.041667201F + r * 0.00836655976F) + square * 0.00138825206F);
+  const Floats tail = (0.499999981F + r * 0.166665433F) +
+                      square * ((0.041667201F + r * 0.00836655976F) + square * 0.00138825206F);
   return {settled(r + square * tail), (bits_of(shifted) & 0x7fffff) - 0x400000};
 }
 
@@ -65,7 +66,8 @@ ONNX2CPP_INLINE Floats erf(Floats x) {
   x = clamp(x, -4, 4);
   const Floats s = x * x;
   const Floats high = 8.76373514e-05F + s * (-5.66847896e-06F + s * 1.41852387e-07F);
-  return tanh(x * (1.12837927F + s * (0.102769056F + s * (-0.000191830703F + s * (-0.000619784733F + s * high)))));
+  return tanh(
+      x * (1.12837927F + s * (0.102769056F + s * (-0.000191830703F + s * (-0.000619784733F + s * high)))));
 }
 
 ONNX2CPP_INLINE Floats log(Floats x) {
@@ -78,7 +80,8 @@ ONNX2CPP_INLINE Floats log(Floats x) {
   const Floats s = div(m - 1, m + 1);
   const Floats t = s * s;
   const Floats series = s * (2 + t * (2.0F / 3 + t * (2.0F / 5 + t * (2.0F / 7 + t * (2.0F / 9)))));
-  const Floats result = select(given >= 0x7f800000, x, exponent * ln2_high + settled(series + exponent * ln2_low));
+  const Floats result =
+      select(given >= 0x7f800000, x, exponent * ln2_high + settled(series + exponent * ln2_low));
   return select(is_nonzero(x), from_bits(bits_of(result) | (given < 0)), -from_bits(Ints{} + 0x7f800000));
 }
 

@@ -16,7 +16,8 @@ alignas(64) inline constexpr float zeros[zero_count]{};
 
 /// The lane type with T's bits.
 template <class T>
-using Raw = std::conditional_t<std::is_same_v<T, float16>, std::uint16_t, std::conditional_t<std::is_same_v<T, bool>, std::uint8_t, T>>;
+using Raw = std::conditional_t<std::is_same_v<T, float16>, std::uint16_t,
+                               std::conditional_t<std::is_same_v<T, bool>, std::uint8_t, T>>;
 
 template <class T, int Width>
 ONNX2CPP_INLINE Vector<Raw<T>, Width> load_raw(const T* source) {
@@ -32,8 +33,10 @@ ONNX2CPP_INLINE Vector<Raw<T>, Width> load_part(const T* source, int count) {
     return Vector<Raw<T>, 2>{count > 0 ? copy_bits<Raw<T>>(*source) : Raw<T>{}, Raw<T>{}};
   } else {
     constexpr int half = Width / 2;
-    if (count < half) return run_of<0>(load_part<T, half>(source, count), Vector<Raw<T>, half>{}, Lanes<Width>());
-    return run_of<0>(load_raw<T, half>(source), load_part<T, half>(source + half, count - half), Lanes<Width>());
+    if (count < half)
+      return run_of<0>(load_part<T, half>(source, count), Vector<Raw<T>, half>{}, Lanes<Width>());
+    return run_of<0>(load_raw<T, half>(source), load_part<T, half>(source + half, count - half),
+                     Lanes<Width>());
   }
 }
 
@@ -96,7 +99,8 @@ ONNX2CPP_INLINE Floats gather(int count, const Element& element) {
 }
 
 template <class T, int... Lane>
-ONNX2CPP_INLINE Floats load_strided(const T* source, std::int64_t stride, int count, std::integer_sequence<int, Lane...>) {
+ONNX2CPP_INLINE Floats load_strided(const T* source, std::int64_t stride, int count,
+                                    std::integer_sequence<int, Lane...>) {
   return Floats{(Lane < count ? static_cast<float>(source[Lane * stride]) : 0.0F)...};
 }
 template <class T>

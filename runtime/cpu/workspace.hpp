@@ -28,10 +28,13 @@ struct Frame {
 /// A session's memory. It only grows.
 class Workspace {
  public:
-  ONNX2CPP_TAGGED Workspace(const unsigned char* weights, int threads) : weights_(weights), threads_(threads) {
+  ONNX2CPP_TAGGED Workspace(const unsigned char* weights, int threads)
+      : weights_(weights), threads_(threads) {
     if (threads < 1 || threads > most_threads) fail("Options::threads must be from 1 to 1024");
   }
-  ONNX2CPP_TAGGED Workspace(Workspace&& other) noexcept : weights_(other.weights_), threads_(other.threads_) { swap_memory(other); }
+  ONNX2CPP_TAGGED Workspace(Workspace&& other) noexcept : weights_(other.weights_), threads_(other.threads_) {
+    swap_memory(other);
+  }
   ONNX2CPP_TAGGED Workspace& operator=(Workspace&& other) noexcept {
     weights_ = other.weights_;
     threads_ = other.threads_;
@@ -41,7 +44,8 @@ class Workspace {
   ONNX2CPP_TAGGED ~Workspace() { std::free(memory_); }
 
   ONNX2CPP_TAGGED Frame frame(std::size_t arena_bytes, std::size_t scratch_bytes) {
-    const std::size_t bytes = arena_bytes + size::extent(size::mul<std::int64_t>(static_cast<std::int64_t>(scratch_bytes), threads_));
+    const std::size_t bytes = arena_bytes + size::extent(size::mul<std::int64_t>(
+                                                static_cast<std::int64_t>(scratch_bytes), threads_));
     if (bytes > capacity_) grow(bytes);
     return {weights_, memory_, memory_ + arena_bytes, scratch_bytes, threads_};
   }
@@ -56,7 +60,8 @@ class Workspace {
     bytes = (bytes + alignment - 1) / alignment * alignment;
     auto* memory = static_cast<unsigned char*>(std::aligned_alloc(alignment, bytes));
     if (memory == nullptr) fail("out of memory for a call of this size");
-    for (std::size_t offset = 0; offset < bytes; offset += page) static_cast<volatile unsigned char*>(memory)[offset] = 0;
+    for (std::size_t offset = 0; offset < bytes; offset += page)
+      static_cast<volatile unsigned char*>(memory)[offset] = 0;
     std::free(memory_);
     memory_ = memory;
     capacity_ = bytes;
@@ -79,6 +84,9 @@ class Workspace {
 
 inline namespace ONNX2CPP_TARGET {
 
+/// Memory is reused for other types. This keeps the compiler from moving an access past the change.
+ONNX2CPP_INLINE void reuse_memory() { asm volatile("" ::: "memory"); }
+
 /// A copy of an input that an output is about to overwrite.
 template <class T>
 const T* set_aside(const T* input, std::size_t bytes, unsigned char* copy) {
@@ -86,20 +94,26 @@ const T* set_aside(const T* input, std::size_t bytes, unsigned char* copy) {
   return reinterpret_cast<const T*>(copy);
 }
 
-/// Calls `body(first, count, scratch)` for each tile of rows. Threads take runs of whole tiles, so the tiles and
-/// the results are the same for any number of them. `work` is about the multiply-adds of one row.
+/// Calls `body(first, count, scratch)` for each tile of rows. Threads take runs of whole tiles, so the tiles
+/// and the results are the same for any number of them. `work` is about the multiply-adds of one row.
 template <class Body>
-ONNX2CPP_INLINE void for_tiles(const Frame& frame, std::int64_t rows, std::int64_t tile_rows, [[maybe_unused]] double work, const Body& body) {
+ONNX2CPP_INLINE void for_tiles(const Frame& frame, std::int64_t rows, std::int64_t tile_rows,
+                               [[maybe_unused]] double work, const Body& body) {
   const auto run = [&](std::int64_t first, std::int64_t end, unsigned char* scratch) {
-    for (; first < end; first += tile_rows) body(first, end - first < tile_rows ? end - first : tile_rows, scratch);
+    for (; first < end; first += tile_rows) {
+      reuse_memory();
+      body(first, end - first < tile_rows ? end - first : tile_rows, scratch);
+    }
   };
 #if defined(_OPENMP)
   constexpr double least_work_to_split = 2e5;
   if (frame.threads > 1 && rows > tile_rows && work * static_cast<double>(rows) >= least_work_to_split) {
-    const std::int64_t share = ((rows + tile_rows - 1) / tile_rows + frame.threads - 1) / frame.threads * tile_rows;
+    const std::int64_t share =
+        ((rows + tile_rows - 1) / tile_rows + frame.threads - 1) / frame.threads * tile_rows;
 #pragma omp parallel for num_threads(frame.threads) schedule(static, 1)
     for (int part = 0; part < frame.threads; ++part) {
-      run(part * share, (part + 1) * share < rows ? (part + 1) * share : rows, frame.scratch + part * frame.scratch_bytes);
+      run(part * share, (part + 1) * share < rows ? (part + 1) * share : rows,
+          frame.scratch + part * frame.scratch_bytes);
     }
     return;
   }
