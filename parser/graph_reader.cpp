@@ -202,12 +202,13 @@ class GraphReader {
 
   /// A function's body sees nothing but its own names, so each that isn't a parameter gets a fresh one.
   std::string rename(const std::string& name, Frame& frame) {
+    spend(sizeof(std::string) + name.size(), frame);
     if (frame.function == nullptr || name.empty()) return name;
     const auto [entry, is_new] = frame.names.try_emplace(name, frame.prefix + name);
     while (is_new && !taken_.insert(entry->second).second) {
       entry->second = fmt::format("{}{}_{}", frame.prefix, name, ++renamed_);
     }
-    spend(2 * (sizeof(std::string) + entry->second.size()), frame);
+    spend(2 * entry->second.size(), frame);
     return entry->second;
   }
 
@@ -306,9 +307,7 @@ class GraphReader {
     if (++nodes_ > limits::nodes) {
       fail("with its functions expanded, the model has more nodes than the limit of {}", limits::nodes);
     }
-    spend(proto.op_type().size() + proto.name().size() + proto.domain().size() +
-              sizeof(std::string) * static_cast<std::size_t>(proto.input_size() + proto.output_size()),
-          frame);
+    spend(proto.op_type().size() + proto.name().size() + proto.domain().size(), frame);
     ROperator node{.type = proto.op_type(), .domain = plain_domain(proto.domain())};
     if (!proto.name().empty()) node.name = frame.prefix + proto.name();
     for (const std::string& input : proto.input()) node.inputs.push_back(rename(input, frame));

@@ -29,9 +29,12 @@ std::string escaped(const std::string& path, std::string_view special) {
 }  // namespace
 
 std::string depfile_text(const std::string& target, const std::vector<std::string>& inputs) {
-  std::string text = escaped(target, " #:=%") + ":";
+  std::string text = escaped(target, " #:%") + ":";
   for (const std::string& input : inputs) {
-    text += " \\\n  " + escaped(std::filesystem::absolute(input).string(), " #:=|");
+    const std::string path = std::filesystem::absolute(input).string();
+    // Make reads a first word with "=" as an assignment, however it is escaped, so another must come first.
+    if (&input == inputs.data() && path.find('=') != std::string::npos) text += " /";
+    text += " \\\n  " + escaped(path, " #:|");
   }
   return text + "\n";
 }
