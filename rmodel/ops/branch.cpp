@@ -6,6 +6,7 @@
 
 #include "rmodel/ops/movement.hpp"
 #include "rmodel/ops/operands.hpp"
+#include "rmodel/ops/sequence.hpp"
 
 namespace onnx2cpp::ops {
 namespace {
@@ -47,6 +48,7 @@ Path try_path(Lowering& lowering, Expr condition, bool holds, const std::functio
       if (condition.is_entry_size())
         lowering.builder.require(holds ? condition : !condition, "the branch is never taken");
       path.results = build(holds);
+      for (Value& result : path.results) result = with_fixed_length(lowering.builder, result);
     });
   } catch (const Refusal&) {
     throw;

@@ -1,5 +1,6 @@
 // If, Loop and Scan.
 #include "rmodel/ops/branch.hpp"
+#include "rmodel/ops/loop_appending.hpp"
 #include "rmodel/ops/loop_counting.hpp"
 #include "rmodel/ops/movement.hpp"
 #include "rmodel/ops/operands.hpp"
@@ -78,6 +79,13 @@ Values loop(const Node& node) {
     state.resume = condition_of(builder, outputs[0]);
     return state;
   };
+  if (starts_empty_sequences(specification)) {
+    try {
+      return outputs_from(roll_appending_loop(node, specification));
+    } catch (const Refusal&) {
+      if (!specification.trips.is_constant()) throw;
+    }
+  }
   return outputs_from(lower_loop(node, as_counted_loop(builder, specification)));
 }
 

@@ -31,7 +31,8 @@ bool varies_with(Expr size, Expr counter) {
 
 /// Whether a carried extent is the same after an iteration, or is another name for it, which the call checks.
 bool may_be_tied(Expr before, Expr after) {
-  return before == after || (!before.is_constant() && !(before <= after).is_constant() && !(after <= before).is_constant());
+  return before == after ||
+         (!before.is_constant() && !(before <= after).is_constant() && !(after <= before).is_constant());
 }
 
 /// A loop whose state lives in variables.
@@ -124,7 +125,8 @@ class RolledLoop {
     require_same_type({variable, next});
     bool varies = next.rank() != variable.rank();
     for (std::size_t axis = 0; axis < next.rank() && !varies; ++axis) {
-      varies = !may_be_tied(variable.shape()[axis], next.shape()[axis]) || varies_with(next.shape()[axis], iteration);
+      varies = !may_be_tied(variable.shape()[axis], next.shape()[axis]) ||
+               varies_with(next.shape()[axis], iteration);
     }
     if (varies)
       refuse_varying(node_, loop_,
@@ -148,13 +150,6 @@ class RolledLoop {
   Expr capacity_;  ///< Of the stacks.
 };
 
-/// Builds nothing if it throws.
-LoopState roll(const Node& node, const LoopSpecification& loop) {
-  LoopState result;
-  node.builder().branch(true, node.builder().block([&] { result = RolledLoop(node, loop).build(); }), {});
-  return result;
-}
-
 /// Empty unless it is known now after each iteration whether another follows.
 std::optional<LoopState> unroll(const Node& node, const LoopSpecification& loop) {
   const auto trips = loop.trips.as_int();
@@ -177,10 +172,16 @@ std::optional<LoopState> unroll(const Node& node, const LoopSpecification& loop)
 
 }  // namespace
 
+LoopState roll_loop(const Node& node, const LoopSpecification& loop) {
+  LoopState result;
+  node.builder().branch(true, node.builder().block([&] { result = RolledLoop(node, loop).build(); }), {});
+  return result;
+}
+
 LoopState lower_loop(const Node& node, const LoopSpecification& loop) {
   if (loop.trips.is(1) && loop.start.resume.is(1)) return unroll(node, loop).value();
   try {
-    return roll(node, loop);
+    return roll_loop(node, loop);
   } catch (const Refusal&) {
     if (const auto unrolled = unroll(node, loop)) return *unrolled;
     throw;

@@ -22,7 +22,9 @@ struct LoopSpecification {
   Tensors controls;  ///< The inputs that decide the number of iterations, for messages.
 };
 
-/// Builds a Loop step. Where the iterations differ in shape, or carry sequences, it unrolls them instead.
+/// Builds a Loop step, or nothing if it throws. Refuses iterations that differ in shape, or carry sequences.
+LoopState roll_loop(const Node& node, const LoopSpecification& loop);
+/// The same, but unrolls what that refuses.
 LoopState lower_loop(const Node& node, const LoopSpecification& loop);
 
 }  // namespace onnx2cpp::ops

@@ -21,9 +21,18 @@ class Scope;
 using Tensors = std::vector<Tensor>;
 using Ints = std::vector<std::int64_t>;
 
-/// What a name in a graph stands for: an empty optional, a tensor, or a sequence of known length.
+/// A sequence of tensors of one shape, stacked along a first axis, whose length may be free.
+struct Stack {
+  Tensor elements;
+};
+/// A sequence as a loop's body sees it: whatever it held, known only by its identity, and what was appended.
+struct Growth {
+  const void* origin;
+  Tensors appended;
+};
+/// What a name in a graph stands for: an empty optional, a tensor, or a sequence in one of three forms.
 /// An optional that holds something is that thing.
-using Value = std::variant<std::monostate, Tensor, Tensors>;
+using Value = std::variant<std::monostate, Tensor, Tensors, Stack, Growth>;
 using Values = std::vector<Value>;
 
 /// What an operator's definition sees of its node. To refuse the node, call `fail` with the cause alone:

@@ -175,7 +175,7 @@ std::string describe(const Value& value) {
   }
   if (const auto* sequence = std::get_if<Tensors>(&value))
     return fmt::format("a sequence of {}", sequence->size());
-  return "an empty optional";
+  return std::holds_alternative<std::monostate>(value) ? "an empty optional" : "a sequence";
 }
 
 Tensor as_tensor(const Value& value, std::string_view role) {

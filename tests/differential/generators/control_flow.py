@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 
 import numpy as np
+from onnx import helper
 
 from tests.differential.harness import generator
 from tests.differential.sample import Sample
@@ -192,6 +193,23 @@ def sequences(sample: Sample) -> None:
     sample.output(sample.node("ConcatFromSequence", parts, axis=0), sample.node("SequenceLength", parts))
     pair = sample.node("SequenceConstruct", x, sample.node("Abs", x))
     sample.output(sample.node("ConcatFromSequence", pair, axis=sample.integer(-3, 2), new_axis=1))
+
+
+@generator
+def loops_over_sequences(sample: Sample) -> None:
+    """What PyTorch writes for a scripted loop over x.unbind() that collects its results in a list."""
+    x = sample.input([2, sample.pick(4, sample.free(3, 1, 6)), 3])
+    rows = sample.node("SplitToSequence", x, axis=1, keepdims=sample.integer(0, 1))
+
+    def body(step: str, resume: str, results: str) -> list[str]:
+        row = sample.node("Sin", sample.node("SequenceAt", rows, step))
+        return [sample.node("Identity", resume), sample.node("SequenceInsert", results, row)]
+
+    graph = sample.subgraph([*LOOP_CONTROLS, (np.float32, None)], body)
+    graph.input[2].type.CopyFrom(helper.make_sequence_type_proto(graph.input[2].type))
+    results = sample.node("Loop", sample.node("SequenceLength", rows), "", sample.node("SequenceEmpty"), body=graph)
+    joined = sample.node("ConcatFromSequence", results, axis=sample.integer(-2, 1), new_axis=sample.integer(0, 1))
+    sample.output(joined, sample.node("SequenceAt", results, sample.constant(-1)))
 
 
 @generator
