@@ -64,8 +64,8 @@ ONNX2CPP_INLINE auto run_of(V first, V second, std::integer_sequence<int, Lane..
 template <int Count>
 using Lanes = std::make_integer_sequence<int, Count>;
 
-ONNX2CPP_INLINE Ints bits_of(Floats value) { return copy_bits<Ints>(value); }
-ONNX2CPP_INLINE Floats from_bits(Ints bits) { return copy_bits<Floats>(bits); }
+ONNX2CPP_INLINE Ints bits_of(Floats value) { return reinterpret_cast<Ints>(value); }
+ONNX2CPP_INLINE Floats from_bits(Ints bits) { return reinterpret_cast<Floats>(bits); }
 
 template <int... Lane>
 ONNX2CPP_INLINE Floats splat(float value, std::integer_sequence<int, Lane...>) {

@@ -32,7 +32,7 @@ ONNX2CPP_INLINE Exponential split_exponential(Floats x) {
 
 /// For exponents from -126 to 127; 128 gives infinity.
 ONNX2CPP_INLINE Floats power_of_two(Ints exponent) {
-  return from_bits(copy_bits<Ints>(copy_bits<Vector<std::uint32_t>>(exponent + 127) << 23));
+  return from_bits(reinterpret_cast<Ints>(reinterpret_cast<Vector<std::uint32_t>>(exponent + 127) << 23));
 }
 
 ONNX2CPP_INLINE Floats exp(Floats x) {
