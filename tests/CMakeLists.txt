@@ -53,6 +53,9 @@ foreach(folder IN LISTS folders)
   endif()
 endforeach()
 
+set_source_files_properties(rmodel/storage_test.cpp PROPERTIES
+  COMPILE_DEFINITIONS "ONNX2CPP_TEST_DATA=\"${CMAKE_CURRENT_SOURCE_DIR}/rmodel/data\"")
+
 # Each pytest file is one CTest test.
 file(GLOB scripts CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" */test_*.py */*_test.py)
 foreach(script IN LISTS scripts)
