@@ -1,0 +1,83 @@
+"""From `compile`'s arguments to a recipe."""
+
+import io
+import os
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal, Protocol
+
+import numpy as np
+
+from onnx2cpp._cache import Recipe, run_generator
+from onnx2cpp._model import Model
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+
+class _Message(Protocol):
+    def SerializeToString(self) -> bytes: ...
+
+
+def _read_source(model: str | os.PathLike[str] | bytes | _Message) -> tuple[bytes, str]:
+    if isinstance(model, bytes):
+        return model, "the model"
+    if not isinstance(model, str | os.PathLike):
+        return model.SerializeToString(), "the model"
+    path = Path(model)
+    source = path.read_bytes()
+    # The key under which a tensor names its external file. Saving the model draws such files in.
+    if b"\x0a\x08location\x12" in source:
+        with tempfile.TemporaryDirectory() as folder:
+            run_generator([path.absolute(), "--save-ir", f"{folder}/model.rmodel"])
+            source = Path(folder, "model.rmodel").read_bytes()
+    return source, str(path)
+
+
+def _as_npy(value: "ArrayLike") -> bytes:
+    file = io.BytesIO()
+    np.save(file, np.asarray(value), allow_pickle=False)
+    return file.getvalue()
+
+
+def _assignments(option: str, values: Mapping[str, object] | None, separator: str = "=") -> Iterator[str]:
+    return (f"{option}={name}{separator}{value}" for name, value in sorted((values or {}).items()))
+
+
+def compile(
+    model: str | os.PathLike[str] | bytes | _Message,
+    device: Literal["cpu", "cuda"] = "cpu",
+    *,
+    shapes: Mapping[str, Sequence[int | str]] | None = None,
+    dims: Mapping[str, int] | None = None,
+    constants: Mapping[str, "ArrayLike"] | None = None,
+    max_sizes: Mapping[str, int] | None = None,
+    int16: Mapping[str, int] | None = None,
+    demapper: bool | None = None,
+    bits: int | None = None,
+    input_scale: float | None = None,
+    precision: Literal["fp32", "fp16"] = "fp32",
+    gemm: Literal["auto", "builtin", "library"] = "auto",
+    session: Mapping[str, str | int] | None = None,
+) -> Model:
+    """Compiles a model, given as a path, a ModelProto or its bytes, or loads it from the cache.
+
+    The keywords are the command line's options. `session` holds those of a session, such as
+    `{"launch": "resident"}`. Raises Error if the model is refused or the compiler fails.
+    """
+    if device not in ("cpu", "cuda"):
+        raise ValueError(f"the device must be 'cpu' or 'cuda', not {device!r}")
+    shape_texts = {name: f"[{','.join(map(str, shape))}]" for name, shape in (shapes or {}).items()}
+    scalars = {"--bits": bits, "--input-scale": input_scale, "--precision": precision, "--gemm": gemm}
+    arguments = (
+        *_assignments("--shape", shape_texts),
+        *_assignments("--dim", dims),
+        *_assignments("--max", max_sizes),
+        *_assignments("--int16", int16, ":"),
+        *(f"{option}={value}" for option, value in scalars.items() if value is not None),
+        *([] if demapper is None else ["--demapper" if demapper else "--no-demapper"]),
+    )
+    files = tuple((name, _as_npy(value)) for name, value in sorted((constants or {}).items()))
+    source, label = _read_source(model)
+    return Model(Recipe(source, label, device, arguments, files), dict(session or {}))

@@ -1,0 +1,123 @@
+"""A compiled model."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from onnx2cpp import _ports
+from onnx2cpp._cache import LIBRARY, NAME, WEIGHTS, Recipe, built_folder
+from onnx2cpp._native import Error, Sessions
+from onnx2cpp._ports import Array, Port
+
+_DLPACK_CUDA = 2
+
+
+def _is_on_gpu(value: Any) -> bool:
+    return hasattr(value, "__dlpack_device__") and value.__dlpack_device__()[0] == _DLPACK_CUDA
+
+
+class Model:
+    """Made by `compile`. Threads may call it at once, and a pickled one compiles where it is loaded."""
+
+    inputs: tuple[Port, ...]
+    outputs: tuple[Port, ...]
+    bits_per_symbol: int
+    """0 if the model has no `demap`."""
+    fingerprint: str
+
+    def __init__(self, recipe: Recipe, session: Mapping[str, str | int]) -> None:
+        self._recipe, self._session = recipe, session
+        folder = built_folder(recipe)
+        options = {**session, **({"weights": folder / WEIGHTS} if recipe.has_weights_file else {})}
+        option_text = ",".join(f"{key}={value}" for key, value in options.items())
+        self._sessions = Sessions(str(folder / LIBRARY), NAME, int(recipe.device == "cuda"), option_text)
+
+        description = json.loads(self._sessions.describe())
+        self.inputs = tuple(map(_ports.port_from, description["inputs"]))
+        self.outputs = tuple(map(_ports.port_from, description["outputs"]))
+        self.bits_per_symbol = description["bits_per_symbol"]
+        self.fingerprint = description["fingerprint"]
+        self._counts: int = description["counts"]
+        self._has_packed_ports = any(map(_ports.is_packed, self.inputs + self.outputs))
+        self._declare_ports(description)
+
+    def _declare_ports(self, description: Mapping[str, Any]) -> None:
+        dimensions = description["dimensions"]
+        inputs = [
+            (port.dtype, [axis if isinstance(axis, int) else ~dimensions.index(axis) for axis in port.shape])
+            for port in self.inputs
+        ]
+        outputs = [
+            (port.dtype, [~axis["count"] if isinstance(axis, dict) else 0 for axis in entry["shape"]])
+            for port, entry in zip(self.outputs, description["outputs"])
+        ]
+        self._sessions.set_ports(inputs, outputs, len(dimensions), self._counts)
+
+    def __reduce__(self) -> tuple[type["Model"], tuple[Recipe, Mapping[str, str | int]]]:
+        return Model, (self._recipe, self._session)
+
+    def __repr__(self) -> str:
+        inputs, outputs = ([port.name for port in ports] for ports in (self.inputs, self.outputs))
+        return f"<onnx2cpp.Model {inputs} -> {outputs} on {self._recipe.device}>"
+
+    def __call__(self, /, *positional: object, **named: object) -> list[Any]:
+        """Takes the inputs by position or name, and gives NumPy arrays, or CUDA tensors for CUDA tensors."""
+        if (
+            not (named or self._has_packed_ports)
+            and (results := self._sessions.try_run(positional)) is not None
+        ):
+            return results
+        values = _ports.in_order(self.inputs, positional, named)
+        return self._run_on_gpu(values) if any(map(_is_on_gpu, values)) else self._run_converted(values)
+
+    def _run_converted(self, values: list[object]) -> list[Array]:
+        arrays = [
+            _ports.as_dense_array(port.name, port.dtype, value) for port, value in zip(self.inputs, values)
+        ]
+        _ports.free_dimensions(self.inputs, [array.shape for array in arrays])
+        arrays = [
+            _ports.packed(array) if _ports.is_packed(port) else array
+            for port, array in zip(self.inputs, arrays)
+        ]
+        results = self._sessions.try_run(tuple(map(np.asarray, arrays)))
+        assert results is not None
+        return [
+            _ports.unpacked(array) if _ports.is_packed(port) else array
+            for port, array in zip(self.outputs, results)
+        ]
+
+    def _run_on_gpu(self, values: list[object]) -> list[Any]:
+        from onnx2cpp._cuda import run_on_gpu
+
+        if self._recipe.device != "cuda":
+            raise TypeError("CUDA tensors need a model that was compiled with device='cuda'")
+        if self._counts != 0 or self._has_packed_ports:
+            raise TypeError(
+                "a model with packed types or data-dependent output sizes takes NumPy arrays only"
+            )
+        return run_on_gpu(
+            self._sessions, self.inputs, self.outputs, values, int(self._session.get("device", 0))
+        )
+
+    def demap(self, symbols: Any, magnitudes: Any, scale: float = 256) -> np.ndarray[Any, np.dtype[np.int16]]:
+        """Turns int16 arrays of n (real, imaginary) pairs into int16 LLRs of shape (n, bits_per_symbol)."""
+        if self.bits_per_symbol == 0:
+            raise Error("the model has no demap; compiling it with demapper=True tells why")
+        pairs = []
+        for name, value in (("symbols", symbols), ("magnitudes", magnitudes)):
+            array = _ports.as_dense_array(name, np.dtype(np.int16), value)
+            if array.shape not in ((array.size // 2, 2), (array.size // 2 * 2,)):
+                raise ValueError(
+                    f"the input {name!r} must have the shape [n, 2] or [2 * n], not {list(array.shape)}"
+                )
+            pairs.append(array)
+        count = pairs[0].size // 2
+        if pairs[1].size != 2 * count:
+            raise ValueError(
+                f"the input 'magnitudes' has {pairs[1].size // 2} pairs, and 'symbols' has {count}"
+            )
+        llrs = np.empty((count, self.bits_per_symbol), np.int16)
+        self._sessions.demap(count, pairs[0], pairs[1], llrs, scale)
+        return llrs

@@ -1,0 +1,119 @@
+"""Inputs and outputs, and the checks and conversions of what is passed for them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+Array = np.ndarray[Any, np.dtype[Any]]
+
+_ML_DTYPES = {
+    "bfloat16": "bfloat16",
+    "float8e4m3fn": "float8_e4m3fn",
+    "float8e4m3fnuz": "float8_e4m3fnuz",
+    "float8e5m2": "float8_e5m2",
+    "float8e5m2fnuz": "float8_e5m2fnuz",
+    "float8e8m0": "float8_e8m0fnu",
+    "float4e2m1": "float4_e2m1fn",
+    "int4": "int4",
+    "uint4": "uint4",
+    "int2": "int2",
+    "uint2": "uint2",
+}
+_PACKED_BITS = {"float4_e2m1fn": 4, "int4": 4, "uint4": 4, "int2": 2, "uint2": 2}
+
+
+@dataclass(frozen=True)
+class Port:
+    """An input or output. An axis is a size, a free dimension's name, or None if the model computes it."""
+
+    name: str
+    dtype: np.dtype[Any]
+    shape: tuple[int | str | None, ...]
+
+
+def port_from(entry: Mapping[str, Any]) -> Port:
+    if entry["type"] in _ML_DTYPES:
+        import ml_dtypes
+
+        dtype = np.dtype(getattr(ml_dtypes, _ML_DTYPES[entry["type"]]))
+    else:
+        dtype = np.dtype(entry["type"])
+    return Port(
+        entry["name"], dtype, tuple(None if isinstance(axis, dict) else axis for axis in entry["shape"])
+    )
+
+
+def in_order(
+    ports: Sequence[Port], positional: Sequence[object], named: Mapping[str, object]
+) -> list[object]:
+    names = [port.name for port in ports]
+    if len(positional) > len(names):
+        raise TypeError(f"{len(positional)} inputs were given, and the model has {len(names)}: {names}")
+    given = dict(zip(names, positional))
+    for name in named:
+        if name in given:
+            raise TypeError(f"the input {name!r} was given twice")
+        if name not in names:
+            raise TypeError(f"the model has no input {name!r}; its inputs are {names}")
+    given.update(named)
+    for name in names:
+        if name not in given:
+            raise TypeError(f"the input {name!r} is missing")
+    return [given[name] for name in names]
+
+
+def as_dense_array(name: str, dtype: np.dtype[Any], value: Any) -> Array:
+    """Python's own numbers take the input's type. Anything that has a type must have that one."""
+    array = np.asarray(value)
+    if not hasattr(value, "dtype") and array.dtype.kind in "biuf":
+        converted = array.astype(dtype)
+        if dtype.kind not in "biu" or np.array_equal(converted, array):
+            array = converted
+    if array.dtype.newbyteorder("=") != dtype and array.dtype != dtype:
+        raise TypeError(f"the input {name!r} must be {dtype}, not {array.dtype}")
+    return np.require(array, dtype, ["C", "A"]).view(dtype)
+
+
+def free_dimensions(ports: Sequence[Port], shapes: Sequence[Sequence[int]]) -> dict[str, int]:
+    """In the order of the call. Raises ValueError, naming the input, for a shape that doesn't fit."""
+    sizes: dict[str, int] = {}
+    for port, shape in zip(ports, shapes):
+        for axis, extent in zip(port.shape, shape):
+            if isinstance(axis, str):
+                sizes.setdefault(axis, extent)
+        wanted = [sizes.get(axis) if isinstance(axis, str) else axis for axis in port.shape]
+        if wanted != list(shape):
+            ties = [
+                f"{axis} = {sizes[axis]}" for axis in port.shape if isinstance(axis, str) and axis in sizes
+            ]
+            raise ValueError(
+                f"the input {port.name!r} must have the shape {list(port.shape)}, not {list(shape)}"
+                + (f", where {', '.join(ties)}" if ties else "")
+            )
+    return sizes
+
+
+def is_packed(port: Port) -> bool:
+    return port.dtype.name in _PACKED_BITS
+
+
+def _shifts(dtype: np.dtype[Any]) -> tuple[Array, int]:
+    bits = _PACKED_BITS[dtype.name]
+    return np.arange(0, 8, bits, dtype=np.uint8), (1 << bits) - 1
+
+
+def packed(array: Array) -> Array:
+    """An array of the same shape whose first bytes hold the elements as ONNX packs them."""
+    shifts, mask = _shifts(array.dtype)
+    fields = np.pad(array.reshape(-1).view(np.uint8) & mask, (0, -array.size % len(shifts)))
+    bytes_ = np.bitwise_or.reduce(fields.reshape(-1, len(shifts)) << shifts, axis=1)
+    return np.pad(bytes_, (0, array.size - bytes_.size)).view(array.dtype).reshape(array.shape)
+
+
+def unpacked(array: Array) -> Array:
+    shifts, mask = _shifts(array.dtype)
+    fields = (array.reshape(-1, 1).view(np.uint8) >> shifts) & mask
+    result: Array = fields.reshape(-1)[: array.size].view(array.dtype).reshape(array.shape)
+    return result
