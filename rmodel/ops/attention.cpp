@@ -153,17 +153,23 @@ Tensors rotary_embedding(const Node& node) {
   const Tensor sines = angles_per_token(node, 2, {input.extent(0), input.extent(2), pairs});
   const bool interleaved = node.int_or("interleaved", 0) != 0;
 
-  const Tensor result = builder.map(input.type(), input.shape(), [&](const Index& index) {
-    const Expr feature = index[3];
-    const Expr pair = interleaved ? floor_div(feature, 2) : floor_mod(feature, pairs);
-    const Expr is_first = interleaved ? equal(floor_mod(feature, 2), 0) : feature < pairs;
-    const Expr gap = interleaved ? Expr(1) : pairs;
-    const Expr partner = input(replaced(index, 3, select(is_first, feature + gap, feature - gap)));
-    const Index angle{index[0], index[2], pair};
-    const Expr turned = input(index) * cosines(angle) + select(is_first, -partner, partner) * sines(angle);
-    return partial ? masked(feature < rotated, turned, input(index)) : turned;
-  });
-  return {like_first_input(node, result)};
+  // The two features of a pair get an axis of their own, which keeps every index affine.
+  const Shape split = interleaved ? Shape{pairs, 2} : Shape{2, pairs};
+  const std::size_t member = interleaved ? 4 : 3;
+  const Tensor turned =
+      builder.map(input.type(), join({slice(input.shape(), 0, 3), split}), [&](const Index& index) {
+        const auto feature = [&](Expr which) {
+          return input(
+              join({slice(index, 0, 3), {linearize(slice(replaced(index, member, which), 3), split)}}));
+        };
+        const Index angle = erased(erased(index, member), 1);
+        const Expr sign = cast(compute_type(input.type()), index[member] * 2 - 1);
+        return feature(index[member]) * cosines(angle) + feature(1 - index[member]) * sign * sines(angle);
+      });
+  const Tensor front = viewed(builder, turned, replaced(input.shape(), 3, pairs * 2));
+  if (!partial) return {like_first_input(node, front)};
+  const Tensor rest = narrowed(builder, input, 3, rotated, input.extent(3) - rotated);
+  return {like_first_input(node, concatenated(builder, {front, rest}, 3))};
 }
 
 }  // namespace

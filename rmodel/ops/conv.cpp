@@ -205,11 +205,18 @@ Tensors conv_transpose(const Node& node) {
     phases.emplace_back(axis.stride);
     taps.push_back(axes.back().taps());
   }
-  const Tensor sums =
-      builder.reduce(Combine::sum, join({{input.extent(0)}, groups.axes(), cells, phases}),
-                     join({taps, {groups.inputs}}), [&](const Index& index, const Index& reduced) {
-                       return sub_pixel_term(axes, input, weights, {groups, index}, reduced);
-                     });
+  // Phases come before channels, so that a matrix product leaves each pixel's channels side by side.
+  const std::size_t rank = axes.size();
+  const Shape grouped = join({{input.extent(0)}, groups.axes(), cells});
+  const auto term = [&](const Index& index, const Index& reduced) {
+    const GroupedIndex at(groups, join({slice(index, rank), slice(index, 0, rank)}));
+    return sub_pixel_term(axes, input, weights, at, reduced);
+  };
+  const Tensor by_phase =
+      builder.reduce(Combine::sum, join({phases, grouped}), join({taps, {groups.inputs}}), term);
+  const Tensor sums = builder.map(by_phase.type(), join({grouped, phases}), [&](const Index& index) {
+    return by_phase(join({slice(index, grouped.size()), slice(index, 0, grouped.size())}));
+  });
   return {interleave_phases(builder, with_bias(builder, input.type(), groups, sums, bias), window)};
 }
 

@@ -30,9 +30,10 @@ Tensor hardmax(Builder& builder, const Tensor& input, const Axes& axes) {
 Tensor softmax(Builder& builder, const Tensor& input, const Axes& axes) {
   const Reduction reduction(builder, input.shape(), axes);
   const Tensor powers = map_elements(builder, below_peak(builder, reduction, input), exp);
-  const Tensor total = reduction.sum(powers);
+  const Tensor reciprocal =
+      map_elements(builder, reduction.sum(powers), [](Expr total) { return like(total, 1) / total; });
   return builder.map(input.type(), input.shape(),
-                     [&](const Index& index) { return powers(index) / reduction.at(total, index); });
+                     [&](const Index& index) { return powers(index) * reduction.at(reciprocal, index); });
 }
 
 Tensor log_softmax(Builder& builder, const Tensor& input, const Axes& axes) {
