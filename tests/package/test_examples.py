@@ -1,0 +1,110 @@
+"""The demo on this machine, and the examples and the plugin cross-compiled for Arm and run under qemu."""
+
+import math
+
+import numpy as np
+import pytest
+
+from tests.gnb.receiver_reference import Reference
+from tests.header.networks import Network
+from tests.support import program, toolchain
+from tests.support.toolchain import ARM_COMPILER, ARM_EMULATOR, REPOSITORY, shell
+
+RECEIVER_CALL = """
+#include <stdio.h>
+#include "trt_receiver.h"
+int main(void) {
+  static int16_t symbols[12 * 13 * 2], estimates[3 * 6 * 2], llrs[12 * 13 * 4];
+  for (int index = 0; index < 12 * 13 * 2; ++index) symbols[index] = (int16_t)(index * 37 % 401 - 200);
+  for (int index = 0; index < 3 * 6 * 2; ++index) estimates[index] = (int16_t)(150 - index);
+  trt_receiver_decode(trt_receiver_init(1), 0, (int16_t[]){1}, 1, symbols, 12, 13, 1, 1.5F, estimates, 18,
+                      (int32_t[]){2, 7, 11}, 3, (int32_t[]){0, 2, 4, 6, 8, 10}, 18, llrs, 4);
+  for (int index = 0; index < 12 * 13 * 4; ++index) printf("%d ", llrs[index]);
+}
+"""
+
+
+def check_error_rates(printed):
+    """Against the closed form for the nearest point of Gray-coded 16-QAM. log-MAP differs little from it."""
+    snr_db, *rates = np.float64([line.split() for line in printed.split("\n\n")[0].splitlines()[2:]]).T
+    distance = np.sqrt(10 ** (snr_db / 10) / 5)
+    tail = np.vectorize(lambda x: math.erfc(x / math.sqrt(2)) / 2)
+    theory = (3 * tail(distance) + 2 * tail(3 * distance) - tail(5 * distance)) / 4
+    assert len(snr_db) == 10 and len(rates) == 3
+    for rate in rates:
+        np.testing.assert_allclose(rate, theory, rtol=0.04, atol=6e-5)
+
+
+def test_the_demo_prints_the_error_rates_of_theory():
+    printed = shell(
+        REPOSITORY / "scripts/demo", environment={"ONNX2CPP_BUILD_DIR": str(program.BUILD)}
+    ).stdout
+    check_error_rates(printed)
+    assert "Latency on the CPU" in printed
+
+
+@pytest.fixture(scope="module")
+def cross_build(tmp_path_factory):
+    toolchain.require_tools(ARM_COMPILER, ARM_EMULATOR[0])
+    prefix = tmp_path_factory.mktemp("prefix")
+    shell("cmake", "--install", program.BUILD, "--prefix", prefix, "--component", "program")
+
+    def build(source, binary, *definitions):
+        shell(
+            *(
+                "cmake",
+                "-S",
+                source,
+                "-B",
+                binary,
+                "--toolchain",
+                REPOSITORY / "cmake/aarch64-toolchain.cmake",
+            ),
+            *(f"-DCMAKE_PREFIX_PATH={prefix}", f"-DONNX2CPP_EXECUTABLE={program.PROGRAM}", *definitions),
+            *(
+                "-DCMAKE_BUILD_TYPE=None",
+                f"-DCMAKE_CXX_FLAGS=-O2 -march=armv8-a {' '.join(toolchain.STRICT)}",
+            ),
+        )
+        shell("cmake", "--build", binary)
+
+    return build
+
+
+def test_the_demapper_example_runs_on_arm(cross_build, tmp_path):
+    cross_build(REPOSITORY / "examples/demapper", tmp_path)
+    check_error_rates(shell(*ARM_EMULATOR, tmp_path / "simulate").stdout)
+
+
+def test_the_plugin_runs_on_arm(cross_build, tmp_path):
+    model = program.save(Network.random([2, 4, 4]).model(), tmp_path / "small.onnx")
+    (tmp_path / "CMakeLists.txt").write_text(f"""
+        cmake_minimum_required(VERSION 3.22)
+        project(gnb LANGUAGES C)
+        add_subdirectory("{REPOSITORY}" onnx2cpp)
+        onnx2cpp_add_oai_demapper(arm MODEL "{model}")
+        onnx2cpp_add_model(direct MODEL "{model}" C_API)
+        add_library(direct_calls SHARED "{toolchain.ALLOCATION_COUNTER}")
+        target_link_libraries(direct_calls PRIVATE -Wl,--whole-archive direct -Wl,--no-whole-archive)
+        add_executable(standin "{REPOSITORY}/tests/gnb/standin.c" "{toolchain.ALLOCATION_COUNTER}")
+        target_compile_options(standin PRIVATE -O2)
+        include_directories("{REPOSITORY}")
+    """)
+    cross_build(tmp_path, tmp_path / "build")
+    arguments = ["./standin", "sweep", "./libdemapper_arm.so", "./libdirect_calls.so", 4, 256]
+    assert shell(*ARM_EMULATOR, *arguments, cwd=tmp_path / "build").stdout.endswith(
+        " 0 allocations, largest difference 0\n"
+    )
+
+
+def test_the_receiver_example_runs_on_arm(cross_build, tmp_path):
+    example = REPOSITORY / "examples/oai_receiver"
+    model = toolchain.public_model("receiver")
+    cross_build(example, tmp_path, f"-DMODEL={model}")
+    (tmp_path / "call.c").write_text(RECEIVER_CALL)
+    link = ["-L.", "-ltrt_receiver", "-Wl,-rpath,$ORIGIN"]
+    shell(ARM_COMPILER.replace("g++", "gcc"), f"-I{example}", "call.c", *link, "-o", "call", cwd=tmp_path)
+    llrs = np.int16(shell(*ARM_EMULATOR, tmp_path / "call").stdout.split()).reshape(12, 13, 4)
+    symbols = (np.arange(12 * 13 * 2) * 37 % 401 - 200).reshape(12, 13, 2)
+    estimates = (150 - np.arange(3 * 6 * 2)).reshape(3, 6, 2)
+    np.testing.assert_allclose(llrs, Reference(model).decode(symbols, estimates, 1.5), atol=1)
