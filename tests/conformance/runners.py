@@ -118,7 +118,7 @@ class Bundle:
         self._manifest.write_text(json.dumps(manifest))
         names = [_identifier(case) for case in cases if "constants" in manifest[case.name]]
         # Dealt out in turn, since neighbours cost about the same.
-        count = -(-len(names) // CASES_PER_PROGRAM)
+        count = max(-(-len(names) // CASES_PER_PROGRAM), min(len(names), jobs or os.cpu_count() or 1))
         (self.folder / "batches").write_text("".join(" ".join(names[k::count]) + "\n" for k in range(count)))
         (self.folder / "settings").write_text(toolchain.settings(jobs))
 
