@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "codegen/cpu/chains.hpp"
+#include "codegen/cpu/lines.hpp"
 #include "codegen/cpu/loops.hpp"
 #include "codegen/passes/axes.hpp"
 #include "rmodel/ir/traverse.hpp"
@@ -29,18 +30,20 @@ class ColumnLanes {
   }
 
   void write_nest(const Step& stage) {
-    Nest nest = nest_of(stage);
-    nest.restrict_axis(0, tile_.first, tile_.count);
-    nest.offset = in_tile(nest.output, nest.offset);
-    nest.value = rewrite(nest.value, [&](Expr node) {
-      return node.op() == Op::load
-                 ? load(node->buffer, {in_tile(node->buffer, node.operand(1))}, node.operand(0))
-                 : node;
-    });
-    for (Nest& piece : split_at_seams(nest)) {
-      merge_axes(piece);
-      write_loops(writer_, piece);
-    }
+    const Nest nest = nest_of(stage);
+    const std::optional<Lines> lines = find_lines(nest);
+    if (!lines) return write_part(nest, tile_);
+    writer_.need("lines.hpp");
+    ExprPrinter& scalars = writer_.scalars;
+    const std::string width = scalars.print(lines->width);
+    writer_.out.open(
+        "for_lines({}, {}, {}, [&]([[maybe_unused]] int64_t line, int64_t begin, int64_t end) "
+        "ONNX2CPP_INLINED",
+        scalars.print(tile_.first), scalars.print(tile_.count), width);
+    const ExprPrinter::Scope scope(scalars);
+    if (!lines->line.is_constant()) scalars.bind(lines->line, "line");
+    write_runs(*lines);
+    writer_.out.close(");");
   }
 
   void write_product(const MatMul& product, bool has_few_rows) {
@@ -70,6 +73,43 @@ class ColumnLanes {
   }
 
  private:
+  void write_runs(const Lines& lines) {
+    ExprPrinter& scalars = writer_.scalars;
+    const Tile run{new_dim(DimKind::counter, lines.width - 1), new_dim(DimKind::counter, lines.width)};
+    scalars.bind(run.first, "start");
+    scalars.bind(run.count, "length");
+    const std::string inner_begin = scalars.declare(lines.inner_begin);
+    writer_.out.open(
+        "for_runs(begin, end, {}, {}, [&](int64_t start, int64_t length, [[maybe_unused]] bool is_inner) "
+        "ONNX2CPP_INLINED",
+        inner_begin, scalars.declare(lines.inner_end));
+    if (lines.inner.value == lines.border.value) {
+      write_part(lines.inner, run);
+    } else {
+      writer_.out.open("if (is_inner)");
+      write_part(lines.inner, run);
+      writer_.out.reopen("else");
+      write_part(lines.border, run);
+      writer_.out.close();
+    }
+    writer_.out.close(");");
+  }
+
+  void write_part(Nest nest, const Tile& rows) {
+    const ExprPrinter::Scope scope(writer_.scalars);
+    nest.restrict_axis(0, rows.first, rows.count);
+    nest.offset = in_tile(nest.output, nest.offset);
+    nest.value = rewrite(nest.value, [&](Expr node) {
+      return node.op() == Op::load
+                 ? load(node->buffer, {in_tile(node->buffer, node.operand(1))}, node.operand(0))
+                 : node;
+    });
+    for (Nest& piece : split_at_seams(nest)) {
+      merge_axes(piece);
+      write_loops(writer_, piece);
+    }
+  }
+
   Expr in_tile(const Buffer* buffer, Expr offset) const {
     const auto found = skipped_.find(buffer);
     return found == skipped_.end() ? offset : offset - found->second;

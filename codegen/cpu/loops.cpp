@@ -82,8 +82,25 @@ class LoopWriter {
     out_.close(tail);
   }
 
+  // At -O2 compilers leave even a loop of three moves rolled.
+  bool is_short(std::span<const std::size_t> axes) const {
+    constexpr std::int64_t most_unrolled_loads = 32;
+    if ((lane_axis_ && !is_one_vector(*lane_axis_)) || !reduced_.empty()) return false;
+    Expr loads = std::max<std::size_t>(find_all(nest_.value, Op::load).size(), 1);
+    for (const std::size_t axis : axes) loads = loads * extents_[axis];
+    return loads.is_constant() && *loads.as_int() <= most_unrolled_loads &&
+           post_order({nest_.value}).size() < 32;
+  }
+
+  bool is_one_vector(std::size_t axis) const { return extents_[axis]->high <= most_lanes / 2; }
+
   void for_each(std::span<const std::size_t> axes, const Body& body) {
     if (axes.empty()) return body();
+    if (is_short(axes)) {
+      hoist();
+      writer_.need("simd.hpp");
+      out_.line("ONNX2CPP_UNROLL({})", literal(extents_[axes[0]]));
+    }
     within(
         axes[0],
         [&](const std::string& extent) {

@@ -31,7 +31,8 @@ std::optional<Seam> seam_of(Expr comparison, const Shape& shape) {
   }
   const Expr slack = comparison.operand(1) - comparison.operand(0);
   for (std::size_t axis = 0; axis < shape.size(); ++axis) {
-    if (slack->index_mask != std::uint64_t{1} << axis) continue;
+    // A tile's rows are cut by find_lines.
+    if (slack->index_mask != std::uint64_t{1} << axis || slack->has_late_dim) continue;
     const Expr variable = index(axis, shape[axis]);
     const std::int64_t slope = stride_of(slack, variable).value_or(0).as_int().value_or(0);
     if (slope == 0) return std::nullopt;

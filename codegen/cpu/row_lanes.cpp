@@ -1,7 +1,7 @@
 // Each tensor that has rows is transposed into a tile, or out of one, so every stage sees whole vectors of
 // rows.
 #include <algorithm>
-#include <map>
+#include <cmath>
 #include <optional>
 
 #include "codegen/cpu/chains.hpp"
@@ -167,13 +167,22 @@ class RowLanes {
 }  // namespace
 
 bool suits_row_lanes(const Kernel& kernel) {
-  const bool has_product = std::any_of(kernel.stages.begin(), kernel.stages.end(),
-                                       [](const Step& stage) { return stage.as<MatMul>() != nullptr; });
-  if (!has_product || typical(kernel.rows) < fewest_rows) return false;
-  const std::vector<Tiled> tiles = Planner(kernel).plan();
-  return std::any_of(tiles.begin(), tiles.end(), [](const Tiled& tile) {
-    return !tile.is_loaded && tile.width % widest_transposed != 0;
-  });
+  // With columns in the lanes, a layer idles in the lanes beyond its width, and stores and starts a block of
+  // sums in about the time of a few more steps of depth.
+  constexpr double block_overhead = 2;
+  constexpr double least_waste = 1.15;
+  double useful = 0;
+  double spent = 0;
+  for (const Step& stage : kernel.stages) {
+    const auto* product = stage.as<MatMul>();
+    if (product == nullptr) continue;
+    const double columns = typical(product->columns);
+    useful += typical(product->depth) * columns;
+    spent += (typical(product->depth) + block_overhead) * std::ceil(columns / widest_transposed) *
+             widest_transposed;
+  }
+  return spent > least_waste * useful && typical(kernel.rows) >= fewest_rows &&
+         !Planner(kernel).plan().empty();
 }
 
 Expr write_row_lanes(KernelWriter& writer, const Kernel& kernel, const Tile& tile) {

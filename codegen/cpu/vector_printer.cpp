@@ -5,6 +5,7 @@
 #include "codegen/cpu/vector_forms.hpp"
 #include "codegen/text/text.hpp"
 #include "rmodel/ir/index_math.hpp"
+#include "rmodel/ir/simplify.hpp"
 #include "rmodel/ir/traverse.hpp"
 
 namespace onnx2cpp::codegen::cpu {
@@ -44,11 +45,44 @@ bool is_in_simd_header(Op op) {
 
 }  // namespace
 
+std::unordered_map<Expr, int> VectorPrinter::count_uses(const std::vector<Expr>& nodes) const {
+  std::unordered_map<Expr, int> uses{{nodes.back(), 1}};
+  for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
+    if (!uses.contains(*node) || !varies(*node) || node->op() == Op::load ||
+        !has_vector_form(*node, lane_index_))
+      continue;
+    for (const Expr next : (*node)->operands) {
+      if (!is_branch(*node) || next == node->operand(2)) ++uses[next];
+    }
+  }
+  return uses;
+}
+
+// Several loads that all lanes skip together are worth a jump.
+bool VectorPrinter::is_branch(Expr node) const {
+  return node.op() == Op::select && !is_truth(node) && !varies(node.operand(0)) && !varies(node.operand(2)) &&
+         !is_in_branch_ && find_all(node.operand(1), Op::load).size() > 2;
+}
+
+void VectorPrinter::declare_branch(Expr node, const std::string& name) {
+  const std::string condition = writer_.scalars.declare(node.operand(0));
+  writer_.out.line("simd::Floats {} = {};", name, operand(node.operand(2)));
+  writer_.out.open("if ({})", condition);
+  const ExprPrinter::Scope scope(writer_.scalars);
+  Substitution known;
+  for (const Expr part : conjuncts_of(node.operand(0))) known.emplace(part, true);
+  VectorPrinter inside(writer_, lane_index_);
+  inside.is_in_branch_ = true;
+  writer_.out.line("{} = {};", name, inside.print(substitute(node.operand(1), known)));
+  writer_.out.close();
+}
+
 void VectorPrinter::point_masked_loads(Expr root) {
   if (lane_index_.operand(0)->high > zero_count) return;
+  const std::unordered_map<Expr, int> uses = count_uses(post_order({root}));
   for (const Expr node : find_all(root, Op::load)) {
-    if (node.operand(0).is(1) || node.type() != DType::float32 || varies(node.operand(0)) ||
-        stride_of(node.operand(1), lane_index_) != Expr(1))
+    if (!uses.contains(node) || node.operand(0).is(1) || node.type() != DType::float32 ||
+        varies(node.operand(0)) || stride_of(node.operand(1), lane_index_) != Expr(1))
       continue;
     const std::string mask = writer_.scalars.declare(node.operand(0));
     const std::string address = writer_.address(node->buffer, node.operand(1) - lane_index_);
@@ -59,18 +93,16 @@ void VectorPrinter::point_masked_loads(Expr root) {
 
 std::string VectorPrinter::print(Expr root) {
   const std::vector<Expr> nodes = post_order({root});
-  std::unordered_map<Expr, int> uses{{root, 1}};
-  for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
-    if (!uses.contains(*node) || !varies(*node) || node->op() == Op::load ||
-        !has_vector_form(*node, lane_index_))
-      continue;
-    for (const Expr next : (*node)->operands) ++uses[next];
-  }
+  const std::unordered_map<Expr, int> uses = count_uses(nodes);
   for (const Expr node : nodes) {
     if (!uses.contains(node) || !varies(node)) continue;
     std::string& text = texts_[node];
     if (!has_vector_form(node, lane_index_)) {
       declare_lane_by_lane(node, text = writer_.scalars.fresh_name('v'));
+      continue;
+    }
+    if (is_branch(node)) {
+      declare_branch(node, text = writer_.scalars.fresh_name('v'));
       continue;
     }
     text = spell(node);

@@ -2,6 +2,7 @@
 
 #include <string>
 #include <unordered_map>
+#include <vector>
 
 #include "codegen/cpu/kernel_writer.hpp"
 
@@ -22,6 +23,10 @@ class VectorPrinter {
 
  private:
   bool varies(ir::Expr node) const { return (node->index_mask & lane_index_->index_mask) != 0; }
+  /// Of the nodes that are printed as vectors or as their operands. The root comes last.
+  std::unordered_map<ir::Expr, int> count_uses(const std::vector<ir::Expr>& nodes) const;
+  bool is_branch(ir::Expr node) const;
+  void declare_branch(ir::Expr node, const std::string& name);
   std::string operand(ir::Expr node);
   std::string spell(ir::Expr node);
   std::string spell_load(ir::Expr node);
@@ -31,6 +36,7 @@ class VectorPrinter {
 
   KernelWriter& writer_;
   ir::Expr lane_index_;
+  bool is_in_branch_ = false;
   std::unordered_map<ir::Expr, std::string> pointers_;
   std::unordered_map<ir::Expr, std::string> texts_;
 };

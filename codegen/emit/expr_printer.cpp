@@ -129,7 +129,8 @@ const std::string* ExprPrinter::find(Expr value) const {
 
 std::string ExprPrinter::define(Expr value, const std::string& text) {
   std::string name = fresh_name('s');
-  out_.line("const {} {} = {};", cpp_type(value.type()), name, text);
+  out_.line("{}const {} {} = {};", is_hoisting_ ? "[[maybe_unused]] " : "", cpp_type(value.type()), name,
+            text);
   bind(value, name);
   return name;
 }
@@ -176,9 +177,12 @@ void ExprPrinter::hoist(const std::vector<Expr>& roots, std::uint64_t inner_mask
       wanted.insert((*node)->operands.begin(), (*node)->operands.end());
     }
   }
+  // The caller may yet print the roots in another form, without some of these.
+  is_hoisting_ = true;
   for (const Expr node : nodes) {
     if (wanted.contains(node) && is_invariant(node) && !is_leaf(node)) declare(node);
   }
+  is_hoisting_ = false;
 }
 
 ExprPrinter::Text ExprPrinter::spell(Expr node, const std::vector<Text>& operands) const {

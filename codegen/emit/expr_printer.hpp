@@ -74,6 +74,7 @@ class ExprPrinter {
   ElementSpelling element_;
   std::vector<std::unordered_map<ir::Expr, std::string>> scopes_;
   int next_name_ = 0;
+  bool is_hoisting_ = false;
 };
 
 }  // namespace onnx2cpp::codegen

@@ -1,5 +1,10 @@
+#include <algorithm>
+#include <numeric>
+
+#include "codegen/passes/analysis.hpp"
 #include "codegen/passes/passes.hpp"
 #include "rmodel/ir/index_math.hpp"
+#include "rmodel/ir/simplify.hpp"
 #include "rmodel/ir/traverse.hpp"
 
 namespace onnx2cpp::codegen {
@@ -31,14 +36,41 @@ bool is_worth_unrolling(const Reduce& reduce) {
          static_cast<std::size_t>(*terms) * post_order({reduce.value}).size() <= most_unrolled_nodes;
 }
 
-Map unrolled(const Reduce& reduce) {
-  Expr total = identity_of(reduce.combine, reduce.value.type());
-  for (std::int64_t position = 0; position < *product(reduce.reduced).as_int(); ++position) {
+// The conditions without which a term of a sum is zero.
+std::vector<Expr> conditions_of(Expr term) {
+  if (term.op() == Op::mul && is_fixed(term.operand(1))) term = term.operand(0);
+  return term.op() == Op::load ? conjuncts_of(term.operand(0)) : std::vector<Expr>{};
+}
+
+// A line of a window that lies wholly in the padding is a selection, which a back end may skip.
+Expr joined_line(const Reduce& reduce, std::int64_t first, std::int64_t count) {
+  Expr total;
+  std::vector<Expr> shared;
+  for (std::int64_t position = first; position < first + count; ++position) {
     Index at = indices(reduce.shape);
     for (const Expr part : delinearize(position, reduce.reduced)) at.push_back(part);
     const Expr term = substitute_indices(reduce.value, at);
-    total = position == 0 ? term : combined(reduce.combine, total, term);
+    const std::vector<Expr> conditions = conditions_of(term);
+    if (position == first) shared = conditions;
+    std::erase_if(shared, [&](Expr condition) {
+      return std::find(conditions.begin(), conditions.end(), condition) == conditions.end();
+    });
+    total = position == first ? term : combined(reduce.combine, total, term);
   }
+  if (reduce.combine != Combine::sum || count == 1) return total;
+  return select(std::accumulate(shared.begin(), shared.end(), Expr(true), std::logical_and{}), total, 0);
+}
+
+// A convolution's lines are summed apart, which also shortens the chain of dependent operations. A pool keeps
+// the plain order: a quantized average is often an exact tie, which the order would decide.
+Map unrolled(const Reduce& reduce) {
+  const std::int64_t terms = *product(reduce.reduced).as_int();
+  std::int64_t line = reduce.value.op() == Op::mul ? 1 : terms;
+  for (auto extent = reduce.reduced.rbegin(); line == 1 && extent != reduce.reduced.rend(); ++extent)
+    line = *extent->as_int();
+  Expr total = terms == 0 ? identity_of(reduce.combine, reduce.value.type()) : joined_line(reduce, 0, line);
+  for (std::int64_t first = line; first < terms; first += line)
+    total = combined(reduce.combine, total, joined_line(reduce, first, line));
   return {reduce.output, reduce.shape, total};
 }
 

@@ -88,7 +88,7 @@ constexpr int fewest_rows = 4;
 template <Storage Right, int Vectors, bool Ragged>
 ONNX2CPP_INLINE void tall_strip(const MatMul& p, std::int64_t rows, std::int64_t column) {
   constexpr int tall = sum_registers / Vectors < 8 ? sum_registers / Vectors : 8;
-  constexpr int low = (tall + 1) / 2;
+  constexpr int low = tall > fewest_rows ? fewest_rows : (tall + 1) / 2;
   const std::int64_t rest = rows % tall;
   const std::int64_t tall_rows = rest <= low || rows < tall ? rows - rest : rows;
   if (tall_rows > 0) strip<Right, tall, Vectors, Ragged>(p, 0, tall_rows, column);

@@ -145,6 +145,10 @@ ONNX2CPP_INLINE void multiply(const float* left, const float* panels, float* out
   std::int64_t row = 0;
   for (; row + most * lanes <= rows; row += most * lanes)
     all_columns<Depth, Columns, most>(left + row, panels, output + row, finish);
+  if constexpr (most > 2) {
+    if (row + 2 * lanes == rows)
+      return all_columns<Depth, Columns, 2>(left + row, panels, output + row, finish);
+  }
   for (; row < rows; row += lanes) all_columns<Depth, Columns, 1>(left + row, panels, output + row, finish);
 }
 
