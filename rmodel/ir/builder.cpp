@@ -12,6 +12,8 @@ namespace onnx2cpp::ir {
 namespace {
 
 constexpr std::int64_t most_size_elements = 64;
+constexpr std::int64_t most_traced_elements = 8;
+constexpr std::size_t longest_trace = 24;
 constexpr std::size_t longest_formula = 12;
 constexpr double most_static_elements = 1e15;
 
@@ -58,6 +60,26 @@ std::vector<Expr> size_elements(Builder& builder, const Shape& shape, Expr value
     if (!elements.back().is_size()) return {};
   }
   for (Expr& element : elements) element = widened(builder, element);
+  return elements;
+}
+
+// Empty unless the tensor is a short list of integers, each a short expression of what earlier lists read.
+std::vector<Expr> trace_elements(const Traces& traces, const Shape& shape, Expr value) {
+  const auto count = product(shape).as_int();
+  if (!count || *count > most_traced_elements) return {};
+  if (value.type() != DType::int64 && value.type() != DType::int32) return {};
+  std::vector<Expr> elements;
+  for (std::int64_t position = 0; position < *count; ++position) {
+    elements.push_back(rewrite(substitute_indices(value, delinearize(position, shape)), [&](Expr node) {
+      const auto found = node.op() == Op::load ? traces.find(node->buffer) : traces.end();
+      if (found == traces.end() || !node.operand(0).is(1)) return node;
+      const Index index(node->operands.begin() + 1, node->operands.end());
+      const auto offset = linearize(index, node->buffer->shape).as_int();
+      const bool is_inside = offset && *offset >= 0 && *offset < std::ssize(found->second);
+      return is_inside ? found->second[static_cast<std::size_t>(*offset)] : node;
+    }));
+    if (post_order({elements.back()}).size() > longest_trace) return {};
+  }
   return elements;
 }
 
@@ -128,6 +150,10 @@ Tensor Builder::map(DType type, const Shape& extents, const Element& element) {
     buffer->role = Role::constant;
     buffer->data = data_from(buffer->type, shape, elements);
     return {this, buffer, type};
+  }
+  if (elements.empty()) {
+    if (auto trace = trace_elements(state_->traces, shape, value); !trace.empty())
+      state_->traces[buffer] = std::move(trace);
   }
   if (!elements.empty()) value = pick(elements, linearize(indices(shape), shape));
   buffer->elements = std::move(elements);
@@ -236,6 +262,14 @@ std::optional<std::vector<Expr>> Builder::elements(const Tensor& tensor) {
   const DType type = is_integer(tensor.type()) ? DType::int64 : compute_type(tensor.type());
   for (Expr& value : values) value = resolve(widened(*this, cast(type, resolve(value))));
   return values;
+}
+
+Expr Builder::traced_element(const Tensor& tensor, std::int64_t position) {
+  const auto found = state_->traces.find(tensor.buffer());
+  const Expr element = found == state_->traces.end() ? tensor.flat(position)
+                                                     : found->second.at(static_cast<std::size_t>(position));
+  const Expr value = resolve(cast(DType::int64, element));
+  return value.is_size() ? resolve(widened(*this, value)) : value;
 }
 
 std::optional<TensorData> Builder::data(const Tensor& tensor) {

@@ -95,6 +95,9 @@ class Builder {
 
   /// The elements, if all are sizes or constants, in the tensor's compute type; but integers as int64.
   std::optional<std::vector<Expr>> elements(const Tensor& tensor);
+  /// An element of an integer tensor as an int64, traced back through short lists to the data that it reads.
+  /// So it is a size if that one element is. It holds until a variable that it reads is written.
+  Expr traced_element(const Tensor& tensor, std::int64_t position);
   /// The data, if it is known now.
   std::optional<TensorData> data(const Tensor& tensor);
   /// The names of the program's inputs whose values (not merely shapes) a tensor depends on.

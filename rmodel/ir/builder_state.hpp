@@ -10,6 +10,9 @@
 
 namespace onnx2cpp::ir {
 
+/// The elements of short lists of integers that are only partly made of sizes.
+using Traces = std::unordered_map<const Buffer*, std::vector<Expr>>;
+
 struct Builder::State {
   /// A block that is being built.
   struct Frame {
@@ -24,6 +27,7 @@ struct Builder::State {
   Folder folder;
   /// Short expressions of the index alone, such as a Range: readers get them in place of a load.
   std::unordered_map<const Buffer*, Expr> formulas;
+  Traces traces;
   std::unordered_map<const Buffer*, std::vector<const Buffer*>> sources;
 
   Frame& frame() { return frames.back(); }

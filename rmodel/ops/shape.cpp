@@ -1,5 +1,6 @@
 // Operators that report a shape, or give the same elements another one.
 #include <algorithm>
+#include <utility>
 
 #include "rmodel/graph/limits.hpp"
 #include "rmodel/ir/traverse.hpp"
@@ -72,27 +73,38 @@ void require_same_size(Builder& builder, const Shape& source, const Shape& targe
 }
 
 /// Only a constant 0 or -1 is special. An extent that the model computes from free dimensions means itself.
+/// One extent may come from data: it can only be what the others leave, and the call checks that.
 Tensors reshape(const Node& node) {
   Builder& builder = node.builder();
   const Tensor data = node.input(0);
-  if (node.has_input(1)) require_integer(node.input(1));
-  Shape shape = node.has_input(1) ? node.sizes(1) : to_expressions(node.attribute<Ints>("shape"));
+  Shape shape = node.has_input(1) ? list_elements(builder, node.input(1))
+                                  : to_expressions(node.attribute<Ints>("shape"));
   if (shape.size() > limits::rank) fail("a rank of {} is above the limit of {}", shape.size(), limits::rank);
   const std::string message =
       fmt::format("the shape {} must hold as many elements as {}", to_string(shape), to_string(data.shape()));
 
+  const bool copies_zeros = node.int_or("allowzero", 0) == 0;
+  const auto is_open = [](Expr extent) { return !extent.is_size() || extent.is(-1); };
+  if (std::count_if(shape.begin(), shape.end(), is_open) > 1 && node.has_input(1)) shape = node.sizes(1);
+
   std::optional<std::size_t> inferred;
   for (std::size_t axis = 0; axis < shape.size(); ++axis) {
-    if (shape[axis].is(0) && node.int_or("allowzero", 0) == 0) {
+    if (shape[axis].is(0) && copies_zeros) {
       if (axis >= data.rank()) fail("the extent 0 at axis {} has no extent of the input to copy", axis);
       shape[axis] = data.shape()[axis];
-    } else if (shape[axis].is(-1) && !inferred) {
+    } else if (is_open(shape[axis]) && !inferred) {
       inferred = axis;
     } else {
       builder.require(shape[axis] >= 0, "one extent may be -1, and no other may be negative");
     }
   }
-  if (inferred) shape[*inferred] = inferred_extent(data.size(), erased(shape, *inferred));
+  if (inferred) {
+    const Expr given =
+        std::exchange(shape[*inferred], inferred_extent(data.size(), erased(shape, *inferred)));
+    const Expr for_zero = copies_zeros && *inferred < data.rank() ? data.shape()[*inferred] : 0;
+    const Expr meant = select(equal(given, -1), shape[*inferred], select(equal(given, 0), for_zero, given));
+    builder.require(equal(as_size(builder, meant, shape[*inferred]), shape[*inferred]), message);
+  }
   require_same_size(builder, data.shape(), shape, message);
   for (Expr& extent : shape) extent = builder.resolve(extent);
   return {viewed(builder, data, shape)};

@@ -7,6 +7,7 @@
 namespace onnx2cpp::ops {
 
 std::vector<Expr> list_elements(Builder& builder, const Tensor& tensor) {
+  require_integer(tensor);
   if (auto known = builder.elements(tensor)) return *known;
   const auto count = tensor.size().as_int();
   if (!count || *count > static_cast<std::int64_t>(limits::nodes)) {
@@ -15,8 +16,7 @@ std::vector<Expr> list_elements(Builder& builder, const Tensor& tensor) {
   }
   std::vector<Expr> elements;
   for (std::int64_t position = 0; position < *count; ++position) {
-    const Expr element = tensor.flat(position);
-    elements.push_back(is_integer(tensor.type()) ? cast(DType::int64, element) : element);
+    elements.push_back(builder.traced_element(tensor, position));
   }
   return elements;
 }
@@ -24,8 +24,7 @@ std::vector<Expr> list_elements(Builder& builder, const Tensor& tensor) {
 Expr scalar_element(Builder& builder, const Tensor& tensor, std::string_view role) {
   builder.require_equal(tensor.size(), 1, fmt::format("{} must have one element", role));
   if (auto known = builder.elements(tensor)) return known->front();
-  const Expr element = tensor(Index(tensor.rank(), 0));
-  return is_integer(tensor.type()) ? cast(DType::int64, element) : element;
+  return is_integer(tensor.type()) ? builder.traced_element(tensor, 0) : tensor(Index(tensor.rank(), 0));
 }
 
 std::optional<Ints> ints_from(const Node& node, std::size_t position, const std::string& attribute) {
@@ -66,7 +65,6 @@ Expr as_bounded_size(const Node& node, Expr value, const Tensors& causes) {
 
 Shape extents_from(const Node& node, std::size_t position) {
   const Tensor list = node.input(position);
-  require_integer(list);
   Shape extents = list_elements(node.builder(), list);
   if (extents.size() > limits::rank)
     fail("a rank of {} is above the limit of {}", extents.size(), limits::rank);

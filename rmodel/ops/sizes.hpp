@@ -12,8 +12,9 @@
 // Operands that decide sizes, whether they are known now or only once the data is.
 namespace onnx2cpp::ops {
 
-/// The elements of a short list, with integers as int64. Those that aren't sizes read the tensor.
+/// The elements of a short list of integers, as int64. Those that aren't sizes read tensors.
 std::vector<Expr> list_elements(Builder& builder, const Tensor& tensor);
+/// The same for one element, of any type.
 Expr scalar_element(Builder& builder, const Tensor& tensor, std::string_view role);
 
 /// An integer list that older opsets give as an attribute, and newer ones as an input. Empty if omitted.

@@ -28,8 +28,30 @@ struct Window {
   Expr length;
 };
 
+/// An index that was added up in an int32, as the same sum of int64s, in which terms cancel.
+Expr as_wide_sum(Expr value) {
+  if (value.op() != Op::cast || (value.operand(0).op() != Op::add && value.operand(0).op() != Op::sub))
+    return value;
+  const Expr sum = value.operand(0);
+  if (sum.type() != DType::int32) return value;
+  return apply(sum.op(), {cast(DType::int64, sum.operand(0)), cast(DType::int64, sum.operand(1))});
+}
+
+/// x[i : i + length], where data decides i, keeps its length: the call fails rather than cut the window
+/// short.
+std::optional<Window> moving_window(Builder& builder, Expr extent, Expr start, Expr end) {
+  const Expr length = as_wide_sum(end) - as_wide_sum(start);
+  if (start.is_size() || !length.is_size() || !proves(builder, length >= 0) || (length <= extent).is(0))
+    return std::nullopt;
+  builder.require(length <= extent, "the slice must not be longer than its axis");
+  const Expr first = select(start < 0, select(end < 0, start + extent, -1), start);
+  return Window{checked(first, extent - length + 1), length};
+}
+
 /// The start needs clamping on one side only: beyond the other, the length is 0.
 Window slice_window(Builder& builder, Expr extent, Expr start, Expr end, std::int64_t step) {
+  if (const auto window = step == 1 ? moving_window(builder, extent, start, end) : std::nullopt)
+    return *window;
   start = from_front(builder, start, extent);
   end = from_front(builder, end, extent);
   if (step == 1 && start.is(0) && end == extent) return {0, extent};
@@ -43,7 +65,6 @@ Window slice_window(Builder& builder, Expr extent, Expr start, Expr end, std::in
 
 std::vector<Expr> slice_bounds(const Node& node, std::size_t position, const std::string& attribute) {
   if (node.opset() < 10) return to_expressions(node.attribute<Ints>(attribute));
-  require_integer(node.input(position));
   return list_elements(node.builder(), node.input(position));
 }
 

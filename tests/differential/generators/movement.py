@@ -59,6 +59,22 @@ def slices_at_run_time(sample: Sample) -> None:
 
 
 @generator
+def windows_at_run_time(sample: Sample) -> None:
+    """Lists that are known but for one element, as in x[:, i : i + 2].reshape(n, -1)."""
+    dtype = sample.pick(np.int64, np.int32)
+    x = sample.input([sample.free(2, 3), 9])
+    start = sample.input([1], dtype, *sample.pick((0, 7), (-9, -3)))
+    end = sample.node("Add", start, sample.constant([2], dtype))
+    starts = sample.node("Concat", sample.constant([0], dtype), start, axis=0)
+    ends = sample.node("Concat", sample.constant([2**31 - 1], dtype), end, axis=0)
+    window = sample.node("Slice", x, starts, ends)
+    width = sample.input([1], np.int64, values=lambda _: [sample.pick(-1, 0, 2)])
+    target = sample.node("Concat", _size_of(sample, x, 0), width, sample.constant([1]), axis=0)
+    sample.output(sample.node("Reshape", window, target))
+    sample.calls = 4
+
+
+@generator
 def attribute_forms(sample: Sample) -> None:
     sample.opsets[""] = sample.pick(7, 9)
     x = sample.input([_extent(sample, 2), 1, 6])
