@@ -16,6 +16,11 @@ class Known:
 
 KNOWN = [
     Known(
+        "dft_inverse*",
+        Verdict.WRONG,
+        "A rounding difference. Where the exact value is 0, onnx2cpp gives 0 and the case expects 1.9e-7.",
+    ),
+    Known(
         "qlinearmatmul_?D_int8_*",
         Verdict.WRONG,
         "The expected values wrap around. The specification saturates, and so do onnx2cpp and ONNX Runtime.",
