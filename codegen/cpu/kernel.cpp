@@ -20,8 +20,7 @@ namespace {
 
 constexpr double first_level_bytes = 24 << 10;
 constexpr double second_level_bytes = 256 << 10;
-constexpr std::int64_t block_rows = 24;  // A multiple of the rows of every block in matmul.hpp.
-constexpr std::int64_t few_rows = 3;
+constexpr std::int64_t block_rows = 24;   // A multiple of the rows of every block in matmul.hpp.
 constexpr double work_of_an_element = 4;  // In multiply-adds of a product.
 constexpr double work_of_a_task = 1 << 16;
 
@@ -59,7 +58,7 @@ Expr write_chain(KernelWriter& writer, const Kernel& kernel) {
   Expr scratch_bytes;
   write_tiles(writer, kernel.rows, tile_rows, work, [&](const Tile& tile) {
     if (!uses_row_lanes) {
-      scratch_bytes = write_column_lanes(writer, kernel, tile, tile_rows, tile_rows <= few_rows);
+      scratch_bytes = write_column_lanes(writer, kernel, tile, tile_rows, tile_rows == 1);
     } else if (kernel.rows.is_constant()) {
       scratch_bytes = write_row_lanes(writer, kernel, tile);
     } else {

@@ -99,7 +99,7 @@ class LoopWriter {
     if (is_short(axes)) {
       hoist();
       writer_.need("simd.hpp");
-      out_.line("ONNX2CPP_UNROLL({})", literal(extents_[axes[0]]));
+      out_.line("ONNX2CPP_UNROLL_BY({})", literal(extents_[axes[0]]));
     }
     within(
         axes[0],

@@ -17,6 +17,7 @@ namespace {
 
 // Costs are in about half cycles, for a machine of this many lanes.
 constexpr double typical_lanes = 8;
+constexpr double store_penalty = 1.5;  // Against a load: it fetches its cache line too, and writes it back.
 constexpr double horizontal_cost = 8;
 constexpr double library_call_cost = 30;
 
@@ -56,6 +57,8 @@ double vector_cost(Expr root, Expr lane_index, double used_lanes) {
       cost += used_lanes * (scalar_cost(node, lane_index->index_mask) + 2);
     } else if (node.op() == Op::load) {
       cost += access_cost(node.operand(1), lane_index, used_lanes);
+    } else if (is_vector_source(node, lane_index)) {
+      cost += 4;
     } else {
       const bool is_per_lane = is_library_call(node.op()) && !has_vector_math(node.op());
       cost += is_per_lane                  ? typical_lanes * library_call_cost
@@ -91,7 +94,21 @@ bool has_vector_math(Op op) {
          op == Op::tanh || op == Op::erf;
 }
 
+std::optional<std::int64_t> slope_of_comparison(Expr node, Expr lane_index) {
+  constexpr std::int64_t steepest = 1 << 16;
+  if ((node.op() != Op::less_equal && node.op() != Op::equal) || !is_tame(node.operand(0)) ||
+      !is_tame(node.operand(1)))
+    return std::nullopt;
+  const auto slope = stride_of(node.operand(1) - node.operand(0), lane_index).value_or(0).as_int();
+  return slope && *slope != 0 && std::abs(*slope) <= steepest ? slope : std::nullopt;
+}
+
+bool is_vector_source(Expr node, Expr lane_index) {
+  return node.op() == Op::load || slope_of_comparison(node, lane_index);
+}
+
 bool has_vector_form(Expr node, Expr lane_index) {
+  if (slope_of_comparison(node, lane_index)) return true;
   if (!is_lane_type(node.type())) return false;
   if (node.op() == Op::load)
     return (node.operand(0)->index_mask & lane_index->index_mask) == 0 &&
@@ -129,9 +146,10 @@ std::optional<std::size_t> choose_lane_axis(const Nest& nest) {
     if (!may_use_lanes(nest, axis, lane_index)) continue;
     const double extent = typical(extents[axis]);
     const double used_lanes = extent / std::ceil(extent / typical_lanes);
-    const double output_cost = axis < nest.shape.size()
-                                   ? access_cost(nest.offset, lane_index, used_lanes) / used_lanes
-                                   : horizontal_cost;
+    const double output_cost =
+        axis < nest.shape.size()
+            ? store_penalty * access_cost(nest.offset, lane_index, used_lanes) / used_lanes
+            : horizontal_cost;
     const double cost =
         (vector_cost(nest.value, lane_index, used_lanes) + 1) / used_lanes + output_cost / terms;
     if (cost <= least) {

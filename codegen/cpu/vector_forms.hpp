@@ -15,6 +15,12 @@ bool is_lane_type(DType type);
 /// Any other is computed lane by lane, with all that is under it.
 bool has_vector_form(ir::Expr node, ir::Expr lane_index);
 
+/// Of a comparison of indices whose sides part by a constant from lane to lane: right less left.
+std::optional<std::int64_t> slope_of_comparison(ir::Expr node, ir::Expr lane_index);
+
+/// Whether the vector form of a node takes scalars at the first lane, and no vectors.
+bool is_vector_source(ir::Expr node, ir::Expr lane_index);
+
 /// Whether runtime/cpu/simd_math.hpp has the function.
 bool has_vector_math(ir::Op op);
 

@@ -48,7 +48,7 @@ bool is_in_simd_header(Op op) {
 std::unordered_map<Expr, int> VectorPrinter::count_uses(const std::vector<Expr>& nodes) const {
   std::unordered_map<Expr, int> uses{{nodes.back(), 1}};
   for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
-    if (!uses.contains(*node) || !varies(*node) || node->op() == Op::load ||
+    if (!uses.contains(*node) || !varies(*node) || is_vector_source(*node, lane_index_) ||
         !has_vector_form(*node, lane_index_))
       continue;
     for (const Expr next : (*node)->operands) {
@@ -135,6 +135,10 @@ std::string VectorPrinter::operand(Expr node) {
 
 std::string VectorPrinter::spell(Expr node) {
   if (node.op() == Op::load) return is_truth(node) ? as_truth(spell_load(node)) : spell_load(node);
+  if (const std::optional<std::int64_t> slope = slope_of_comparison(node, lane_index_)) {
+    return fmt::format("(simd::ramp({}, {}) {} 0)", writer_.scalars.print(node.operand(1) - node.operand(0)),
+                       *slope, node.op() == Op::equal ? "==" : ">=");
+  }
   if (node.op() == Op::cast) return spell_cast(node);
   if (node.op() == Op::neg) return "(-" + operand(node.operand(0)) + ")";
   if (node.op() == Op::logical_not) return "(~" + operand(node.operand(0)) + ")";

@@ -1,6 +1,7 @@
 #include "codegen/passes/analysis.hpp"
 
 #include <algorithm>
+#include <iterator>
 #include <string_view>
 #include <unordered_set>
 
@@ -109,6 +110,26 @@ bool StepOrder::is_read_whole(const Buffer* buffer) const {
   });
 }
 
+bool has_free_layout(const StepOrder& order, const Buffer* buffer) {
+  if (buffer->role != Role::temporary || !buffer->elements.empty() || order.is_read_whole(buffer))
+    return false;
+  const StepOrder::Positions& writers = order.writers_of(buffer);
+  return !writers.empty() &&
+         (order[writers[0]].as<Map>() != nullptr || order[writers[0]].as<Reduce>() != nullptr);
+}
+
+void insert_steps(Program& program, Insertions insertions) {
+  for_each_block(program.body, [&](Block& block) {
+    std::vector<Step> steps;
+    for (Step& step : block.steps) {
+      if (auto before = insertions.extract(&step))
+        std::move(before.mapped().begin(), before.mapped().end(), std::back_inserter(steps));
+      steps.push_back(std::move(step));
+    }
+    block.steps = std::move(steps);
+  });
+}
+
 void rename_buffers(Step& step, const Renaming& renaming) {
   const auto rename = [&](const Buffer*& buffer) {
     if (const auto found = renaming.find(buffer); found != renaming.end()) buffer = found->second;
@@ -117,7 +138,7 @@ void rename_buffers(Step& step, const Renaming& renaming) {
     if (!value->reads_memory) return value;
     return rewrite(value, [&](Expr node) {
       const auto found = node.op() == Op::load ? renaming.find(node->buffer) : renaming.end();
-      return found == renaming.end() ? node : load(found->second, {node.operand(1)}, node.operand(0));
+      return found == renaming.end() ? node : load(found->second, index_of(node), node.operand(0));
     });
   });
   std::visit(

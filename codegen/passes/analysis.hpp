@@ -14,6 +14,9 @@ namespace onnx2cpp::codegen {
 double typical(ir::Expr size);
 double typical(const ir::Shape& shape);
 
+/// The index, or the one offset, of a load.
+inline ir::Index index_of(ir::Expr load) { return {load->operands.begin() + 1, load->operands.end()}; }
+
 /// Whether it reads only constants and holds no dimension.
 bool is_fixed(ir::Expr value);
 
@@ -58,6 +61,13 @@ class StepOrder {
   std::unordered_map<const ir::Buffer*, Positions> readers_;
   std::unordered_map<const ir::Buffer*, Positions> writers_;
 };
+
+/// Whether a Map or Reduce writes the buffer, and may do so in any order of its axes.
+bool has_free_layout(const StepOrder& order, const ir::Buffer* buffer);
+
+/// By step, the steps that go before it.
+using Insertions = std::unordered_map<const ir::Step*, std::vector<ir::Step>>;
+void insert_steps(ir::Program& program, Insertions insertions);
 
 using Renaming = std::unordered_map<const ir::Buffer*, const ir::Buffer*>;
 

@@ -43,7 +43,7 @@ class Absorber {
     std::vector<Expr> loads = nodes;
     std::erase_if(loads, [&](Expr node) { return node.op() != Op::load || node->buffer != source; });
     if (loads.size() != 1 || !loads[0].operand(0).is(1)) return false;
-    const Index moved(loads[0]->operands.begin() + 1, loads[0]->operands.end());
+    const Index moved = index_of(loads[0]);
     for (Expr& position : column_index_) position = substitute_indices(position, moved);
 
     Expr absorbed = loads[0];

@@ -86,8 +86,6 @@ class Planner {
   }
 
  private:
-  static Index index_of(Expr load) { return {load->operands.begin() + 1, load->operands.end()}; }
-
   void add(const Buffer* buffer, Site site) {
     if (buffer->role != Role::temporary) return;
     Demand& demand = demands_[buffer];
@@ -170,7 +168,7 @@ void inline_maps(Program& program) {
       return rewrite(value, [&](Expr node) {
         const auto found = node.op() == Op::load ? inlined.find(node->buffer) : inlined.end();
         if (found == inlined.end()) return node;
-        const Index at(node->operands.begin() + 1, node->operands.end());
+        const Index at = index_of(node);
         return masked(node.operand(0), substitute_indices(found->second->as<Map>()->value, at),
                       Expr::from_bits(node.type(), 0));
       });

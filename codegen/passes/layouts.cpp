@@ -6,6 +6,7 @@
 
 #include "codegen/passes/analysis.hpp"
 #include "codegen/passes/axes.hpp"
+#include "codegen/passes/channels.hpp"
 #include "codegen/passes/passes.hpp"
 #include "rmodel/ir/index_math.hpp"
 #include "rmodel/ir/polynomial.hpp"
@@ -83,11 +84,12 @@ void permute_step(Step& step, const Layout& layout) {
 }  // namespace
 
 void choose_layouts(Program& program) {
+  const ChannelAxes requests = request_channels_last(program);
   const StepOrder order(program);
   std::unordered_map<const Buffer*, Layout> layouts;
   const auto flatten = [&](Expr node) {
     if (node.op() != Op::load) return node;
-    const Index at(node->operands.begin() + 1, node->operands.end());
+    const Index at = index_of(node);
     const Shape& shape = node->buffer->shape;
     if (at.size() != shape.size()) return node;
     const auto found = layouts.find(node->buffer);
@@ -103,8 +105,12 @@ void choose_layouts(Program& program) {
                           [&](Expr value) { return value->reads_memory ? rewrite(value, flatten) : value; });
     if (shape_of(step) == nullptr) continue;
     const Buffer* output = writes_of(step)[0];
-    if (output->role == Role::temporary && output->elements.empty() && !order.is_read_whole(output)) {
-      const Layout layout = natural_layout(step);
+    if (has_free_layout(order, output)) {
+      Layout layout = natural_layout(step);
+      if (const auto request = requests.find(output); request != requests.end()) {
+        std::stable_partition(layout.begin(), layout.end(),
+                              [&](std::size_t axis) { return axis != request->second; });
+      }
       if (!std::is_sorted(layout.begin(), layout.end())) permute_step(step, layouts[output] = layout);
     }
     split_divided_axes(step);

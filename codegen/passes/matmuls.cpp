@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <iterator>
 #include <numeric>
 #include <optional>
 
@@ -130,26 +129,17 @@ std::vector<Step> as_matmul(const Step& step, const Contraction& parts, const Ep
 
 void find_matmuls(Program& program) {
   const StepOrder order(program);
-  std::unordered_map<const Step*, std::vector<Step>> replacements;
+  Insertions products;
   for (std::size_t position = 0; position < order.size(); ++position) {
-    const Step& step = order[position];
-    if (const auto parts = as_contraction(step)) {
-      replacements.emplace(
-          &step,
-          as_matmul(step, *parts, absorb_epilogue(order, position, parts->columns, is_fixed(parts->right))));
-    }
+    Step& step = order[position];
+    const std::optional<Contraction> parts = as_contraction(step);
+    if (!parts) continue;
+    std::vector<Step>& steps = products[&step] =
+        as_matmul(step, *parts, absorb_epilogue(order, position, parts->columns, is_fixed(parts->right)));
+    step = std::move(steps.back());
+    steps.pop_back();
   }
-  for_each_block(program.body, [&](Block& block) {
-    std::vector<Step> steps;
-    for (Step& step : block.steps) {
-      if (auto replacement = replacements.extract(&step)) {
-        std::move(replacement.mapped().begin(), replacement.mapped().end(), std::back_inserter(steps));
-      } else {
-        steps.push_back(std::move(step));
-      }
-    }
-    block.steps = std::move(steps);
-  });
+  insert_steps(program, std::move(products));
 }
 
 }  // namespace onnx2cpp::codegen

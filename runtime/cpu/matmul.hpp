@@ -40,33 +40,33 @@ ONNX2CPP_INLINE void block(const MatMul& p, std::int64_t row, std::int64_t colum
   const float* left = p.left + row * depth;
 
   Floats sums[Rows][Vectors];
-  ONNX2CPP_UNROLL(8)
+  ONNX2CPP_UNROLL_BY(8)
   for (int v = 0; v < Vectors; ++v) {
     const Floats bias =
         simd::load(p.finish.bias != nullptr ? p.finish.bias + column + v * lanes : simd::zeros);
-    ONNX2CPP_UNROLL(8)
+    ONNX2CPP_UNROLL_BY(8)
     for (int r = 0; r < Rows; ++r) sums[r][v] = bias;
   }
-  ONNX2CPP_UNROLL(2)
+  ONNX2CPP_UNROLL_BY(2)
   for (std::int64_t k = 0; k < depth; ++k, right += step) {
     Floats weights[Vectors];
-    ONNX2CPP_UNROLL(8)
+    ONNX2CPP_UNROLL_BY(8)
     for (int v = 0; v < Vectors; ++v) {
       weights[v] = simd::load(right + v * lanes / panel_width * panel_step + v * lanes % panel_width,
                               Ragged ? last_count : lanes);
     }
-    ONNX2CPP_UNROLL(8)
+    ONNX2CPP_UNROLL_BY(8)
     for (int r = 0; r < Rows; ++r) {
       const Floats value = simd::splat(left[r * depth + k]);
-      ONNX2CPP_UNROLL(8)
+      ONNX2CPP_UNROLL_BY(8)
       for (int v = 0; v < Vectors; ++v) sums[r][v] = simd::multiply_add(value, weights[v], sums[r][v]);
     }
   }
   clamp_sums(sums, p.finish);
   float* output = p.output + row * columns + column;
-  ONNX2CPP_UNROLL(8)
+  ONNX2CPP_UNROLL_BY(8)
   for (int r = 0; r < Rows; ++r, output += columns) {
-    ONNX2CPP_UNROLL(8)
+    ONNX2CPP_UNROLL_BY(8)
     for (int v = 0; v < Vectors; ++v)
       simd::store(output + v * lanes, sums[r][v], v == Vectors - 1 ? last_count : lanes);
   }
@@ -82,7 +82,7 @@ __attribute__((noinline)) void strip(const MatMul& product, std::int64_t row, st
 }
 
 constexpr int sum_registers = simd::registers == 32 ? 24 : 12;
-/// With fewer rows than this, they are taken one by one.
+/// With fewer rows than this, they are taken by ones and twos.
 constexpr int fewest_rows = 4;
 
 template <Storage Right, int Vectors, bool Ragged>
@@ -121,20 +121,28 @@ ONNX2CPP_INLINE void for_strips(std::int64_t columns, const Take& take) {
 
 }  // namespace blocks
 
-/// For a few rows: all the registers hold sums of one row.
+/// Rows [row, row + Rows) of a product with few: the registers hold the sums of many columns.
+template <Storage Right, int Rows>
+ONNX2CPP_INLINE void multiply_rows(const MatMul& p, std::int64_t row) {
+  constexpr int widest = 8 * Rows <= blocks::sum_registers ? 8 : 4;
+  blocks::for_strips<Right, widest>(
+      p.columns, [&](auto vectors, auto ragged, std::int64_t column) ONNX2CPP_INLINED {
+        blocks::block<Right, Rows, decltype(vectors)::value, decltype(ragged)::value>(p, row, column);
+      });
+}
+
 template <Storage Right>
 ONNX2CPP_INLINE void multiply_by_row(const MatMul& p, std::int64_t rows) {
-  for (std::int64_t row = 0; row < rows; ++row) {
-    blocks::for_strips<Right, 8>(
-        p.columns, [&](auto vectors, auto ragged, std::int64_t column) ONNX2CPP_INLINED {
-          blocks::block<Right, 1, decltype(vectors)::value, decltype(ragged)::value>(p, row, column);
-        });
-  }
+  for (std::int64_t row = 0; row < rows; ++row) multiply_rows<Right, 1>(p, row);
 }
 
 template <Storage Right>
 __attribute__((noinline)) void multiply(const MatMul& p, std::int64_t rows) {
-  if (rows < blocks::fewest_rows) return multiply_by_row<Right>(p, rows);
+  if (rows < blocks::fewest_rows) {
+    if (rows >= 2) multiply_rows<Right, 2>(p, 0);
+    if (rows % 2 != 0) multiply_rows<Right, 1>(p, rows - 1);
+    return;
+  }
   blocks::for_strips<Right, simd::lanes == 8 ? 2 : 4>(
       p.columns, [&](auto vectors, auto ragged, std::int64_t column) ONNX2CPP_INLINED {
         blocks::tall_strip<Right, decltype(vectors)::value, decltype(ragged)::value>(p, rows, column);

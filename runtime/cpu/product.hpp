@@ -24,13 +24,13 @@ template <int Outer, int Inner>
 ONNX2CPP_INLINE void clamp_sums(simd::Floats (&sums)[Outer][Inner], const Finish& finish) {
   if (finish.has_low) {
     const simd::Floats low = simd::splat(finish.low);
-    ONNX2CPP_UNROLL(32)
+    ONNX2CPP_UNROLL_BY(32)
     for (int n = 0; n < Outer * Inner; ++n)
       sums[n / Inner][n % Inner] = simd::at_least(low, sums[n / Inner][n % Inner]);
   }
   if (finish.has_high) {
     const simd::Floats high = simd::splat(finish.high);
-    ONNX2CPP_UNROLL(32)
+    ONNX2CPP_UNROLL_BY(32)
     for (int n = 0; n < Outer * Inner; ++n)
       sums[n / Inner][n % Inner] = simd::at_most(high, sums[n / Inner][n % Inner]);
   }

@@ -32,12 +32,12 @@ template <int Rounds, int Width, class V, int Count>
 ONNX2CPP_INLINE void riffle(V (&vectors)[Count]) {
   if constexpr (Rounds > 1 && Count > 1) {
     V next[Count];
-    ONNX2CPP_UNROLL(8)
+    ONNX2CPP_UNROLL_BY(8)
     for (int pair = 0; pair < Count / 2; ++pair) {
       next[2 * pair] = zip<0>(vectors[pair], vectors[pair + Count / 2], simd::Lanes<Width>());
       next[2 * pair + 1] = zip<Width / 2>(vectors[pair], vectors[pair + Count / 2], simd::Lanes<Width>());
     }
-    ONNX2CPP_UNROLL(16)
+    ONNX2CPP_UNROLL_BY(16)
     for (int n = 0; n < Count; ++n) vectors[n] = next[n];
     riffle<Rounds / 2, Width>(vectors);
   }
@@ -54,17 +54,17 @@ ONNX2CPP_INLINE void load_tile(T* tile, const T* source, std::int64_t rows) {
   if constexpr (can_riffle<Columns>) {
     for (; row + width <= rows; row += width) {
       simd::Vector<simd::Raw<T>, width> vectors[Columns];
-      ONNX2CPP_UNROLL(8)
+      ONNX2CPP_UNROLL_BY(8)
       for (int c = 0; c < Columns; ++c)
         vectors[c] = simd::load_raw<T, width>(source + row * Columns + c * width);
       riffle<width, width>(vectors);
-      ONNX2CPP_UNROLL(8)
+      ONNX2CPP_UNROLL_BY(8)
       for (int c = 0; c < Columns; ++c)
         std::memcpy(static_cast<void*>(tile + c * tile_rows + row), &vectors[c], 16);
     }
   }
   for (; row < padded(rows); ++row) {
-    ONNX2CPP_UNROLL(16)
+    ONNX2CPP_UNROLL_BY(16)
     for (int c = 0; c < Columns; ++c)
       tile[c * tile_rows + row] = row < rows ? source[row * Columns + c] : T{};
   }
@@ -77,16 +77,16 @@ ONNX2CPP_INLINE void store_tile(T* target, const T* tile, std::int64_t rows) {
   if constexpr (can_riffle<Columns>) {
     for (; row + width <= rows; row += width) {
       simd::Vector<simd::Raw<T>, width> vectors[Columns];
-      ONNX2CPP_UNROLL(8)
+      ONNX2CPP_UNROLL_BY(8)
       for (int c = 0; c < Columns; ++c) vectors[c] = simd::load_raw<T, width>(tile + c * tile_rows + row);
       riffle<Columns, width>(vectors);
-      ONNX2CPP_UNROLL(8)
+      ONNX2CPP_UNROLL_BY(8)
       for (int c = 0; c < Columns; ++c)
         std::memcpy(static_cast<void*>(target + row * Columns + c * width), &vectors[c], 16);
     }
   }
   for (; row < rows; ++row) {
-    ONNX2CPP_UNROLL(16)
+    ONNX2CPP_UNROLL_BY(16)
     for (int c = 0; c < Columns; ++c) target[row * Columns + c] = tile[c * tile_rows + row];
   }
 }
@@ -97,26 +97,26 @@ ONNX2CPP_INLINE void block(const float* left, const float* panels, float* output
                            const Finish& finish) {
   const float* weights = panels + column / panel_width * Depth * panel_width + column % panel_width;
   Floats sums[Columns][Vectors];
-  ONNX2CPP_UNROLL(8)
+  ONNX2CPP_UNROLL_BY(8)
   for (int c = 0; c < Columns; ++c) {
     const Floats bias = simd::splat(finish.bias != nullptr ? finish.bias[column + c] : 0);
-    ONNX2CPP_UNROLL(4)
+    ONNX2CPP_UNROLL_BY(4)
     for (int v = 0; v < Vectors; ++v) sums[c][v] = bias;
   }
-  ONNX2CPP_UNROLL(4)
+  ONNX2CPP_UNROLL_BY(4)
   for (int k = 0; k < Depth; ++k) {
     Floats values[Vectors];
-    ONNX2CPP_UNROLL(4)
+    ONNX2CPP_UNROLL_BY(4)
     for (int v = 0; v < Vectors; ++v) values[v] = simd::load(left + k * tile_rows + v * lanes);
-    ONNX2CPP_UNROLL(8)
+    ONNX2CPP_UNROLL_BY(8)
     for (int c = 0; c < Columns; ++c) {
       const Floats weight = simd::splat(weights[k * panel_width + c]);
-      ONNX2CPP_UNROLL(4)
+      ONNX2CPP_UNROLL_BY(4)
       for (int v = 0; v < Vectors; ++v) sums[c][v] = simd::multiply_add(values[v], weight, sums[c][v]);
     }
   }
   clamp_sums(sums, finish);
-  ONNX2CPP_UNROLL(32)
+  ONNX2CPP_UNROLL_BY(32)
   for (int n = 0; n < Columns * Vectors; ++n) {
     simd::store(output + (column + n / Vectors) * tile_rows + n % Vectors * lanes,
                 sums[n / Vectors][n % Vectors]);
@@ -129,7 +129,7 @@ ONNX2CPP_INLINE void all_columns(const float* left, const float* panels, float* 
   constexpr int width = simd::registers == 32 || Vectors == 1 ? 8 : 4;
   constexpr int rest = Columns % width;
   if constexpr (Columns >= width) {
-    ONNX2CPP_UNROLL(1)
+    ONNX2CPP_UNROLL_BY(1)
     for (int column = 0; column < Columns - rest; column += width)
       block<Depth, width, Vectors>(left, panels, output, column, finish);
   }

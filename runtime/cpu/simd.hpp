@@ -16,7 +16,7 @@
 #if defined(__CUDACC__)
 #pragma nv_diag_suppress 1675  // nvcc only passes the pragma below on to the host's compiler
 #endif
-#define ONNX2CPP_UNROLL(times) _Pragma(ONNX2CPP_QUOTE(GCC unroll times))
+#define ONNX2CPP_UNROLL_BY(times) _Pragma(ONNX2CPP_QUOTE(GCC unroll times))
 
 namespace onnx2cpp_runtime {
 inline namespace ONNX2CPP_TARGET {
@@ -45,14 +45,22 @@ using Vector = typename VectorOf<T, Lanes>::type;
 using Floats = Vector<float>;
 using Ints = Vector<std::int32_t>;
 
+template <class T, class V>
+ONNX2CPP_INLINE T lane_of(V vector, int lane) {
+  return vector[lane];
+}
+
+/// Picks lanes of two vectors, numbered through both, for a vector of half, the same or twice the width.
 template <int... Lane, class V>
 ONNX2CPP_INLINE auto shuffle(V first, V second) {
-#if defined(__clang__) || (__GNUC__ >= 12 && !(defined(__CUDACC__) && __CUDACC_VER_MAJOR__ < 13))
+#if !defined(__CUDACC__) && (defined(__clang__) || __GNUC__ >= 12)
   return __builtin_shufflevector(first, second, Lane...);
 #else
+  // nvcc can't pass a pack on to that builtin. The compilers find the shuffle in this form too.
   using T = std::decay_t<decltype(first[0])>;
   constexpr int width = sizeof(V) / sizeof(T);
-  return Vector<T, sizeof...(Lane)>{(Lane < width ? first : second)[Lane % width]...};
+  using Result = Vector<T, sizeof...(Lane)>;
+  return Result{lane_of<T>(Lane < width ? first : second, Lane % width)...};
 #endif
 }
 

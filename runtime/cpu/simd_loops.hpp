@@ -40,7 +40,7 @@ ONNX2CPP_INLINE Floats fold(float identity, std::int64_t extent, const Term& ter
     Floats parts[4] = {splat(identity), splat(identity), splat(identity), splat(identity)};
     for (std::int64_t next = first, end = fours - first < block ? fours : first + block; next < end;
          next += 4) {
-      ONNX2CPP_UNROLL(4)
+      ONNX2CPP_UNROLL_BY(4)
       for (int part = 0; part < 4; ++part) parts[part] = Op::join(parts[part], term(next + part));
     }
     total = Op::join(total, Op::join(Op::join(parts[0], parts[1]), Op::join(parts[2], parts[3])));
@@ -50,8 +50,17 @@ ONNX2CPP_INLINE Floats fold(float identity, std::int64_t extent, const Term& ter
 }
 
 template <int... Lane>
-ONNX2CPP_INLINE Ints first_lanes(int count, std::integer_sequence<int, Lane...>) {
-  return Ints{Lane...} < count;
+ONNX2CPP_INLINE Ints lane_numbers(std::integer_sequence<int, Lane...>) {
+  return Ints{Lane...};
+}
+
+/// Has the sign of start + slope * lane, for a slope of at most 2^16.
+ONNX2CPP_INLINE Ints ramp(std::int64_t start, std::int32_t slope) {
+  constexpr std::int64_t far = 1 << 24;
+  return static_cast<std::int32_t>(start < -far  ? -far
+                                   : start > far ? far
+                                                 : start) +
+         slope * lane_numbers(Lanes<lanes>());
 }
 
 /// Joins the vectors of an axis into one.
@@ -62,8 +71,7 @@ ONNX2CPP_INLINE Floats fold_vectors(float identity, std::int64_t extent, const T
     return term(next * lanes, lanes);
   });
   if (rest == 0) return total;
-  return Op::join(total,
-                  select(first_lanes(rest, Lanes<lanes>()), term(extent - rest, rest), splat(identity)));
+  return Op::join(total, select(ramp(rest, -1) > 0, term(extent - rest, rest), splat(identity)));
 }
 
 template <int Distance, int... Lane>

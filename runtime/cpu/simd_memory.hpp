@@ -112,7 +112,7 @@ template <class T>
 ONNX2CPP_INLINE void store_strided(T* target, std::int64_t stride, Floats value, int count) {
   T elements[lanes];
   store(elements, value);
-  ONNX2CPP_UNROLL(16)
+  ONNX2CPP_UNROLL_BY(16)
   for (int lane = 0; lane < lanes; ++lane) {
     if (lane < count) target[lane * stride] = elements[lane];
   }

@@ -1,0 +1,169 @@
+"""Writes seeded models of the common families, in the layout that bench/cpu/run --models reads."""
+
+import argparse
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import onnxruntime
+from numpy.typing import NDArray
+from onnx import helper, numpy_helper
+
+
+class Net:
+    """A graph under construction. The first axis of each input is free."""
+
+    def __init__(self) -> None:
+        self.random = np.random.default_rng(0)
+        self.nodes: list[onnx.NodeProto] = []
+        self.constants: list[onnx.TensorProto] = []
+        self.feeds: dict[str, NDArray[Any]] = {}
+        self.inputs: list[onnx.ValueInfoProto] = []
+
+    def input(self, free: str, data: NDArray[Any]) -> str:
+        name = f"input{len(self.feeds)}"
+        self.feeds[name] = data
+        element = helper.np_dtype_to_tensor_dtype(data.dtype)
+        self.inputs.append(helper.make_tensor_value_info(name, element, [free, *data.shape[1:]]))
+        return name
+
+    def normal(self, *shape: int, scale: float = 1) -> NDArray[np.float32]:
+        return (self.random.normal(size=shape) * scale).astype(np.float32)
+
+    def constant(self, data: NDArray[Any] | Sequence[int]) -> str:
+        self.constants.append(numpy_helper.from_array(np.asarray(data), f"constant{len(self.constants)}"))
+        return self.constants[-1].name
+
+    def weight(self, fan_in: int, *shape: int) -> str:
+        return self.constant(self.normal(*shape, scale=fan_in**-0.5))
+
+    def op(self, kind: str, *inputs: str, **attributes: Any) -> str:
+        name = f"{kind}{len(self.nodes)}"
+        self.nodes.append(helper.make_node(kind, inputs, [name], name, **attributes))
+        return name
+
+    def dense(self, x: str, inputs: int, outputs: int) -> str:
+        return self.op(
+            "Add", self.op("MatMul", x, self.weight(inputs, inputs, outputs)), self.weight(9, outputs)
+        )
+
+    def conv(self, x: str, inputs: int, outputs: int, kernel: list[int], **attributes: Any) -> str:
+        weights = self.weight(inputs * int(np.prod(kernel)), outputs, inputs, *kernel)
+        return self.op("Conv", x, weights, self.weight(9, outputs), **attributes)
+
+    def norm(self, x: str, width: int) -> str:
+        return self.op("LayerNormalization", x, self.weight(1, width), self.weight(9, width))
+
+
+def mlp(net: Net, rows: int, width: int) -> str:
+    x = net.dense(net.input("n", net.normal(rows, 64)), 64, width)
+    for _ in range(3):
+        x = net.dense(net.op("Tanh", x), width, width)
+    return net.op("Softmax", net.dense(net.op("Relu", x), width, 10))
+
+
+def recurrent(net: Net, kind: str, batch: int, hidden: int) -> str:
+    gates = (4 if kind == "LSTM" else 3) * hidden
+    x = net.input("steps", net.normal(100, batch, 40))
+    operands = [
+        net.weight(40, 1, gates, 40),
+        net.weight(hidden, 1, gates, hidden),
+        net.weight(9, 1, 2 * gates),
+    ]
+    form = {} if kind == "LSTM" else {"linear_before_reset": 1}
+    return net.dense(net.op(kind, x, *operands, hidden_size=hidden, **form), hidden, 8)
+
+
+def temporal(net: Net) -> str:
+    x = net.conv(net.input("n", net.normal(1, 1, 2048)), 1, 32, [1])
+    for dilation in (1, 2, 4, 8):
+        y = net.conv(x, 32, 32, [3], dilations=[dilation], pads=[2 * dilation, 0])
+        x = net.op("Add", x, net.op("Tanh", y))
+    return net.conv(x, 32, 1, [1])
+
+
+def residual(net: Net) -> str:
+    x, width = net.input("n", net.normal(1, 3, 64, 64)), 3
+    for wider in (32, 64, 128):
+        x = net.op("Relu", net.conv(x, width, wider, [3, 3], pads=[1] * 4, strides=[2, 2]))
+        y = net.op("Relu", net.conv(x, wider, wider, [3, 3], pads=[1] * 4))
+        x, width = net.op("Relu", net.op("Add", x, net.conv(y, wider, wider, [3, 3], pads=[1] * 4))), wider
+    return net.dense(net.op("Flatten", net.op("GlobalAveragePool", x)), width, 10)
+
+
+def upsampling(net: Net) -> str:
+    x = net.op("Relu", net.conv(net.input("n", net.normal(1, 16, 64, 64)), 16, 16, [3, 3], pads=[1] * 4))
+    y = net.op("MaxPool", x, kernel_shape=[2, 2], strides=[2, 2])
+    y = net.op("Relu", net.conv(y, 16, 32, [3, 3], pads=[1] * 4))
+    y = net.op("ConvTranspose", y, net.weight(32, 32, 16, 2, 2), strides=[2, 2])
+    return net.conv(net.op("Concat", x, y, axis=1), 32, 16, [3, 3], pads=[1] * 4)
+
+
+def transformer(net: Net, tokens: int, width: int) -> str:
+    heads = 4
+    x = net.input("n", net.normal(1, tokens, width))
+    for _ in range(2):
+        y = net.norm(x, width)
+        split = net.constant([0, 0, heads, width // heads])
+        query, key, value = (
+            net.op("Transpose", net.op("Reshape", net.dense(y, width, width), split), perm=order)
+            for order in ([0, 2, 1, 3], [0, 2, 3, 1], [0, 2, 1, 3])
+        )
+        scores = net.op("Div", net.op("MatMul", query, key), net.constant(np.array(6, np.float32)))
+        y = net.op("Transpose", net.op("MatMul", net.op("Softmax", scores), value), perm=[0, 2, 1, 3])
+        x = net.op("Add", x, net.dense(net.op("Reshape", y, net.constant([0, 0, width])), width, width))
+        y = net.op("Gelu", net.dense(net.norm(x, width), width, 4 * width))
+        x = net.op("Add", x, net.dense(y, 4 * width, width))
+    return x
+
+
+def graph_network(net: Net) -> str:
+    nodes, edges, width = 500, 3000, 32
+    x = net.dense(net.input("nodes", net.normal(nodes, 3)), 3, width)
+    source, target = (net.input("edges", net.random.integers(0, nodes, edges)) for _ in range(2))
+    for _ in range(2):
+        ends = net.op("Concat", net.op("Gather", x, source), net.op("Gather", x, target), axis=1)
+        message = net.dense(net.op("Relu", net.dense(ends, 2 * width, width)), width, width)
+        places = net.op("Expand", net.op("Unsqueeze", target, net.constant([1])), net.op("Shape", message))
+        received = net.op("ScatterElements", x, places, message, reduction="add")
+        x = net.op("Tanh", net.dense(received, width, width))
+    return x
+
+
+FAMILIES: dict[str, Callable[[Net], str]] = {
+    "mlp_narrow": lambda net: mlp(net, 256, 48),
+    "mlp_wide": lambda net: mlp(net, 128, 1024),
+    "lstm": lambda net: recurrent(net, "LSTM", 1, 64),
+    "lstm_batch": lambda net: recurrent(net, "LSTM", 16, 128),
+    "gru": lambda net: recurrent(net, "GRU", 2, 96),
+    "temporal_conv": temporal,
+    "residual_conv": residual,
+    "upsampling_conv": upsampling,
+    "transformer_small": lambda net: transformer(net, 32, 64),
+    "transformer": lambda net: transformer(net, 128, 256),
+    "graph_network": graph_network,
+}
+
+
+def write(folder: Path, build: Callable[[Net], str]) -> None:
+    net = Net()
+    output = helper.make_tensor_value_info(build(net), onnx.TensorProto.FLOAT, None)
+    graph = helper.make_graph(net.nodes, folder.name, net.inputs, [output], net.constants)
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 20)], ir_version=9)
+    data = folder / "test_data_set_0"
+    data.mkdir(parents=True, exist_ok=True)
+    onnx.save(model, folder / "model.onnx")
+    results = onnxruntime.InferenceSession(model.SerializeToString()).run(None, net.feeds)
+    for kind, arrays in (("input", list(net.feeds.values())), ("output", results)):
+        for position, array in enumerate(arrays):
+            onnx.save_tensor(numpy_helper.from_array(array), data / f"{kind}_{position}.pb")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    destination = parser.parse_args().folder
+    for family, builder in FAMILIES.items():
+        write(destination / family, builder)
