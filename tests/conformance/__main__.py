@@ -28,6 +28,7 @@ def parse_arguments() -> argparse.Namespace:
         "--suite", action="append", help="node, pytorch (default: both), random, models, or a folder of cases"
     )
     add("--on", choices=["interpreter", "cpu", "gpu"], default="interpreter")
+    add("--passes", choices=["cpu", "cuda"], help="interpret what that back end's passes make of each model")
     add("--seeds", default="20", help="for the random suite: a count, or FIRST:END")
     add("--every", type=int, default=1, metavar="N", help="only every Nth case")
     add("--flags", help="for the compiler, as in --flags='-O2 -ffast-math'")
@@ -39,8 +40,8 @@ def parse_arguments() -> argparse.Namespace:
     add("--replies", type=Path, metavar="ARCHIVE", help="judge what DIR/bundle/run.sh ARCHIVE gave there")
     add("--record", metavar="MACHINE", help="note the results, and what they ran on, in docs/operators.md")
     arguments = parser.parse_args()
-    if arguments.record and arguments.suite:
-        parser.error("--record is for the default suites")
+    if arguments.record and (arguments.suite or arguments.passes or arguments.option):
+        parser.error("--record is for the default suites and options")
     if (arguments.prepare or arguments.replies) and (not arguments.keep or arguments.on == "interpreter"):
         parser.error("--prepare and --replies need --keep, and --on cpu or gpu")
     if arguments.keep and arguments.keep.exists() and not arguments.replies:
@@ -72,7 +73,8 @@ def select_cases(arguments: argparse.Namespace, folder: Path) -> list[Case]:
 
 def run(arguments: argparse.Namespace, cases: list[Case], folder: Path) -> Results:
     if arguments.on == "interpreter":
-        return run_interpreted(cases, folder, arguments.dump)
+        passes = ["--passes", arguments.passes] if arguments.passes else []
+        return run_interpreted(cases, folder, passes + ["--dump"] * arguments.dump)
     bundle = Bundle(folder / "bundle")
     if arguments.replies:
         shutil.unpack_archive(arguments.replies, bundle.folder)

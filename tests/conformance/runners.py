@@ -6,7 +6,7 @@ import re
 import shlex
 import shutil
 import subprocess
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -56,20 +56,20 @@ def _with_constants(
         constants += more
 
 
-def interpret(case: Case, folder: Path, dump: bool = False) -> Result:
+def interpret(case: Case, folder: Path, arguments: Sequence[str] = ()) -> Result:
     folder.mkdir(parents=True, exist_ok=True)
 
     def attempt(constants: list[str], options: list[str]) -> Result | None:
         write_calls(folder / "calls", case, constants)
         command = [str(INTERPRETER), str(case.model_path), "calls", "replies", *case.options, *options]
-        return _run_tool([*command, "--dump"] if dump else command, folder)
+        return _run_tool([*command, *arguments], folder)
 
     outcome = _with_constants(case, attempt)
     return outcome if isinstance(outcome, Result) else judge(case, read_replies(folder / "replies"), outcome)
 
 
-def run_interpreted(cases: list[Case], folder: Path, dump: bool = False) -> Results:
-    return {case.name: interpret(case, folder, dump) for case in cases}
+def run_interpreted(cases: list[Case], folder: Path, arguments: Sequence[str] = ()) -> Results:
+    return {case.name: interpret(case, folder, arguments) for case in cases}
 
 
 @dataclass(frozen=True)

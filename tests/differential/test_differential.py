@@ -14,6 +14,8 @@ def test_on_the_interpreter(name, tmp_path):
     cases = make_cases([name], range(12), tmp_path)
     assert cases
     assert not failures(run_interpreted(cases, tmp_path))
+    assert not failures(run_interpreted(cases[::2], tmp_path, ["--passes", "cpu"]))
+    assert not failures(run_interpreted(cases[1::2], tmp_path, ["--passes", "cuda"]))
 
 
 @pytest.mark.parametrize(

@@ -1,12 +1,15 @@
-// Runs one case on the interpreter:
-//   interpret_case MODEL CALLS REPLIES [--const INPUT=@FILE]... [--max TENSOR=N]... [--dump]
-// The exit status is 1 for a refusal and 3 for an internal error. `interpret_case --operators` lists them.
+// Runs one case on the interpreter, or lists the operators:
+//   interpret_case MODEL CALLS REPLIES [--const INPUT=@FILE]... [--max TENSOR=N]... [--passes cpu|cuda]
+//   [--dump] interpret_case --operators
+// The exit status is 1 for a refusal and 3 for an internal error.
 #include <fmt/core.h>
 
 #include <exception>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "codegen/compile.hpp"
 #include "exchange.hpp"
 #include "parser/parser.hpp"
 #include "rmodel/ir/context.hpp"
@@ -49,15 +52,26 @@ conformance::Reply run(const ir::Program& program, const conformance::Call& call
   return reply;
 }
 
+ir::Program scheduled(const RModel& model, const ops::LowerOptions& lowering, Backend backend) {
+  const codegen::Compilation compilation =
+      codegen::compile(model, {.name = "model", .max_sizes = lowering.max_sizes, .backend = backend});
+  return (backend == Backend::cpu ? compilation.cpu : compilation.cuda).value().run.program;
+}
+
 void run_case(const std::vector<std::string>& arguments) {
   RModel model = RModelParser_ONNX().parse(arguments.at(0));
   ops::LowerOptions options;
+  std::optional<Backend> passes;
   for (std::size_t position = 3; position < arguments.size(); ++position) {
     if (arguments[position] == "--const") fix_input(model, arguments.at(++position));
+    if (arguments[position] == "--passes")
+      passes = arguments.at(++position) == "cpu" ? Backend::cpu : Backend::cuda;
     if (arguments[position] == "--max") add_bound(options, arguments.at(++position));
+    if (arguments[position] == "--passes")
+      passes = arguments.at(++position) == "cpu" ? Backend::cpu : Backend::cuda;
   }
   const ir::Context context;
-  const ir::Program program = ops::lower(model, options);
+  const ir::Program program = passes ? scheduled(model, options, *passes) : ops::lower(model, options);
   if (arguments.back() == "--dump") fmt::print("{}\n", ir::to_string(program));
   std::vector<conformance::Reply> replies;
   for (const conformance::Call& call : conformance::read_calls(arguments.at(1)))
