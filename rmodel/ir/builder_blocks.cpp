@@ -18,6 +18,21 @@ void require_of(Builder& builder, std::string& node, Expr condition, const std::
   node = outer;
 }
 
+// A comparison that is linear in a loop's counter holds throughout if it holds at both ends.
+void hoist_linear_checks(Block& body, Expr counter, Expr last) {
+  std::erase_if(body.steps, [&](const Step& step) {
+    const auto* check = step.as<Check>();
+    if (check == nullptr || check->condition.op() != Op::less_equal) return false;
+    if (check->condition.operand(0).type() != DType::int64) return false;
+    const Expr margin = check->condition.operand(1) - check->condition.operand(0);
+    const auto at = [&](Expr iteration) { return substitute(margin, {{counter, iteration}}); };
+    if (!at(0).is_entry_size() || !at(1).is_entry_size() || margin != at(0) + (at(1) - at(0)) * counter)
+      return false;
+    body.checks.push_back({at(0) >= 0 && at(last) >= 0, check->message});
+    return true;
+  });
+}
+
 }  // namespace
 
 Buffer* Builder::State::add_buffer(Role role, DType type, const Shape& shape) {
@@ -126,6 +141,7 @@ void Builder::loop(Expr trips, const Tensor& resume, const std::function<void(Ex
   const Expr counter = new_dim(DimKind::counter, trips - 1);
   Block steps = block([&] { body(counter); });
   if (trips.is_entry_size() && !resume.defined()) {
+    hoist_linear_checks(steps, counter, trips - 1);
     for (const Check& check : std::exchange(steps.checks, {}))
       require_of(*this, state_->node, trips <= 0 || check.condition, check.message);
   }

@@ -1,4 +1,7 @@
 // If, Loop and Scan.
+#include <algorithm>
+#include <utility>
+
 #include "rmodel/ops/branch.hpp"
 #include "rmodel/ops/loop_appending.hpp"
 #include "rmodel/ops/loop_counting.hpp"
@@ -36,11 +39,6 @@ LoopState state_from(const Values& outputs, std::size_t first, std::size_t carri
   return state;
 }
 
-Values outputs_from(LoopState state) {
-  state.carried.insert(state.carried.end(), state.scanned.begin(), state.scanned.end());
-  return state.carried;
-}
-
 void require_body(const Graph& body, std::size_t inputs, std::size_t least_outputs) {
   if (body.inputs.size() != inputs || body.outputs.size() < least_outputs) {
     fail("the body must have {} inputs and at least {} outputs, but has {} and {}", inputs, least_outputs,
@@ -53,6 +51,36 @@ Tensor control_input(Builder& builder, const ValueInfo& declared, DType type, Ex
   return filled(builder, type, Shape(declared.shape && declared.shape->size() == 1 ? 1 : 0, 1), value);
 }
 
+/// Whether a body gives an input back as it is, as converters do with weights and limits.
+bool passes_through(const Graph& body, std::size_t input, std::size_t output, const Schedule& schedule) {
+  const std::string* name = &body.outputs[output].name;
+  const std::vector<const ROperator*>& order = schedule.order(body);
+  for (auto source = order.rbegin(); source != order.rend(); ++source) {
+    if (qualified_type(**source) == "Identity" && (*source)->outputs.front() == *name)
+      name = &(*source)->inputs.front();
+  }
+  return *name == body.inputs[input].name;
+}
+
+/// All of a Loop's values, from those that it carries and its own inputs.
+Values with_invariants(const Node& node, const std::vector<bool>& is_carried, const Values& carried) {
+  Values values;
+  auto next = carried.begin();
+  for (const bool changes : is_carried) values.push_back(changes ? *next++ : node.value(values.size() + 2));
+  return values;
+}
+
+LoopState lower_in_best_form(const Node& node, const LoopSpecification& loop) {
+  if (starts_empty_sequences(loop)) {
+    try {
+      return roll_appending_loop(node, loop);
+    } catch (const Refusal&) {
+      if (!loop.trips.is_constant()) throw;
+    }
+  }
+  return lower_loop(node, as_counted_loop(node.builder(), loop));
+}
+
 Values loop(const Node& node) {
   Builder& builder = node.builder();
   const Graph& body = subgraph(node, "body");
@@ -63,30 +91,33 @@ Values loop(const Node& node) {
     specification.trips = scalar_element(builder, node.input(0), "the trip count");
   }
   if (node.has_input(1)) specification.start.resume = condition_of(builder, node.value(1));
-  for (std::size_t position = 2; position < node.input_count(); ++position) {
-    specification.start.carried.push_back(node.value(position));
-  }
-  const std::size_t carried_count = specification.start.carried.size();
-  require_body(body, carried_count + 2, carried_count + 1);
-  specification.scan_count = body.outputs.size() - 1 - carried_count;
+  const std::size_t value_count = std::max<std::size_t>(node.input_count(), 2) - 2;
+  require_body(body, value_count + 2, value_count + 1);
+  specification.scan_count = body.outputs.size() - 1 - value_count;
 
+  // Values that never change aren't carried, so that the body knows what it can of them.
+  std::vector<bool> is_carried;
+  for (std::size_t position = 0; position < value_count; ++position) {
+    is_carried.push_back(!passes_through(body, position + 2, position + 1, node.scope().lowering().schedule));
+    if (is_carried.back()) specification.start.carried.push_back(node.value(position + 2));
+  }
   specification.body = [&](Expr iteration, const Values& carried) {
-    Values inputs{control_input(builder, body.inputs[0], DType::int64, iteration),
-                  control_input(builder, body.inputs[1], DType::boolean, true)};
-    inputs.insert(inputs.end(), carried.begin(), carried.end());
+    Values inputs = with_invariants(node, is_carried, carried);
+    inputs.insert(inputs.begin(), {control_input(builder, body.inputs[0], DType::int64, iteration),
+                                   control_input(builder, body.inputs[1], DType::boolean, true)});
     const Values outputs = lower_subgraph(node, body, inputs);
-    LoopState state = state_from(outputs, 1, carried_count);
+    LoopState state = state_from(outputs, 1, value_count);
+    const Values values = std::exchange(state.carried, {});
+    for (std::size_t position = 0; position < value_count; ++position) {
+      if (is_carried[position]) state.carried.push_back(values[position]);
+    }
     state.resume = condition_of(builder, outputs[0]);
     return state;
   };
-  if (starts_empty_sequences(specification)) {
-    try {
-      return outputs_from(roll_appending_loop(node, specification));
-    } catch (const Refusal&) {
-      if (!specification.trips.is_constant()) throw;
-    }
-  }
-  return outputs_from(lower_loop(node, as_counted_loop(builder, specification)));
+  const LoopState result = lower_in_best_form(node, specification);
+  Values outputs = with_invariants(node, is_carried, result.carried);
+  outputs.insert(outputs.end(), result.scanned.begin(), result.scanned.end());
+  return outputs;
 }
 
 /// An attribute with one entry per scanned input or output, all 0 by default.

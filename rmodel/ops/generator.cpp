@@ -1,6 +1,4 @@
 // Operators that make a tensor from a few numbers.
-#include <cmath>
-
 #include "rmodel/ops/movement.hpp"
 #include "rmodel/ops/operands.hpp"
 #include "rmodel/ops/sizes.hpp"
@@ -35,20 +33,6 @@ Tensors constant_of_shape(const Node& node) {
   const DType stored = storage_type(value.type());
   const Expr element = Expr::from_bits(stored, read_element(stored, value.bytes().data(), 0));
   return {filled(node.builder(), value.type(), shape, element)};
-}
-
-/// The integer that a float is known to be. Exporters often count up to a size that they have cast.
-std::optional<Expr> whole_number(Builder& builder, Expr value) {
-  if (value.type() == DType::int64) return value;
-  constexpr std::int64_t exact = std::int64_t{1} << 24;
-  if (const auto known = value.as_double()) {
-    if (std::abs(*known) <= exact && *known == std::floor(*known)) return cast(DType::int64, value);
-  } else if (value.is_size() && value.op() == Op::cast && is_integer(value.operand(0).type())) {
-    const Expr integer = cast(DType::int64, value.operand(0));
-    builder.require(integer >= -exact && integer <= exact, "a range of floats must stay within 2^24");
-    return integer;
-  }
-  return std::nullopt;
 }
 
 Expr range_length(Builder& builder, Expr start, Expr limit, Expr delta) {

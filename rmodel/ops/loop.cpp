@@ -29,12 +29,6 @@ bool varies_with(Expr size, Expr counter) {
                      [&](Expr dim) { return !dim.is_entry_size() && dim->id >= counter->id; });
 }
 
-/// Whether a carried extent is the same after an iteration, or is another name for it, which the call checks.
-bool may_be_tied(Expr before, Expr after) {
-  return before == after ||
-         (!before.is_constant() && !(before <= after).is_constant() && !(after <= before).is_constant());
-}
-
 /// A loop whose state lives in variables.
 class RolledLoop {
  public:
@@ -79,7 +73,7 @@ class RolledLoop {
     } else if (loop_.scan_count == 0) {
       trips_ = as_size(builder_, min(trips, max_dimension), max_dimension);
     } else if (const auto bound = user_bound(node_); !bound) {
-      refuse_unbounded(node_, state_.size(), loop_.controls);
+      refuse_unbounded(node_, node_.output_count() - 1, loop_.controls);
     } else if (resume_.defined()) {
       // One iteration more than fits, so that a loop that is cut short fails.
       capacity_ = *bound;
@@ -123,14 +117,10 @@ class RolledLoop {
   Tensor next_state(const Tensor& variable, const Value& value, Expr iteration) {
     const Tensor next = as_tensor(value, "a carried value");
     require_same_type({variable, next});
-    bool varies = next.rank() != variable.rank();
-    for (std::size_t axis = 0; axis < next.rank() && !varies; ++axis) {
-      varies = !may_be_tied(variable.shape()[axis], next.shape()[axis]) ||
-               varies_with(next.shape()[axis], iteration);
-    }
-    if (varies)
+    if (!may_be_tied(variable.shape(), next.shape(), iteration)) {
       refuse_varying(node_, loop_,
                      fmt::format("a carried value goes from {} to {}", describe(variable), describe(next)));
+    }
     require_shape(builder_, next, variable.shape(), "a carried value");
     const auto is_other = [&](const Tensor& other) {
       return other.buffer() == next.buffer() && &other != &variable;
@@ -171,6 +161,13 @@ std::optional<LoopState> unroll(const Node& node, const LoopSpecification& loop)
 }
 
 }  // namespace
+
+bool may_be_tied(const Shape& before, const Shape& after, Expr iteration) {
+  return std::equal(before.begin(), before.end(), after.begin(), after.end(), [&](Expr first, Expr second) {
+    return first == second || (!first.is_constant() && !(first <= second).is_constant() &&
+                               !(second <= first).is_constant() && !varies_with(second, iteration));
+  });
+}
 
 LoopState roll_loop(const Node& node, const LoopSpecification& loop) {
   LoopState result;

@@ -22,6 +22,10 @@ struct LoopSpecification {
   Tensors controls;  ///< The inputs that decide the number of iterations, for messages.
 };
 
+/// Whether each carried extent is the same after an iteration, or may be another name for it, which the call
+/// then checks.
+bool may_be_tied(const Shape& before, const Shape& after, Expr iteration);
+
 /// Builds a Loop step, or nothing if it throws. Refuses iterations that differ in shape, or carry sequences.
 LoopState roll_loop(const Node& node, const LoopSpecification& loop);
 /// The same, but unrolls what that refuses.

@@ -41,10 +41,13 @@ void probe(Builder& builder, const LoopSpecification& loop, Expr iteration, cons
         if (tensor == nullptr) return;
         unknown.emplace_back(builder.variable(tensor->type(), tensor->shape()));
       }
-      const LoopState next = loop.body(iteration, with_sizes(builder, unknown, sizes));
+      unknown = with_sizes(builder, unknown, sizes);
+      const LoopState next = loop.body(iteration, unknown);
       for (std::size_t position = 0; position < unknown.size(); ++position) {
         const auto* tensor = std::get_if<Tensor>(&next.carried[position]);
-        if (tensor == nullptr || tensor->shape() != std::get<Tensor>(unknown[position]).shape()) return;
+        if (tensor == nullptr ||
+            !may_be_tied(std::get<Tensor>(unknown[position]).shape(), tensor->shape(), iteration))
+          return;
       }
       inspect(next);
     });
@@ -80,6 +83,18 @@ void replace_counters(Builder& builder, LoopSpecification& loop) {
   };
 }
 
+/// A conjunction of comparisons, with those of whole floats made on integers.
+Expr on_integers(Builder& builder, Expr condition) {
+  Expr result = true;
+  for (const Expr part : conjuncts_of(condition)) {
+    const bool compares = part.op() == Op::less || part.op() == Op::less_equal;
+    const auto left = compares ? whole_number(builder, part.operand(0)) : std::nullopt;
+    const auto right = compares ? whole_number(builder, part.operand(1)) : std::nullopt;
+    result = result && (left && right ? apply(part.op(), {*left, *right}) : part);
+  }
+  return result;
+}
+
 /// For a comparison that holds up to some iteration and never after, that iteration. It may be negative.
 std::optional<Expr> last_holding(Expr comparison, Expr iteration) {
   if (comparison.op() != Op::less_equal || comparison.operand(0).type() != DType::int64) return std::nullopt;
@@ -92,18 +107,16 @@ std::optional<Expr> last_holding(Expr comparison, Expr iteration) {
 }
 
 /// The number of iterations, if `resume`, which is tested after each, is made of such comparisons.
-std::optional<Expr> trips_until_false(const LoopSpecification& loop, Expr resume, Expr iteration) {
-  if (!resume.is_size()) return std::nullopt;
+std::optional<Expr> trips_until_false(Expr trips, Expr enter, Expr resume, Expr iteration) {
   // Usually the loop is entered on the same test, as if after an iteration -1.
-  const bool tests_first = loop.start.resume == substitute(resume, {{iteration, -1}});
-  Expr trips = loop.trips;
+  const bool tests_first = enter == substitute(resume, {{iteration, -1}});
   for (const Expr part : conjuncts_of(resume)) {
     if (part.is(1)) continue;
     const auto last = last_holding(part, iteration);
     if (!last) return std::nullopt;
     trips = min(trips, max(*last + 2, tests_first ? 0 : 1));
   }
-  return tests_first ? trips : select(loop.start.resume, trips, 0);
+  return tests_first ? trips : select(enter, trips, 0);
 }
 
 }  // namespace
@@ -111,9 +124,13 @@ std::optional<Expr> trips_until_false(const LoopSpecification& loop, Expr resume
 LoopSpecification as_counted_loop(Builder& builder, LoopSpecification loop) {
   replace_counters(builder, loop);
   const Expr iteration = unknown_count();
+  Expr resume;
+  probe(builder, loop, iteration, {}, [&](const LoopState& next) { resume = next.resume; });
   std::optional<Expr> trips;
-  probe(builder, loop, iteration, {},
-        [&](const LoopState& next) { trips = trips_until_false(loop, next.resume, iteration); });
+  if (resume.defined() && resume.is_size()) {
+    trips = trips_until_false(loop.trips, on_integers(builder, loop.start.resume),
+                              on_integers(builder, resume), iteration);
+  }
   loop.stops_early = !trips;
   if (!trips) return loop;
   if (trips->as_int() > max_dimension) fail("the loop never ends");

@@ -1,5 +1,7 @@
 #include "rmodel/ops/sizes.hpp"
 
+#include <cmath>
+
 #include "rmodel/graph/limits.hpp"
 #include "rmodel/ops/operands.hpp"
 #include "rmodel/ops/scope.hpp"
@@ -80,6 +82,22 @@ bool is_endless(Expr value) {
   constexpr std::int64_t least = 999'999'999;
   const auto known = value.as_int();
   return known && (*known >= least || *known <= -least);
+}
+
+std::optional<Expr> whole_number(Builder& builder, Expr value) {
+  if (value.type() == DType::int64) return value;
+  if (value.type() != DType::float32 && value.type() != DType::float64) return std::nullopt;
+  constexpr std::int64_t exact = std::int64_t{1} << 24;
+  if (const auto known = value.as_double()) {
+    if (std::abs(*known) <= exact && *known == std::floor(*known)) return cast(DType::int64, value);
+  } else if (value.is_size() && value.op() == Op::cast && is_integer(value.operand(0).type())) {
+    const Expr integer = cast(DType::int64, value.operand(0));
+    if (integer.is_entry_size())
+      builder.require(integer >= -exact && integer <= exact,
+                      "the model holds a size in a float, and it doesn't fit");
+    return integer;
+  }
+  return std::nullopt;
 }
 
 bool proves(const Builder& builder, Expr condition) { return builder.resolve(condition).is(1); }

@@ -36,6 +36,10 @@ Shape extents_from(const Node& node, std::size_t position);
 /// Whether an integer constant is one of those that exporters write for "as far as it goes".
 bool is_endless(Expr value);
 
+/// The int64 that a value is known to equal. Exporters often count in floats, or compare integers as floats.
+/// If it is an entry size, the call checks that a float holds it exactly.
+std::optional<Expr> whole_number(Builder& builder, Expr value);
+
 /// Whether a condition on sizes is known to hold.
 bool proves(const Builder& builder, Expr condition);
 

@@ -116,16 +116,21 @@ def loops_with_their_own_counter(sample: Sample) -> None:
     rows = _rows_of(sample, x)
     stride = sample.constant(sample.integer(1, 2))
 
-    def body(_step: str, _resume: str, time: str, total: str) -> list[str]:
+    through_floats = sample.chance()
+
+    def is_before(*pair: str) -> str:
+        return sample.node("Less", *(sample.node("Cast", value, to=1) if through_floats else value for value in pair))
+
+    def body(_step: str, _resume: str, time: str, total: str, limit: str) -> list[str]:
         following = sample.node("Add", time, stride)
         total = sample.node("Add", total, sample.node("Gather", x, time))
-        return [sample.node("Less", following, rows), following, total, sample.node("Tanh", total)]
+        return [is_before(following, limit), following, total, sample.node("Identity", limit), sample.node("Tanh", total)]
 
     start = sample.constant(sample.integer(0, 1))
-    graph = sample.subgraph([*LOOP_CONTROLS, (np.int64, []), (np.float32, [3])], body)
+    graph = sample.subgraph([*LOOP_CONTROLS, (np.int64, []), (np.float32, [3]), (np.int64, [])], body)
     trips = sample.pick("", sample.constant(2**63 - 1), sample.constant(3), rows)
-    enter = sample.node("Less", start, rows)
-    sample.output(*sample.nodes(3, "Loop", trips, enter, start, sample.operand([3]), body=graph))
+    enter = is_before(start, rows)
+    sample.output(*sample.nodes(4, "Loop", trips, enter, start, sample.operand([3]), rows, body=graph))
 
 
 @generator
