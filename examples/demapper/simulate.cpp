@@ -1,7 +1,9 @@
+// Usage: simulate [SYMBOLS]
 // Sends 16-QAM over a noisy channel, and prints the generated demapper's bit error rate and latency.
 #include <algorithm>
 #include <chrono>
 #include <cstdio>
+#include <cstdlib>
 #include <vector>
 
 #include "channel.hpp"
@@ -12,11 +14,10 @@ static_assert(demapper::Session::bits_per_symbol == channel::bits_per_symbol,
 
 namespace {
 
-constexpr std::size_t symbols_per_point = 250000;
 constexpr std::size_t largest_call = 3276;  // One OFDM symbol of 273 resource blocks.
 
 template <class Session>
-void print_error_rates(Session& session, const char* device) {
+void print_error_rates(Session& session, const char* device, std::size_t symbols_per_point) {
   std::printf("Bit error rate on the %s, %zu symbols a line\n", device, symbols_per_point);
   std::printf("%8s %12s %14s %12s\n", "SNR, dB", "generated", "exact log-MAP", "OAI max-log");
   std::mt19937 random(1);
@@ -31,7 +32,7 @@ void print_error_rates(Session& session, const char* device) {
 }
 
 template <class Session>
-void print_latency(Session& session, const char* device) {
+void print_latency(Session& session, const char* device, std::size_t repeats) {
   using Clock = std::chrono::steady_clock;
   std::printf("\nLatency on the %s, int16 to int16\n%8s %10s %10s\n", device, "symbols", "p50, us",
               "p99, us");
@@ -40,7 +41,7 @@ void print_latency(Session& session, const char* device) {
   std::vector<std::int16_t> llrs(sent.bits.size());
   session.reserve(largest_call);
   for (const std::size_t count : {std::size_t{64}, std::size_t{512}, largest_call}) {
-    std::vector<double> times(500);
+    std::vector<double> times(repeats);
     for (double& time : times) {
       const Clock::time_point start = Clock::now();
       session.demap(count, sent.symbols.data(), sent.magnitudes.data(), llrs.data());
@@ -57,16 +58,21 @@ void print_latency(Session& session, const char* device) {
 
 }  // namespace
 
-int main() {
-  demapper::Session cpu;
-  print_error_rates(cpu, "CPU");
-  print_latency(cpu, "CPU");
+int main(int argc, char** argv) {
+  const long symbols = argc > 1 ? std::atol(argv[1]) : 250000;
+  if (argc > 2 || symbols < 1000 || symbols > 100000000) {
+    std::fprintf(stderr, "usage: simulate [SYMBOLS], from 1000 to 100000000 at each noise level\n");
+    return 2;
+  }
+  const auto simulate = [&](auto&& session, const char* device) {
+    print_error_rates(session, device, symbols);
+    print_latency(session, device, std::min(symbols / 500, 2000L));
+  };
+  simulate(demapper::Session(), "CPU");
 #if defined(__CUDACC__)
   std::printf("\n");
   try {
-    demapper::gpu::Session gpu;
-    print_error_rates(gpu, "GPU");
-    print_latency(gpu, "GPU");
+    simulate(demapper::gpu::Session(), "GPU");
   } catch (const demapper::Error& error) {
     std::fprintf(stderr, "The GPU failed: %s\n", error.what());
     return 1;

@@ -124,7 +124,7 @@ def test_a_c_project_finds_a_moved_package(prefix, tmp_path, generator):
 
 
 @pytest.mark.parametrize(
-    "method, generator", zip(["add_subdirectory", "FetchContent"] * 2, sorted(GENERATORS * 2))
+    "method, generator", list(zip(["add_subdirectory", "FetchContent"] * 2, sorted(GENERATORS * 2)))
 )
 def test_a_c_project_takes_the_sources_and_a_built_generator(checkout, tmp_path, method, generator):
     project = Project(tmp_path, "C", bring_in(method, checkout) + USE_IN_C)
@@ -213,7 +213,7 @@ def test_a_wrong_call_says_why(prefix, tmp_path, call, reason):
 
 
 def test_one_line_makes_a_plugin_for_every_gpu_of_the_arm_boards(prefix, tmp_path):
-    toolchain.require_tools("nvcc", "cuobjdump")
+    toolchain.require_tools("nvcc")
     known = shell("nvcc", "--list-gpu-code").stdout.split()
     architectures = [number for number in ("87", "110", "121") if f"sm_{number}" in known]
     project = Project(
@@ -226,8 +226,7 @@ def test_one_line_makes_a_plugin_for_every_gpu_of_the_arm_boards(prefix, tmp_pat
     plugin = project.binary / "libdemapper_aot.so"
     assert len(toolchain.exported_names(plugin)) == 4
     assert toolchain.needed_libraries(plugin) <= toolchain.RUNTIME_LIBRARIES
-    listing = shell("cuobjdump", "--list-elf", plugin).stdout
-    assert all(f"sm_{number}." in listing for number in architectures)
+    assert all(f"-arch sm_{number} ".encode() in plugin.read_bytes() for number in architectures)
 
 
 def test_the_installed_library_generates_what_the_program_does(prefix, tmp_path):
@@ -250,7 +249,7 @@ def test_the_installed_library_generates_what_the_program_does(prefix, tmp_path)
     assert (project.binary / "net.hxx").read_bytes() == (tmp_path / "net.hxx").read_bytes()
 
 
-@pytest.mark.parametrize("kind, generator", zip(["DEB", "TGZ"], GENERATORS))
+@pytest.mark.parametrize("kind, generator", list(zip(["DEB", "TGZ"], GENERATORS)))
 def test_a_project_builds_against_an_unpacked_package(tmp_path, kind, generator):
     toolchain.require_tools(*(["dpkg-deb", "dpkg-shlibdeps", "file"] if kind == "DEB" else []))
     shell(

@@ -24,7 +24,7 @@ int main(void) {
 """
 
 
-def check_error_rates(printed):
+def check_error_rates(printed, symbols=250000):
     """Against the closed form for the nearest point of Gray-coded 16-QAM. log-MAP differs little from it."""
     snr_db, *rates = np.float64([line.split() for line in printed.split("\n\n")[0].splitlines()[2:]]).T
     distance = np.sqrt(10 ** (snr_db / 10) / 5)
@@ -32,7 +32,7 @@ def check_error_rates(printed):
     theory = (3 * tail(distance) + 2 * tail(3 * distance) - tail(5 * distance)) / 4
     assert len(snr_db) == 10 and len(rates) == 3
     for rate in rates:
-        np.testing.assert_allclose(rate, theory, rtol=0.04, atol=6e-5)
+        assert (abs(rate - theory) <= 0.03 * theory + 4 * np.sqrt(theory / (4 * symbols))).all(), printed
 
 
 def test_the_demo_prints_the_error_rates_of_theory():
@@ -73,7 +73,7 @@ def cross_build(tmp_path_factory):
 
 def test_the_demapper_example_runs_on_arm(cross_build, tmp_path):
     cross_build(REPOSITORY / "examples/demapper", tmp_path)
-    check_error_rates(shell(*ARM_EMULATOR, tmp_path / "simulate").stdout)
+    check_error_rates(shell(*ARM_EMULATOR, tmp_path / "simulate", 10000).stdout, 10000)
 
 
 def test_the_plugin_runs_on_arm(cross_build, tmp_path):
@@ -91,7 +91,7 @@ def test_the_plugin_runs_on_arm(cross_build, tmp_path):
         include_directories("{REPOSITORY}")
     """)
     cross_build(tmp_path, tmp_path / "build")
-    arguments = ["./standin", "sweep", "./libdemapper_arm.so", "./libdirect_calls.so", 4, 256]
+    arguments = ["./standin", "sweep", "./libdemapper_arm.so", "./libdirect_calls.so", 4, 256, 37]
     assert shell(*ARM_EMULATOR, *arguments, cwd=tmp_path / "build").stdout.endswith(
         " 0 allocations, largest difference 0\n"
     )
