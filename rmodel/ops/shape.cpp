@@ -88,6 +88,7 @@ Tensors reshape(const Node& node) {
   if (std::count_if(shape.begin(), shape.end(), is_open) > 1 && node.has_input(1)) shape = node.sizes(1);
 
   std::optional<std::size_t> inferred;
+  double static_size = 1;
   for (std::size_t axis = 0; axis < shape.size(); ++axis) {
     if (shape[axis].is(0) && copies_zeros) {
       if (axis >= data.rank()) fail("the extent 0 at axis {} has no extent of the input to copy", axis);
@@ -96,8 +97,11 @@ Tensors reshape(const Node& node) {
       inferred = axis;
     } else {
       builder.require(shape[axis] >= 0, "one extent may be -1, and no other may be negative");
+      static_size *= std::max(1.0, shape[axis].as_double().value_or(1));
     }
   }
+  if (static_size > static_cast<double>(limits::elements))
+    fail("the shape has more elements than the limit of {}", limits::elements);
   if (inferred) {
     const Expr given =
         std::exchange(shape[*inferred], inferred_extent(data.size(), erased(shape, *inferred)));

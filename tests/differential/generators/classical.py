@@ -105,7 +105,10 @@ def listed_trees(sample: Sample) -> None:
         if depth == 0:
             leaves.append(sample.integer(0, targets - 1))
             return len(leaves) - 1, 1
-        node = {"featureids": sample.integer(0, FEATURES - 1), "missing_value_tracks_true": sample.integer(0, 1)}
+        node = {
+            "featureids": sample.integer(0, FEATURES - 1),
+            "missing_value_tracks_true": sample.integer(0, 1),
+        }
         nodes.append(node)
         position = len(nodes) - 1
         for side in ("true", "false"):
@@ -135,7 +138,11 @@ def linear_models(sample: Sample) -> None:
     model = {"coefficients": _floats(sample, count * FEATURES), "intercepts": _floats(sample, count)}
     transform = sample.pick("NONE", "LOGISTIC", "SOFTMAX")
     labels = [7, 2, 0, 4][:count]
-    sample.output(*sample.nodes(2, "ai.onnx.ml.LinearClassifier", x, classlabels_ints=labels, post_transform=transform, **model))
+    sample.output(
+        *sample.nodes(
+            2, "ai.onnx.ml.LinearClassifier", x, classlabels_ints=labels, post_transform=transform, **model
+        )
+    )
     sample.output(sample.node("ai.onnx.ml.LinearRegressor", x, targets=count, **model))
     near_half = {"coefficients": _floats(sample, FEATURES, -0.05, 0.05), "intercepts": [0.5]}
     sample.output(sample.node("ai.onnx.ml.LinearRegressor", x, post_transform="PROBIT", **near_half))
@@ -202,6 +209,8 @@ def encoders(sample: Sample) -> None:
     keys = (sample.rng.permutation(13)[: sample.integer(1, 13)] - 6).tolist()
     x = sample.input(_rows(sample), np.int64, -7, 7)
     values = _floats(sample, len(keys))
-    encoded = sample.node("ai.onnx.ml.LabelEncoder", x, keys_int64s=keys, values_floats=values, default_float=9.0)
+    encoded = sample.node(
+        "ai.onnx.ml.LabelEncoder", x, keys_int64s=keys, values_floats=values, default_float=9.0
+    )
     decoded = sample.node("ai.onnx.ml.LabelEncoder", encoded, keys_floats=values, values_int64s=keys)
     sample.output(encoded, decoded, sample.node("ai.onnx.ml.OneHotEncoder", x, cats_int64s=keys))

@@ -84,7 +84,9 @@ def counted_loops(sample: Sample) -> None:
         kept = sample.pick(mixed, first)
         return [sample.node("Identity", value) for value in (resume, second, kept, sample.pick(mixed, first))]
 
-    trips = sample.pick(sample.constant(sample.integer(1, 4)), _rows_of(sample, x), sample.input([], np.int64, 1, 4))
+    trips = sample.pick(
+        sample.constant(sample.integer(1, 4)), _rows_of(sample, x), sample.input([], np.int64, 1, 4)
+    )
     graph = sample.subgraph([*LOOP_CONTROLS, (np.float32, [3]), (np.float32, [3])], body)
     resume = sample.pick("", sample.constant(True))
     outputs = sample.nodes(3, "Loop", trips, resume, sample.operand([3]), sample.operand([3]), body=graph)
@@ -119,12 +121,20 @@ def loops_with_their_own_counter(sample: Sample) -> None:
     through_floats = sample.chance()
 
     def is_before(*pair: str) -> str:
-        return sample.node("Less", *(sample.node("Cast", value, to=1) if through_floats else value for value in pair))
+        return sample.node(
+            "Less", *(sample.node("Cast", value, to=1) if through_floats else value for value in pair)
+        )
 
     def body(_step: str, _resume: str, time: str, total: str, limit: str) -> list[str]:
         following = sample.node("Add", time, stride)
         total = sample.node("Add", total, sample.node("Gather", x, time))
-        return [is_before(following, limit), following, total, sample.node("Identity", limit), sample.node("Tanh", total)]
+        return [
+            is_before(following, limit),
+            following,
+            total,
+            sample.node("Identity", limit),
+            sample.node("Tanh", total),
+        ]
 
     start = sample.constant(sample.integer(0, 1))
     graph = sample.subgraph([*LOOP_CONTROLS, (np.int64, []), (np.float32, [3]), (np.int64, [])], body)
@@ -212,8 +222,12 @@ def loops_over_sequences(sample: Sample) -> None:
 
     graph = sample.subgraph([*LOOP_CONTROLS, (np.float32, None)], body)
     graph.input[2].type.CopyFrom(helper.make_sequence_type_proto(graph.input[2].type))
-    results = sample.node("Loop", sample.node("SequenceLength", rows), "", sample.node("SequenceEmpty"), body=graph)
-    joined = sample.node("ConcatFromSequence", results, axis=sample.integer(-2, 1), new_axis=sample.integer(0, 1))
+    results = sample.node(
+        "Loop", sample.node("SequenceLength", rows), "", sample.node("SequenceEmpty"), body=graph
+    )
+    joined = sample.node(
+        "ConcatFromSequence", results, axis=sample.integer(-2, 1), new_axis=sample.integer(0, 1)
+    )
     sample.output(joined, sample.node("SequenceAt", results, sample.constant(-1)))
 
 
@@ -245,7 +259,9 @@ def recurrent_layers(sample: Sample) -> None:
     if sample.chance(0.3):
         names = ["Tanh", "Sigmoid", "Softsign", "Relu"]
         attributes["activations"] = [sample.pick(*names) for _ in range(activation_count * directions)]
-    sample.output(*sample.nodes(1 + states, operator, *inputs, hidden_size=hidden, direction=direction, **attributes))
+    sample.output(
+        *sample.nodes(1 + states, operator, *inputs, hidden_size=hidden, direction=direction, **attributes)
+    )
 
 
 @generator

@@ -126,7 +126,9 @@ def non_max_suppression(sample: Sample) -> None:
     most = sample.pick(sample.operand([1], np.int64, 0, 8), sample.constant([2**63 - 1]))
     thresholds = sample.operand([1], low=0, high=0.6), sample.pick("", sample.operand([1], low=0, high=1))
     centered = sample.integer(0, 1)
-    sample.output(sample.node("NonMaxSuppression", boxes, scores, most, *thresholds, center_point_box=centered))
+    sample.output(
+        sample.node("NonMaxSuppression", boxes, scores, most, *thresholds, center_point_box=centered)
+    )
 
 
 @generator
@@ -134,4 +136,6 @@ def cumulative_sums(sample: Sample) -> None:
     shape = [sample.pick(sample.integer(1, 5), sample.free(4, 1)) for _ in range(sample.integer(1, 3))]
     x = sample.input(shape, sample.pick(np.float32, np.float64, np.int32, np.int64))
     axis = sample.constant(sample.integer(-len(shape), len(shape) - 1))
-    sample.output(sample.node("CumSum", x, axis, exclusive=sample.integer(0, 1), reverse=sample.integer(0, 1)))
+    sample.output(
+        sample.node("CumSum", x, axis, exclusive=sample.integer(0, 1), reverse=sample.integer(0, 1))
+    )
