@@ -1,8 +1,9 @@
 // Stands in for an OpenAirInterface gNB: it loads a demapper plugin, and calls it as the gNB does.
 //
-//   standin sweep PLUGIN DIRECT BITS SCALE   every size from 0 to 3276, on eight threads, against direct
-//   calls standin replay PLUGIN IN.txt OUT.txt     a capture, against the signs of the LLRs that were
-//   captured with it
+//   standin sweep PLUGIN DIRECT BITS SCALE [STEP]
+//     Every size from 0 to 3276, or every STEP-th, on eight threads, against direct calls.
+//   standin replay PLUGIN IN.txt OUT.txt
+//     A capture, against the signs of the LLRs that were captured with it.
 #include <pthread.h>
 #include <stdatomic.h>
 
@@ -16,6 +17,7 @@ static Plugin plugin;
 static Direct direct;
 static uint8_t bits;
 static float scale;
+static uint32_t step = 1;
 
 static atomic_uint next_slot;
 static atomic_ulong calls;
@@ -66,7 +68,7 @@ static void* work(void* is_prepared) {
   c16_t* samples = aligned_alloc(32, (largest_call + 4) * sizeof(c16_t));
   for (uint32_t first; (first = next_slot++ * calls_per_slot) <= largest_call;) {
     for (uint32_t count = first; count < first + calls_per_slot && count <= largest_call; ++count) {
-      check_call(session, samples, count, bits);
+      if (count % step == 0) check_call(session, samples, count, bits);
     }
   }
   for (uint8_t mod_order = 2; mod_order <= most_bits; mod_order += 2)
@@ -124,9 +126,9 @@ static void replay(const char* input_path, const char* output_path) {
 }
 
 int main(int argc, char** argv) {
-  const bool is_sweep = argc == 6 && strcmp(argv[1], "sweep") == 0;
+  const bool is_sweep = (argc == 6 || argc == 7) && strcmp(argv[1], "sweep") == 0;
   if (!is_sweep && !(argc == 5 && strcmp(argv[1], "replay") == 0)) {
-    die("usage: standin sweep PLUGIN DIRECT BITS SCALE\n       standin replay PLUGIN IN.txt OUT.txt");
+    die("usage: standin sweep PLUGIN DIRECT BITS SCALE [STEP]\n       standin replay PLUGIN IN.txt OUT.txt");
   }
   plugin = load_plugin(argv[2]);
   if (plugin.init() != 0) die("demapper_init failed");
@@ -134,6 +136,8 @@ int main(int argc, char** argv) {
     direct = load_direct(argv[3]);
     bits = (uint8_t)atoi(argv[4]);
     scale = (float)atof(argv[5]);
+    if (argc == 7 && atoi(argv[6]) > 0) step = (uint32_t)atoi(argv[6]);
+    if (bits < 2 || bits > most_bits) die("BITS is from 2 to 8");
     sweep();
   } else {
     replay(argv[3], argv[4]);
