@@ -103,7 +103,7 @@ ONNX2CPP_INLINE void block(const float* left, const float* panels, float* output
     ONNX2CPP_UNROLL_BY(4)
     for (int v = 0; v < Vectors; ++v) sums[c][v] = bias;
   }
-  ONNX2CPP_UNROLL_BY(4)
+  ONNX2CPP_UNROLL_BY(2)
   for (int k = 0; k < Depth; ++k) {
     Floats values[Vectors];
     ONNX2CPP_UNROLL_BY(4)

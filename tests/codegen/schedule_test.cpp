@@ -1,0 +1,136 @@
+// What the passes make of small graphs. That the results are right is tested against ONNX Runtime elsewhere.
+#include <algorithm>
+
+#include "codegen/compile.hpp"
+#include "rmodel/ir/context.hpp"
+#include "rmodel/ir/interpreter.hpp"
+#include "tests/support/catch.hpp"
+
+namespace onnx2cpp {
+namespace {
+
+using Ints = std::vector<std::int64_t>;
+
+class Sketch {
+ public:
+  explicit Sketch(std::vector<Dimension> shape) {
+    model_.graph.inputs.push_back({"x", DType::float32, std::move(shape)});
+  }
+
+  std::string weights(const Ints& shape) {
+    std::vector<float> values(static_cast<std::size_t>(element_count(shape)));
+    for (std::size_t n = 0; n < values.size(); ++n) values[n] = 0.25F + static_cast<float>((n + names_) % 7);
+    std::string name = next_name();
+    model_.graph.initializers.emplace(name, TensorData::of(DType::float32, shape, values));
+    return name;
+  }
+
+  std::string node(const std::string& type, std::vector<std::string> inputs,
+                   std::map<std::string, Attribute> attributes = {}) {
+    std::string name = next_name();
+    model_.graph.operators.push_back({type, std::move(inputs), {name}, std::move(attributes), name, "", 17});
+    return name;
+  }
+
+  std::string dense(const std::string& x, std::int64_t inputs, std::int64_t outputs) {
+    return node("Add", {node("MatMul", {x, weights({inputs, outputs})}), weights({outputs})});
+  }
+
+  codegen::Compilation compile(const std::string& output, Options options = {}) {
+    model_.graph.outputs = {{output, {}, {}}};
+    options.name = "sketch";
+    return codegen::compile(model_, options);
+  }
+
+ private:
+  std::string next_name() { return "v" + std::to_string(names_++); }
+
+  ir::Context context_;
+  RModel model_;
+  std::size_t names_ = 0;
+};
+
+// A word per kernel and a letter per stage: m(ap), r(educe), p(roduct).
+std::string outline(const codegen::Schedule& schedule) {
+  std::string text;
+  for (const ir::Step& step : schedule.program.body.steps) {
+    text += text.empty() ? "" : " ";
+    for (const ir::Step& stage : step.as<ir::Kernel>()->stages) {
+      text += stage.as<ir::MatMul>() != nullptr ? 'p' : stage.as<ir::Reduce>() != nullptr ? 'r' : 'm';
+    }
+  }
+  return text;
+}
+
+}  // namespace
+
+TEST_CASE("a perceptron is one kernel of bare products, and demap adds a stage at each end") {
+  Sketch net({"n", 2});
+  const auto code = net.compile(net.dense(net.node("Relu", {net.dense("x", 2, 16)}), 16, 4));
+  for (const auto& device : {code.cpu, code.cuda}) {
+    CHECK(outline(device->run) == "pp");
+    CHECK(outline(device->demap.value()) == "mppm");
+    CHECK(device->demap->memory.slot_bytes.empty());
+  }
+}
+
+TEST_CASE("demap is left out where rows mix, unless it is asked for") {
+  Sketch net({"n", 2});
+  const std::string centred = net.node("Sub", {"x", net.node("ReduceMean", {"x"}, {{"axes", Ints{0}}})});
+  const std::string output = net.dense(centred, 2, 4);
+  CHECK(net.compile(output).bits_per_symbol == 0);
+  CHECK(net.compile(output, {.demapper = true}).bits_per_symbol == 4);
+  CHECK_THROWS_WITH(net.compile(output, {.bits = 2}), testing::contains("other rows"));
+  CHECK_THROWS_WITH(net.compile(output, {.demapper = true, .bits = 6}), testing::contains("--bits"));
+}
+
+TEST_CASE("a library product stands alone") {
+  Sketch net({"n", 8});
+  const std::string output = net.dense(net.node("Tanh", {net.dense("x", 8, 16)}), 16, 8);
+  CHECK(outline(net.compile(output).cpu->run) == "pmp");
+  CHECK(outline(net.compile(output, {.gemm = Gemm::library}).cpu->run) == "p m p");
+}
+
+TEST_CASE("softmax joins the product before it") {
+  Sketch net({"n", 8});
+  const std::string kernels = outline(net.compile(net.node("Softmax", {net.dense("x", 8, 20)})).cpu->run);
+  CHECK(kernels.starts_with("pr"));
+  CHECK(kernels.find(' ') == std::string::npos);
+}
+
+TEST_CASE("separable convolutions take a kernel each, with no transposes, normalization or ReLU left") {
+  Sketch net({1, "height", "width", 16});
+  std::string x = "x";
+  for (int layer = 0; layer < 4; ++layer) {
+    x = net.node("Transpose", {x}, {{"perm", Ints{0, 3, 1, 2}}});
+    x = net.node("Conv", {x, net.weights({16, 1, 3, 3})},
+                 {{"group", std::int64_t{16}}, {"pads", Ints{1, 1, 1, 1}}});
+    x = net.node("Conv", {x, net.weights({16, 16, 1, 1})});
+    x = net.node("BatchNormalization",
+                 {x, net.weights({16}), net.weights({16}), net.weights({16}), net.weights({16})});
+    x = net.node("Relu", {net.node("Transpose", {x}, {{"perm", Ints{0, 2, 3, 1}}})});
+  }
+  const auto code = net.compile(x);
+  CHECK(outline(code.cpu->run) == "mp mp mp mp");
+  CHECK_THAT(code.cpu->run.program.body.steps[0].as<ir::Kernel>()->refusal, testing::contains("across rows"));
+  // Three intermediates take turns in two slots.
+  CHECK(code.cpu->run.memory.slot_bytes.size() == 2);
+}
+
+TEST_CASE("a costly value is stored when a broadcast would repeat it") {
+  Sketch net({"n", 1});
+  CHECK(outline(net.compile(net.node("Mul", {net.node("Exp", {"x"}), net.weights({64})})).cpu->run) == "mm");
+  CHECK(outline(net.compile(net.node("Mul", {net.node("Exp", {"x"}), net.weights({1})})).cpu->run) == "m");
+}
+
+TEST_CASE("a scheduled program computes what the model does") {
+  Sketch net({"n", 2});
+  const auto code = net.compile(net.node("Relu", {net.node("Neg", {net.dense("x", 2, 4)})}));
+  // The weights are (0.25 + position % 7), and the bias goes on from 2.25.
+  const auto x = TensorData::of<float>(DType::float32, {2, 2}, {1, -2, -4, 1});
+  const TensorData y = ir::interpret(code.cpu->run.program, {2}, {x}).at(0);
+  const std::vector<float> want{6, 6, 6, 0, 0, 0, 0, 7.5F};
+  for (std::size_t n = 0; n < want.size(); ++n) CHECK(y.at<float>(static_cast<std::int64_t>(n)) == want[n]);
+}
+
+}  // namespace onnx2cpp
