@@ -1,6 +1,10 @@
 #include <csignal>
 #include <new>
 
+#if defined(__GLIBC__)
+#include <malloc.h>
+#endif
+
 #include "cli/assignments.hpp"
 #include "cli/commands.hpp"
 #include "cli/terminal.hpp"
@@ -68,6 +72,9 @@ int main(int count, char** arguments) {
   using namespace onnx2cpp::cli;
   std::signal(SIGXFSZ, SIG_IGN);  // A write past a quota then fails like any other.
   std::signal(SIGCHLD, SIG_DFL);  // If it were ignored, compilers' exit statuses would be lost.
+#if defined(__GLIBC__)
+  mallopt(M_MMAP_THRESHOLD, 256 << 10);  // Or else freed copies of the weights would stay in the process.
+#endif
   try {
     if (auto request = read_command_line({arguments + 1, arguments + count})) run(std::move(*request));
     return 0;

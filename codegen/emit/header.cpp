@@ -81,7 +81,7 @@ Header emit_header(const Compilation& compilation) {
   WeightTable table;
   DeviceText cpu = compilation.cpu ? cpu::emit(compilation, table) : DeviceText{};
   const DeviceText cuda = compilation.cuda ? cuda::emit(compilation, table) : DeviceText{};
-  std::vector<std::byte> bytes = table.bytes();
+  std::vector<std::byte> bytes = table.take_bytes();
   const std::uint64_t weights_sum = onnx2cpp_runtime::checksum(bytes.data(), bytes.size());
 
   cpu.runtime_headers.insert("runtime/model.hpp");

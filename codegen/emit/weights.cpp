@@ -58,23 +58,28 @@ std::size_t WeightTable::add(const TensorData& data, const std::string& name) {
   const std::uint64_t sum = onnx2cpp_runtime::checksum(added.data(), added.size());
   for (auto [entry, end] = offsets_by_checksum_.equal_range(sum); entry != end; ++entry) {
     const std::size_t offset = entry->second;
-    if (bytes_.size() - offset >= added.size() &&
-        std::equal(added.begin(), added.end(), bytes_.data() + offset))
-      return offset;
+    const std::span<const std::byte> known = constants_.at(offset).bytes();
+    if (std::equal(added.begin(), added.end(), known.begin(), known.end())) return offset;
   }
-  const std::size_t offset = bytes_.size();
-  bytes_.insert(bytes_.end(), added.begin(), added.end());
-  bytes_.resize(aligned(bytes_.size()));
+  const std::size_t offset = size_;
+  constants_[offset] = data;
+  size_ += aligned(added.size());
   offsets_by_checksum_.emplace(sum, offset);
   listing_ += fmt::format("// {:>9}  {}{}  {}\n", offset, name_of(data.type()),
                           to_string(ir::to_shape(data.shape())), comment_text(name));
   return offset;
 }
 
-std::vector<std::byte> WeightTable::bytes() const {
-  std::vector<std::byte> padded(bytes_.size() + alignment);
-  std::copy(bytes_.begin(), bytes_.end(), padded.begin());
-  return padded;
+std::vector<std::byte> WeightTable::take_bytes() {
+  std::vector<std::byte> bytes;
+  bytes.reserve(size_ + alignment);
+  for (auto& [offset, data] : constants_) {
+    bytes.resize(offset);
+    bytes.insert(bytes.end(), data.bytes().begin(), data.bytes().end());
+    data = {};
+  }
+  bytes.resize(size_ + alignment);
+  return bytes;
 }
 
 std::string weight_pointer(DType type, std::size_t offset) {

@@ -26,12 +26,14 @@ class WeightTable {
   std::size_t add(const TensorData& data, const std::string& name);
 
   /// 64 bytes follow the last constant, so that a whole vector may be read from any element.
-  std::vector<std::byte> bytes() const;
+  /// Each constant is let go as it is copied, so that the weights are never held twice.
+  std::vector<std::byte> take_bytes();
   /// Comment lines that say what stands where.
   const std::string& listing() const { return listing_; }
 
  private:
-  std::vector<std::byte> bytes_;
+  std::map<std::size_t, TensorData> constants_;  ///< By offset.
+  std::size_t size_ = 0;
   std::unordered_multimap<std::uint64_t, std::size_t> offsets_by_checksum_;
   std::map<std::tuple<std::uint32_t, std::int64_t, std::int64_t>, std::size_t> panels_;
   std::string listing_;
