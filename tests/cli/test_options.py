@@ -167,7 +167,9 @@ def test_inputs_are_never_overwritten(pair, tmp_path):
     assert pair.read_bytes() == contents
 
 
-@pytest.mark.parametrize("name", ["a b", "a#b", "$(shell touch x)", "a:b", "a=b", "a!=touch x", "a|b", "a\\ b"])
+@pytest.mark.parametrize(
+    "name", ["a b", "a#b", "$(shell touch x)", "a:b", "a=b", "a!=touch x", "a|b", "a\\ b"]
+)
 def test_make_follows_the_depfile(tmp_path, name):
     model = save(PAIR, tmp_path / f"{name}.onnx")
     run(model, "-o", "m.hxx", "--depfile", "m.d", cwd=tmp_path)
