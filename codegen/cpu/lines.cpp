@@ -19,7 +19,9 @@ Expr narrowest_divisor(const Nest& nest) {
     if ((node.op() != Op::floor_div && node.op() != Op::floor_mod) || node.operand(0) != row ||
         !node.operand(1).is_size())
       continue;
-    if (width == nest.shape[0] || exact_quotient(width, node.operand(1))) width = node.operand(1);
+    // A line must not be empty while there are rows.
+    const Expr divisor = node.operand(1);
+    if (exact_quotient(width, divisor) || (width == nest.shape[0] && divisor->low > 0)) width = divisor;
   }
   return width;
 }

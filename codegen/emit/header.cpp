@@ -14,7 +14,7 @@ namespace onnx2cpp::codegen {
 namespace {
 
 // Compilers need several times this much memory to read it.
-constexpr std::size_t most_embedded_bytes = std::size_t{512} << 20;
+constexpr std::size_t most_embedded_bytes = std::size_t{256} << 20;
 
 std::string bare_name(const std::string& path) { return path.substr(path.find_last_of('/') + 1); }
 

@@ -64,7 +64,10 @@ void StepOrder::add(Block& block, std::optional<std::size_t> loop) {
     const std::size_t position = entries_.size();
     entries_.push_back({&step, &block, loop, 0});
     for (const Buffer* buffer : reads_of(step)) readers_[buffer].push_back(position);
-    for (const Buffer* buffer : writes_of(step)) writers_[buffer].push_back(position);
+    for (const Buffer* buffer : writes_of(step)) {
+      writers_[buffer].push_back(position);
+      has_variables_ |= buffer->role == Role::variable;
+    }
     for (Block* inner : blocks_of(step)) add(*inner, step.as<Loop>() != nullptr ? position : loop);
     entries_[position].end = entries_.size();
   }
@@ -91,6 +94,7 @@ const StepOrder::Positions& StepOrder::writers_of(const Buffer* buffer) const {
 }
 
 bool StepOrder::stays_current(Expr value, std::size_t position, const Buffer* result) const {
+  if (!has_variables_) return true;
   const Positions& readers = readers_of(result);
   for (const Expr node : find_all(value, Op::load)) {
     if (node->buffer->role != Role::variable || readers.empty()) continue;

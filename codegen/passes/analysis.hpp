@@ -58,6 +58,7 @@ class StepOrder {
   void add(ir::Block& block, std::optional<std::size_t> loop);
 
   std::vector<Entry> entries_;
+  bool has_variables_ = false;
   std::unordered_map<const ir::Buffer*, Positions> readers_;
   std::unordered_map<const ir::Buffer*, Positions> writers_;
 };

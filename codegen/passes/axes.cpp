@@ -30,6 +30,15 @@ std::optional<Split> find_split(const Step& step) {
   return std::nullopt;
 }
 
+std::optional<Shape> leading_axes(const Shape& shape, Expr rows) {
+  Shape leading;
+  while (product(leading) != rows) {
+    if (leading.size() == shape.size()) return std::nullopt;
+    leading.push_back(shape[leading.size()]);
+  }
+  return leading;
+}
+
 void drop_unit_axes(Step& step) {
   Shape shape;
   Index old_index;
@@ -88,16 +97,18 @@ void split_divided_axes(Step& step) {
   }
 }
 
+bool has_rows(const Step& step, Expr rows) {
+  return shape_of(step) != nullptr && leading_axes(*shape_of(step), rows);
+}
+
 std::optional<Step> with_rows(const Step& step, Expr rows) {
   if (const auto* multiply = step.as<MatMul>())
     return multiply->rows == rows ? std::optional(step) : std::nullopt;
   const Shape* old_shape = shape_of(step);
   if (old_shape == nullptr) return rows.is(1) ? std::optional(step) : std::nullopt;
-  Shape leading;
-  while (product(leading) != rows) {
-    if (leading.size() == old_shape->size()) return std::nullopt;
-    leading.push_back((*old_shape)[leading.size()]);
-  }
+  const std::optional<Shape> found = leading_axes(*old_shape, rows);
+  if (!found) return std::nullopt;
+  const Shape& leading = *found;
   Shape shape{rows};
   Index old_index = delinearize(index(0, rows), leading);
   for (std::size_t axis = leading.size(); axis < old_shape->size(); ++axis) {

@@ -21,6 +21,9 @@ void reshape_step(ir::Step& step, const ir::Shape& shape, ir::Index old_index);
 /// Splits each axis whose index is divided by a factor of its extent, and drops axes of extent 1.
 void split_divided_axes(ir::Step& step);
 
+/// Whether the leading axes of a Map, Reduce or Scatter make up that many rows.
+bool has_rows(const ir::Step& step, ir::Expr rows);
+
 /// The step with its leading axes merged into one of extent `rows`, if they make up that many.
 std::optional<ir::Step> with_rows(const ir::Step& step, ir::Expr rows);
 

@@ -92,7 +92,7 @@ class Fuser {
     for (const Buffer* buffer : writes_of(step)) {
       for (const std::size_t reader : order_.readers_of(buffer)) {
         const auto* multiply = order_[reader].as<MatMul>();
-        if (multiply != nullptr && multiply->left == buffer && with_rows(step, multiply->rows))
+        if (multiply != nullptr && multiply->left == buffer && has_rows(step, multiply->rows))
           return multiply->rows;
       }
     }
@@ -124,14 +124,13 @@ class Fuser {
     std::string refusal = "the next product has other rows";
     const std::vector<Expr> choices = row_choices(steps);
     for (const Expr rows : choices) {
-      RowChain chain = as_row_chain(steps, rows);
-      if (chain.refusal.empty()) chain.refusal = exceeded_limit(chain.stages, rows, target_);
-      if (chain.refusal.empty()) {
+      refusal = chains_.obstacle(steps, rows);
+      if (refusal.empty()) refusal = chains_.exceeded_limit(steps, rows, target_);
+      if (refusal.empty()) {
         group.steps = std::move(steps);
         group.rows = rows;
         return true;
       }
-      refusal = chain.refusal;
     }
     if (!in_front && group.refusal.empty()) group.refusal = refusal;
     return false;
@@ -160,6 +159,7 @@ class Fuser {
 
   const StepOrder& order_;
   const Target& target_;
+  RowChains chains_;
   std::vector<Group> groups_;
   std::unordered_map<const Buffer*, Access> accesses_;
 };

@@ -2,6 +2,7 @@
 // substitutes those that are worth it.
 #include <algorithm>
 #include <bit>
+#include <map>
 #include <unordered_set>
 
 #include "codegen/passes/analysis.hpp"
@@ -15,6 +16,7 @@ using namespace ir;  // NOLINT(google-build-using-namespace)
 namespace {
 
 constexpr std::size_t most_sites = 40;
+constexpr std::size_t most_credited = 1000;
 constexpr std::size_t largest_inlined = 400;  // nodes; beyond, compilers slow down and registers spill
 
 // A stored step's read of a buffer, with the Maps between them inlined.
@@ -151,34 +153,92 @@ class Planner {
   std::unordered_map<const Buffer*, Demand> demands_;
 };
 
+class Substituter {
+ public:
+  /// Substitutes the Maps that have been adopted into a step.
+  void expand(Step& step) {
+    Expansion& expansion = expansions_[&step];
+    for (const Expr node : post_order(expressions_of(step))) {
+      const Step* source = source_of(node);
+      expansion.size += source != nullptr ? expansions_.at(source).size : 1;
+      if (source != nullptr) expansion.sources.push_back(source);
+    }
+    if (expansion.sources.empty()) return;
+    transform_expressions(
+        step, [&](Expr value) { return rewrite(value, [&](Expr node) { return value_of(node); }); });
+  }
+
+  /// Lets later steps take the Map's value, unless it has grown too large.
+  bool adopt(const Step& step) {
+    const Map& map = *step.as<Map>();
+    std::size_t& size = expansions_.at(&step).size;
+    if (size > largest_inlined) size = post_order({map.value}).size();
+    if (size > largest_inlined) return false;
+    adopted_.emplace(map.output, &step);
+    return true;
+  }
+
+  bool is_adopted(const Buffer* buffer) const { return adopted_.contains(buffer); }
+
+  /// Lists the nodes of all that went into a step which stays.
+  void credit(Step& step) const {
+    std::map<std::uint32_t, const Step*> sources;
+    for (std::vector<const Step*> pending{&step}; !pending.empty() && sources.size() < most_credited;) {
+      const Step* next = pending.back();
+      pending.pop_back();
+      for (const Step* source : expansions_.at(next).sources) {
+        if (sources.emplace(source->as<Map>()->output->id, source).second) pending.push_back(source);
+      }
+    }
+    std::vector<std::string> nodes;
+    for (const auto& [id, source] : sources)
+      nodes.insert(nodes.end(), source->nodes.begin(), source->nodes.end());
+    credit_nodes(step, nodes);
+  }
+
+ private:
+  struct Expansion {
+    std::size_t size = 0;  ///< No fewer than the nodes of its expressions.
+    std::vector<const Step*> sources;
+  };
+
+  const Step* source_of(Expr node) const {
+    const auto found = node.op() == Op::load ? adopted_.find(node->buffer) : adopted_.end();
+    return found == adopted_.end() ? nullptr : found->second;
+  }
+
+  Expr value_of(Expr node) const {
+    const Step* source = source_of(node);
+    if (source == nullptr) return node;
+    const Map& map = *source->as<Map>();
+    const Index at = index_of(node);
+    return masked(node.operand(0), at == indices(map.shape) ? map.value : substitute_indices(map.value, at),
+                  Expr::from_bits(node.type(), 0));
+  }
+
+  std::unordered_map<const Buffer*, const Step*> adopted_;
+  std::unordered_map<const Step*, Expansion> expansions_;
+};
+
 }  // namespace
 
 void inline_maps(Program& program) {
   const StepOrder order(program);
   const std::unordered_set<const Buffer*> chosen = Planner(order).choose();
-  std::unordered_map<const Buffer*, const Step*> inlined;
+  Substituter substituter;
   for (std::size_t position = 0; position < order.size(); ++position) {
     Step& step = order[position];
-    for (const Buffer* buffer : reads_of(step)) {
-      if (const auto found = inlined.find(buffer); found != inlined.end())
-        credit_nodes(step, found->second->nodes);
-    }
-    transform_expressions(step, [&](Expr value) {
-      if (!value->reads_memory) return value;
-      return rewrite(value, [&](Expr node) {
-        const auto found = node.op() == Op::load ? inlined.find(node->buffer) : inlined.end();
-        if (found == inlined.end()) return node;
-        const Index at = index_of(node);
-        return masked(node.operand(0), substitute_indices(found->second->as<Map>()->value, at),
-                      Expr::from_bits(node.type(), 0));
-      });
-    });
+    substituter.expand(step);
     const auto* map = step.as<Map>();
-    if (map != nullptr && chosen.contains(map->output) && step.nodes.size() <= largest_inlined &&
-        post_order({map->value}).size() <= largest_inlined &&
-        order.stays_current(map->value, position, map->output)) {
-      inlined.emplace(map->output, &step);
-    }
+    const bool may_move = map != nullptr && chosen.contains(map->output) &&
+                          order.stays_current(map->value, position, map->output);
+    if (!may_move || !substituter.adopt(step)) substituter.credit(step);
+  }
+  // The steps that were adopted are dead, and their long values would only be walked again.
+  for (std::size_t position = 0; position < order.size(); ++position) {
+    auto* map = order[position].as<Map>();
+    if (map != nullptr && substituter.is_adopted(map->output))
+      map->value = Expr::from_bits(map->value.type(), 0);
   }
   remove_dead_steps(program);
 }

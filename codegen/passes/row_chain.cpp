@@ -21,12 +21,19 @@ bool can_be_stage(const Step& step) {
   return step.as<Map>() != nullptr || step.as<Reduce>() != nullptr || step.as<MatMul>() != nullptr;
 }
 
+std::vector<Expr> loads_of(const Step& stage) {
+  std::vector<Expr> nodes = post_order(expressions_of(stage));
+  std::erase_if(nodes, [](Expr node) { return node.op() != Op::load; });
+  return nodes;
+}
+
 // One of the buffers, of which the stage reads more than its own row.
-const Buffer* read_across_rows(const Step& stage, Expr rows, const Widths& widths) {
+const Buffer* read_across_rows(const Step& stage, const std::vector<Expr>& loads, Expr rows,
+                               const Widths& widths) {
   if (const auto* multiply = stage.as<MatMul>())
     return widths.contains(multiply->right) ? multiply->right : nullptr;
-  for (const Expr node : post_order(expressions_of(stage))) {
-    const auto found = node.op() == Op::load ? widths.find(node->buffer) : widths.end();
+  for (const Expr node : loads) {
+    const auto found = widths.find(node->buffer);
     if (found != widths.end() && !offset_in_row(node, rows, found->second)) return node->buffer;
   }
   return nullptr;
@@ -34,29 +41,37 @@ const Buffer* read_across_rows(const Step& stage, Expr rows, const Widths& width
 
 }  // namespace
 
-RowChain as_row_chain(const std::vector<const Step*>& steps, Expr rows) {
-  RowChain chain;
-  Widths widths;
-  for (const Step* step : steps) {
-    if (!can_be_stage(*step)) return {{}, "a scatter or a routine runs alone"};
-    std::optional<Step> stage = with_rows(*step, rows);
-    if (!stage)
-      return {{}, fmt::format("'{}' doesn't have {} rows", writes_of(*step)[0]->name, to_string(rows))};
-    widths.emplace(writes_of(*step)[0], row_width(*stage));
-    chain.stages.push_back(std::move(*stage));
-  }
-  for (const Step& stage : chain.stages) {
-    if (const Buffer* buffer = read_across_rows(stage, rows, widths))
-      return {{}, fmt::format("'{}' is read across rows", buffer->name)};
-  }
-  return chain;
+const RowChains::Stage& RowChains::stage_of(const Step* step, Expr rows) {
+  const auto [entry, is_new] = stages_[step].try_emplace(rows);
+  Stage& stage = entry->second;
+  if (is_new) stage.step = with_rows(*step, rows);
+  if (is_new && stage.step) stage.loads = loads_of(*stage.step);
+  return stage;
 }
 
-std::string exceeded_limit(const std::vector<Step>& stages, Expr rows, const Target& target) {
+std::string RowChains::obstacle(const Steps& steps, Expr rows) {
+  Widths widths;
+  for (const Step* step : steps) {
+    if (!can_be_stage(*step)) return "a scatter or a routine runs alone";
+    const Stage& stage = stage_of(step, rows);
+    const Buffer* output = writes_of(*step)[0];
+    if (!stage.step) return fmt::format("'{}' doesn't have {} rows", output->name, to_string(rows));
+    widths.emplace(output, row_width(*stage.step));
+  }
+  for (const Step* step : steps) {
+    const Stage& stage = stage_of(step, rows);
+    if (const Buffer* buffer = read_across_rows(*stage.step, stage.loads, rows, widths))
+      return fmt::format("'{}' is read across rows", buffer->name);
+  }
+  return "";
+}
+
+std::string RowChains::exceeded_limit(const Steps& steps, Expr rows, const Target& target) {
   const FusionLimits limits = fusion_limits(target);
-  if (stages.size() > limits.most_stages)
+  if (steps.size() > limits.most_stages)
     return fmt::format("a kernel has at most {} stages", limits.most_stages);
-  for (const Step& stage : stages) {
+  for (const Step* step : steps) {
+    const Step& stage = *stage_of(step, rows).step;
     const std::string& name = writes_of(stage)[0]->name;
     const Expr width = row_width(stage);
     if (const auto* multiply = stage.as<MatMul>(); multiply != nullptr && suits_library(*multiply, target)) {
@@ -88,7 +103,8 @@ bool has_independent_rows(const Program& program, Expr rows) {
                      [&](const Buffer* buffer) { return widths.contains(buffer); }))
       continue;
     const std::optional<Step> stage = can_be_stage(step) ? with_rows(step, rows) : std::nullopt;
-    if (stage ? read_across_rows(*stage, rows, widths) != nullptr : step.as<MatMul>() == nullptr)
+    if (stage ? read_across_rows(*stage, loads_of(*stage), rows, widths) != nullptr
+              : step.as<MatMul>() == nullptr)
       return false;
     if (stage) {
       widths.emplace(writes_of(step)[0], row_width(*stage));

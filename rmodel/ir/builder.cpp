@@ -141,12 +141,12 @@ Tensor Builder::map(DType type, const Shape& extents, const Element& element) {
   Expr value = resolve(cast(storage_type(type), element(indices(shape))));
   std::vector<Expr> elements = size_elements(*this, shape, value);
   Buffer* buffer = state_->add_buffer(Role::temporary, type, shape);
-  if (!value->reads_memory && post_order({value}).size() <= longest_formula &&
-      (elements.empty() || value->index_mask != 0)) {
-    if (elements.empty() || find_all(value, Op::dim).empty()) state_->formulas.emplace(buffer, value);
-  }
-  if (!elements.empty() &&
-      std::all_of(elements.begin(), elements.end(), [](Expr e) { return e.is_constant(); })) {
+  // Sizes are read from the elements, where an int32 has been widened.
+  const bool holds_sizes =
+      std::any_of(elements.begin(), elements.end(), [](Expr e) { return !e.is_constant(); });
+  if (!holds_sizes && !value->reads_memory && post_order({value}).size() <= longest_formula)
+    state_->formulas.emplace(buffer, value);
+  if (!elements.empty() && !holds_sizes) {
     buffer->role = Role::constant;
     buffer->data = data_from(buffer->type, shape, elements);
     return {this, buffer, type};

@@ -88,8 +88,16 @@ void Builder::output(const std::string& name, const Tensor& value) {
 Program Builder::finish() {
   ensure(state_->frames.size() == 1, "every block has ended");
   Program& program = state_->program;
+  // An extent that equals an argument of the call is stated as that argument.
+  const auto as_given = [&](Expr extent) {
+    extent = resolve(extent);
+    for (const FreeDim& free : program.free_dims) {
+      if (!extent.is_constant() && resolve(free.dim) == extent) return free.dim;
+    }
+    return extent;
+  };
   for (Port& port : program.outputs) {
-    for (Expr& extent : port.shape) extent = resolve(extent);
+    for (Expr& extent : port.shape) extent = as_given(extent);
   }
   for (Count& count : program.counts) count.extent = resolve(count.extent);
   program.body = state_->close_frame();

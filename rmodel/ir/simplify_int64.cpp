@@ -139,13 +139,26 @@ std::vector<Expr> sides_of(const Polynomial& difference) {
   return {(right - difference).to_expr(), right.to_expr()};
 }
 
-Expr never_negative(const Polynomial& value) {
+// The value divided by the factor common to its varying terms, with the constant rounded down; and what is
+// left.
+Division in_lowest_terms(const Polynomial& value) {
+  std::int64_t factor = 0;
+  for (const Term& term : value.terms()) {
+    if (!term.atoms.empty()) factor = std::gcd(factor, term.coefficient == INT64_MIN ? 1 : term.coefficient);
+  }
+  return factor > 1 ? split(value, factor) : Division{value, 0};
+}
+
+Expr never_negative(const Polynomial& scaled) {
+  const Polynomial value = in_lowest_terms(scaled).quotient;
   if (is_never_negative(value)) return true;
   if (is_never_negative(-1 - value)) return false;
   return unsimplified(Op::less_equal, DType::boolean, sides_of(value));
 }
 
-Expr is_zero(const Polynomial& value) {
+Expr is_zero(const Polynomial& scaled) {
+  const auto [value, rest] = in_lowest_terms(scaled);
+  if (!rest.is_zero()) return false;
   if (value.is_zero()) return true;
   if (is_never_negative(value - 1) || is_never_negative(-1 - value)) return false;
   return unsimplified(Op::equal, DType::boolean,

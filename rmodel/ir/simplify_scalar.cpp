@@ -55,6 +55,13 @@ Expr disjunction(Expr left, Expr right) {
   if (right.is_constant()) return right.is(1) ? right : left;
   if (implies(left, right)) return right;
   if (implies(right, left)) return left;
+  for (const auto& [comparison, other] : {std::pair{left, right}, std::pair{right, left}}) {
+    // As in 1 <= n || n == 0, where n is never negative.
+    const bool are_indices = is_index_comparison(comparison) && other.op() == Op::equal &&
+                             is_tame(other.operand(0)) && is_tame(other.operand(1));
+    if (!are_indices || !is_never_negative(slack_of(comparison) + 1)) continue;
+    if (equal((slack_of(comparison) + 1).to_expr(), 0) == other) return true;
+  }
   return left == !right ? Expr(true) : Expr();
 }
 
