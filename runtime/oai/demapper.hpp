@@ -27,7 +27,7 @@ template <class Model>
 class Demapper {
  public:
   explicit Demapper(const Settings& settings)
-      : scale_(settings.llr_scale), cpu_([this] { return warmed(CpuSession()); }) {
+      : scale_(settings.llr_scale), cpu_([this] { return warmed(CpuSession(), one_block); }) {
     std::string devices = "CPU";
     try {
       if (settings.device != Settings::Device::cpu) start_gpu(settings, devices);
@@ -74,6 +74,7 @@ class Demapper {
   using CpuPool = Pool<CpuSession, 32>;
   using GpuPool = Pool<GpuSession, 12>;
   static constexpr std::size_t bits = CpuSession::bits_per_symbol;
+  static constexpr std::size_t one_block = 12;
 
   struct Call {
     std::size_t count;
@@ -130,9 +131,9 @@ class Demapper {
   }
 
   template <class Session>
-  Session warmed(Session session) {
+  Session warmed(Session session, std::size_t count) {
     session.reserve(largest_call);
-    demap(session, trial(largest_call));
+    demap(session, trial(count));
     return session;
   }
 
@@ -146,7 +147,7 @@ class Demapper {
     const bool is_forced = settings.device == Settings::Device::cuda;
     if constexpr (Model::has_gpu) {
       const auto options = settings.gpu_options<typename Model::GpuOptions>();
-      gpu_ = std::make_unique<GpuPool>([&] { return warmed(GpuSession(options)); });
+      gpu_ = std::make_unique<GpuPool>([&] { return warmed(GpuSession(options), largest_call); });
       const auto gpu_lead = [this](std::size_t count) {
         return time_in(cpu_, count) - time_in(*gpu_, count);
       };
