@@ -71,6 +71,7 @@ Expr reindexed(Expr value, const Index& values) {
 }
 
 void reshape_step(Step& step, const Shape& shape, Index old_index) {
+  if (shape == *shape_of(step) && old_index == indices(shape)) return;
   if (const auto* reduce = step.as<Reduce>()) {
     for (const Expr position : indices(reduce->reduced, shape.size())) old_index.push_back(position);
   }

@@ -1,5 +1,8 @@
 #include "rmodel/ir/context.hpp"
 
+#include <algorithm>
+#include <utility>
+
 #include "rmodel/ir/bounds.hpp"
 #include "rmodel/ir/index_math.hpp"
 #include "rmodel/support/fail.hpp"
@@ -8,6 +11,25 @@ namespace onnx2cpp::ir {
 namespace {
 
 thread_local Context* current_context = nullptr;
+
+std::uint64_t hash_of(const ExprNode& node) {
+  constexpr std::uint64_t multiplier = 0x9e3779b97f4a7c15;
+  std::uint64_t hash = static_cast<std::uint64_t>(node.op) << 8 | static_cast<std::uint64_t>(node.type);
+  const auto mix = [&](std::uint64_t value) {
+    hash = (hash ^ value) * multiplier;
+    hash ^= hash >> 32;
+  };
+  mix(0);
+  mix(node.payload);
+  for (const Expr operand : node.operands) mix(operand->id);
+  mix(0);
+  return hash;
+}
+
+bool are_same(const ExprNode& left, const ExprNode& right) {
+  return left.op == right.op && left.type == right.type && left.payload == right.payload &&
+         left.operands == right.operands;
+}
 
 void summarize_operands(ExprNode& node) {
   if (node.op == Op::index) {
@@ -35,32 +57,32 @@ Context& Context::current() {
   return *current_context;
 }
 
-std::size_t Context::Hash::operator()(const ExprNode* node) const {
-  constexpr std::uint64_t multiplier = 0x9e3779b97f4a7c15;
-  std::uint64_t hash = static_cast<std::uint64_t>(node->op) << 8 | static_cast<std::uint64_t>(node->type);
-  const auto mix = [&](std::uint64_t value) {
-    hash = (hash ^ value) * multiplier;
-    hash ^= hash >> 32;
-  };
-  mix(0);
-  mix(node->payload);
-  for (const Expr operand : node->operands) mix(operand->id);
-  return hash;
+Context::Slot& Context::slot_for(const ExprNode& node, std::uint64_t hash) {
+  for (std::size_t position = hash;; ++position) {
+    Slot& slot = table_[position & (table_.size() - 1)];
+    if (slot.node == nullptr || (slot.hash == hash && are_same(*slot.node, node))) return slot;
+  }
 }
 
-bool Context::Same::operator()(const ExprNode* left, const ExprNode* right) const {
-  return left->op == right->op && left->type == right->type && left->payload == right->payload &&
-         left->operands == right->operands;
+void Context::grow_table() {
+  constexpr std::size_t fewest_slots = 1024;
+  for (const Slot& slot :
+       std::exchange(table_, std::vector<Slot>(std::max(2 * table_.size(), fewest_slots)))) {
+    if (slot.node != nullptr) slot_for(*slot.node, slot.hash) = slot;
+  }
 }
 
 Expr Context::intern(ExprNode node) {
-  if (const auto found = known_.find(&node); found != known_.end()) return Expr(*found);
-  node.id = static_cast<std::uint32_t>(nodes_.size());
-  summarize_operands(node);
-  set_bounds(node);
-  const ExprNode* stored = &nodes_.emplace_back(std::move(node));
-  known_.insert(stored);
-  return Expr(stored);
+  if (2 * nodes_.size() >= table_.size()) grow_table();
+  const std::uint64_t hash = hash_of(node);
+  Slot& slot = slot_for(node, hash);
+  if (slot.node == nullptr) {
+    node.id = static_cast<std::uint32_t>(nodes_.size());
+    summarize_operands(node);
+    set_bounds(node);
+    slot = {hash, &nodes_.emplace_back(std::move(node))};
+  }
+  return Expr(slot.node);
 }
 
 Buffer* Context::add(Buffer buffer) {

@@ -2,7 +2,6 @@
 
 #include <deque>
 #include <string>
-#include <unordered_set>
 #include <vector>
 
 #include "rmodel/ir/buffer.hpp"
@@ -31,16 +30,18 @@ class Context {
   const std::string& dim_name(Expr dim) const;
 
  private:
-  struct Hash {
-    std::size_t operator()(const ExprNode* node) const;
+  struct Slot {
+    std::uint64_t hash = 0;
+    const ExprNode* node = nullptr;
   };
-  struct Same {
-    bool operator()(const ExprNode* left, const ExprNode* right) const;
-  };
+
+  /// The slot that holds an equal node, or the empty one where it belongs.
+  Slot& slot_for(const ExprNode& node, std::uint64_t hash);
+  void grow_table();
 
   Context* outer_;
   std::deque<ExprNode> nodes_;
-  std::unordered_set<const ExprNode*, Hash, Same> known_;
+  std::vector<Slot> table_;  ///< Open addressing, a power of two long: a look-up touches one cache line.
   std::deque<Buffer> buffers_;
   std::vector<std::string> dim_names_;
 };

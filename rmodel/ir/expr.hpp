@@ -82,6 +82,9 @@ struct ExprNode {
   bool has_late_dim = false;  ///< A counter or measured dimension appears.
   std::int64_t low = 0;       ///< Inclusive bounds of an integer or boolean value.
   std::int64_t high = 0;
+
+  mutable std::uint64_t walk = 0;  ///< The last traversal that came by, and the node's place in it.
+  mutable std::uint32_t place = 0;
 };
 
 inline Op Expr::op() const { return node_->op; }

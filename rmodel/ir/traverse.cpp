@@ -1,18 +1,21 @@
 #include "rmodel/ir/traverse.hpp"
 
-#include <unordered_set>
+#include <utility>
 
 namespace onnx2cpp::ir {
 namespace {
 
 // Depth first, so that a value stands close to its first use. `enters` says whose operands are visited.
+// Each node is left marked with its place in the order, until the next walk.
 template <class Predicate>
 std::vector<Expr> ordered(const std::vector<Expr>& roots, const Predicate& enters) {
+  thread_local std::uint64_t walks = 0;
+  const std::uint64_t walk = ++walks;
   std::vector<Expr> order;
-  std::unordered_set<Expr> seen;
   std::vector<std::pair<Expr, std::size_t>> stack;
   const auto push = [&](Expr node) {
-    if (seen.insert(node).second) stack.emplace_back(node, enters(node) ? 0 : node->operands.size());
+    if (std::exchange(node->walk, walk) != walk)
+      stack.emplace_back(node, enters(node) ? 0 : node->operands.size());
   };
   for (const Expr root : roots) {
     push(root);
@@ -21,6 +24,7 @@ std::vector<Expr> ordered(const std::vector<Expr>& roots, const Predicate& enter
       if (next < node->operands.size()) {
         push(node.operand(next++));
       } else {
+        node->place = static_cast<std::uint32_t>(order.size());
         order.push_back(node);
         stack.pop_back();
       }
@@ -33,18 +37,23 @@ bool is_computed(Expr node) { return node.op() != Op::index && node.op() != Op::
 
 template <class Predicate, class Replace>
 Expr rebuild(Expr root, const Predicate& enters, const Replace& replace) {
-  Substitution rebuilt;
-  for (const Expr node : ordered({root}, enters)) {
-    Expr result = node;
-    if (enters(node)) {
-      std::vector<Expr> operands;
-      operands.reserve(node->operands.size());
-      for (const Expr operand : node->operands) operands.push_back(rebuilt.at(operand));
-      result = with_operands(node, std::move(operands));
-    }
-    rebuilt.emplace(node, replace(node, result));
+  std::vector<Expr> nodes = ordered({root}, enters);
+  // Noted first, since replacing may walk again.
+  std::vector<std::uint32_t> operand_places;
+  for (const Expr node : nodes) {
+    if (!enters(node)) continue;
+    for (const Expr operand : node->operands) operand_places.push_back(operand->place);
   }
-  return rebuilt.at(root);
+  auto place = operand_places.begin();
+  std::vector<Expr> operands;
+  for (Expr& node : nodes) {
+    operands = node->operands;
+    if (enters(node)) {
+      for (Expr& operand : operands) operand = nodes[*place++];
+    }
+    node = replace(node, operands == node->operands ? node : with_operands(node, operands));
+  }
+  return nodes.back();
 }
 
 }  // namespace
@@ -70,12 +79,9 @@ Expr with_operands(Expr node, std::vector<Expr> operands) {
 }
 
 Expr rewrite(Expr root, const std::function<Expr(Expr)>& replace) {
-  // A node may simplify to one of its operands, which has been replaced already.
-  std::unordered_set<Expr> results;
   return rebuild(root, is_computed, [&](Expr original, Expr node) {
-    const Expr result = node.op() != original.op() && results.contains(node) ? node : replace(node);
-    results.insert(result);
-    return result;
+    // A node may simplify to a load under it, which has been replaced already.
+    return node.op() == Op::load && original.op() != Op::load ? node : replace(node);
   });
 }
 

@@ -20,7 +20,7 @@ std::vector<Expr> find_all(Expr root, Op op);
 Expr with_operands(Expr node, std::vector<Expr> operands);
 
 /// Rebuilds from the leaves up. `replace` gets each node with its operands already rebuilt, and returns
-/// it or its replacement, which isn't visited again.
+/// it or its replacement. No load is passed to it twice; any other node may be.
 Expr rewrite(Expr root, const std::function<Expr(Expr)>& replace);
 
 using Substitution = std::unordered_map<Expr, Expr>;
