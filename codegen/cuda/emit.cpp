@@ -74,12 +74,16 @@ std::string session_calls(const Compilation& compilation) {
   return out.text();
 }
 
-std::string set_up_code(const Module& module) {
-  std::vector<std::string> lines;
-  for (const std::string& kernel : module.kernels)
-    lines.push_back(fmt::format("cuda::load_kernel<{}>();", kernel));
-  lines.insert(lines.end(), module.weights.fragment_launches().begin(),
-               module.weights.fragment_launches().end());
+std::string loading_code(const Module& module) {
+  CodeWriter out;
+  for (const std::string& kernel : module.kernels) out.line("processors.load<{}>();", kernel);
+  if (module.weights.fragment_bytes() != 0) out.line("processors.load<cuda::PackFragments>();");
+  if (module.weights.plain_bytes() != 0) out.line("processors.load<cuda::UnpackPanels>();");
+  return out.text();
+}
+
+std::string repacking_code(const Module& module) {
+  std::vector<std::string> lines = module.weights.fragment_launches();
   lines.push_back(where_library_is(module, module.weights.plain_launches()));
   return join(lines, "\n");
 }
@@ -115,7 +119,8 @@ DeviceText emit(const Compilation& compilation, WeightTable& weights) {
                              {"constants", module.weights.definitions()},
                              {"entries", entries},
                              {"messages", join(messages, "\n")},
-                             {"set_up", set_up_code(module)},
+                             {"loads", loading_code(module)},
+                             {"repacking", repacking_code(module)},
                              {"model", model_code(module, code.demap.has_value())},
                              {"construction", code.run.program.free_dims.empty() ? "reserve();" : ""},
                              {"calls", session_calls(compilation)},

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <bit>
+#include <utility>
 
 #include "codegen/cuda/scatter_plan.hpp"
+#include "codegen/passes/analysis.hpp"
 #include "codegen/passes/axes.hpp"
 #include "codegen/passes/limits.hpp"
 #include "rmodel/ir/index_math.hpp"
@@ -43,21 +45,38 @@ bool can_chain(const ir::Step& stage, ir::Expr rows, const Options& options) {
   return width > 0 && width < (1 << 24);
 }
 
+ir::Step copy_of(const ir::Buffer* target, const ir::Buffer* source, const ir::Shape& shape) {
+  return {ir::Map{target, shape, ir::load(source, {ir::linearize(ir::indices(shape), shape)})}, {}};
+}
+
+// Products read locals alone. And what one stage hands to another stays in the tile, even if it also leaves
+// it.
 KernelPlan with_local_operands(const ir::Kernel& kernel) {
   KernelPlan plan{.rows = kernel.rows};
-  for (ir::Step stage : kernel.stages) {
-    auto* product = stage.as<ir::MatMul>();
-    if (product != nullptr && !plan.locals.contains(product->left)) {
-      const ir::Shape shape{kernel.rows, product->depth};
-      const ir::Expr value = ir::load(product->left, {ir::linearize(ir::indices(shape), shape)});
-      product->left = ir::new_buffer(ir::Role::temporary, DType::float32, shape, product->left->name);
-      plan.locals[product->left].width = *product->depth.as_int();
-      plan.stages.push_back({ir::Map{product->left, shape, value}, {}});
+  const auto new_local = [&](const ir::Buffer* like, ir::Expr width) {
+    const ir::Buffer* local =
+        ir::new_buffer(ir::Role::temporary, like->type, {kernel.rows, width}, like->name);
+    plan.locals[local].width = *width.as_int();
+    return local;
+  };
+  Renaming kept;
+  for (auto next = kernel.stages.begin(); next != kernel.stages.end(); ++next) {
+    const ir::Buffer* output = output_of(*next);
+    const auto reads_output = [&](const ir::Step& later) { return reads(later, output); };
+    if (std::count(kernel.locals.begin(), kernel.locals.end(), output) != 0) {
+      plan.locals[output].width = *row_width(*next).as_int();
+    } else if (output->role == ir::Role::temporary &&
+               std::any_of(next + 1, kernel.stages.end(), reads_output)) {
+      kept[output] = new_local(output, row_width(*next));
     }
-    if (std::count(kernel.locals.begin(), kernel.locals.end(), output_of(stage)) != 0) {
-      plan.locals[output_of(stage)].width = *row_width(stage).as_int();
+    ir::Step stage = *next;
+    rename_buffers(stage, kept);
+    if (auto* product = stage.as<ir::MatMul>(); product != nullptr && !plan.locals.contains(product->left)) {
+      const ir::Buffer* left = new_local(product->left, product->depth);
+      plan.stages.push_back(copy_of(left, std::exchange(product->left, left), left->shape));
     }
     plan.stages.push_back(std::move(stage));
+    if (kept.contains(output)) plan.stages.push_back(copy_of(output, kept[output], kept[output]->shape));
   }
   return plan;
 }
@@ -89,8 +108,7 @@ void choose_strides(KernelPlan& plan) {
     bool is_half_operand = false;
     local.is_half = true;
     for (const ir::Step& stage : plan.stages) {
-      const std::vector<const ir::Buffer*> reads = ir::reads_of(stage);
-      if (std::find(reads.begin(), reads.end(), buffer) == reads.end()) continue;
+      if (!reads(stage, buffer)) continue;
       const auto* product = stage.as<ir::MatMul>();
       const bool reads_half = product != nullptr && plan.uses_half(*product);
       is_operand = is_operand || product != nullptr;
@@ -122,7 +140,7 @@ int64_t place_locals(KernelPlan& plan) {
     if (!plan.locals.contains(output)) continue;
     Local& local = plan.locals.at(output);
     const auto element_bytes = static_cast<int64_t>(local.is_half ? 2 : byte_size(output->type));
-    const int64_t bytes = padded(plan.tile_rows * local.stride * element_bytes, 16);
+    const int64_t bytes = local.bytes = padded(plan.tile_rows * local.stride * element_bytes, 16);
     std::erase_if(held, [&](const Held& other) { return other.last_reader < stage; });
     local.offset = 0;
     auto next = held.begin();
@@ -169,7 +187,7 @@ ir::Expr work_of(const ir::Step& stage) {
   if (const auto* product = stage.as<ir::MatMul>())
     return product->rows * product->columns * ir::ceil_div(product->depth, 32);
   if (const auto* scatter = stage.as<ir::Scatter>()) return ir::product(scatter->shape);
-  return stage.as<ir::Call>()->tasks * (small_work / region_threads);
+  return stage.as<ir::Call>()->tasks * (small_work / usual_threads);
 }
 
 bool prefers_gemm(const ir::MatMul& product, const Options& options) {
@@ -194,6 +212,11 @@ int64_t estimate(ir::Expr size) {
 
 const ir::Buffer* output_of(const ir::Step& stage) { return ir::writes_of(stage).front(); }
 
+bool reads(const ir::Step& stage, const ir::Buffer* buffer) {
+  const std::vector<const ir::Buffer*> buffers = ir::reads_of(stage);
+  return std::find(buffers.begin(), buffers.end(), buffer) != buffers.end();
+}
+
 bool has_packed_right(const ir::MatMul& product) {
   return product.right->data && product.depth.as_int().value_or(0) > 0 &&
          product.columns.as_int().value_or(0) > 0;
@@ -203,7 +226,8 @@ bool is_for_library(const ir::MatMul& product, const Options& options) {
   return suits_library(product, {Device::cuda, options.gemm, options.precision});
 }
 
-std::optional<KernelPlan> plan_chain(const ir::Kernel& kernel, const Options& options, bool is_in_region) {
+std::optional<KernelPlan> plan_chain(const ir::Kernel& kernel, const Options& options, int region_threads) {
+  const bool is_in_region = region_threads != 0;
   for (const ir::Step& stage : kernel.stages) {
     if (!can_chain(stage, kernel.rows, options)) return std::nullopt;
   }
@@ -224,20 +248,22 @@ std::optional<KernelPlan> plan_chain(const ir::Kernel& kernel, const Options& op
   return std::nullopt;
 }
 
-KernelPlan plan_kernel(const ir::Kernel& kernel, const Options& options, bool is_in_region) {
+KernelPlan plan_kernel(const ir::Kernel& kernel, const Options& options, int region_threads) {
   const ir::Step& first = kernel.stages.front();
   const auto* product = first.as<ir::MatMul>();
   if (kernel.stages.size() > 1 || (product != nullptr && !prefers_gemm(*product, options))) {
-    if (std::optional<KernelPlan> chain = plan_chain(kernel, options, is_in_region)) return *std::move(chain);
+    if (std::optional<KernelPlan> chain = plan_chain(kernel, options, region_threads))
+      return *std::move(chain);
     ensure(kernel.stages.size() == 1, "chains that don't fit were split");
   }
   KernelPlan plan{
       product != nullptr ? Form::gemm : Form::grid, kernel.rows, kernel.stages, {}, region_threads};
-  if (is_in_region) return plan;
+  if (region_threads != 0) return plan;
+  plan.threads = usual_threads;
   const auto* reduce = first.as<ir::Reduce>();
-  if (reduce != nullptr && lanes_over_grid(*reduce, 1024) == 1024 &&
+  if (reduce != nullptr && lanes_over_grid(*reduce, most_threads) == most_threads &&
       estimate(ir::product(reduce->shape)) <= 64)
-    plan.threads = 1024;
+    plan.threads = most_threads;
   // Routines are long and diverge, so they are spread over many processors.
   if (first.as<ir::Call>() != nullptr) plan.threads = 32;
   return plan;
@@ -248,7 +274,7 @@ void split_unfit_chains(ir::Program& program, const Options& options) {
     std::vector<ir::Step> steps;
     for (ir::Step& step : block.steps) {
       const auto* kernel = step.as<ir::Kernel>();
-      if (kernel == nullptr || kernel->stages.size() == 1 || plan_chain(*kernel, options, false)) {
+      if (kernel == nullptr || kernel->stages.size() == 1 || plan_chain(*kernel, options, 0)) {
         steps.push_back(std::move(step));
         continue;
       }
@@ -297,7 +323,14 @@ ir::Expr blocks_for(const KernelPlan& plan) {
   return ir::ceil_div(work_of(stage), plan.threads);
 }
 
+bool is_total(const ir::Kernel& kernel) {
+  const auto* reduce = kernel.stages.size() == 1 ? kernel.stages[0].as<ir::Reduce>() : nullptr;
+  return reduce != nullptr && ir::product(reduce->shape).is(1) &&
+         lanes_over_grid(*reduce, most_threads) == most_threads;
+}
+
 ir::Expr blocks_in_region(const ir::Kernel& kernel) {
+  if (is_total(kernel)) return 1;
   ir::Expr most = 1;
   for (const ir::Step& stage : kernel.stages) most = ir::max(most, work_of(stage));
   return ir::ceil_div(most, small_work);

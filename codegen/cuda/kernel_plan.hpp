@@ -22,7 +22,8 @@ struct Local {
   std::int64_t width = 0;
   std::int64_t stride = 0;  ///< Elements from one row of a tile to the next.
   std::int64_t offset = 0;  ///< In shared memory.
-  bool is_half = false;     ///< Only the tensor cores read it.
+  std::int64_t bytes = 0;
+  bool is_half = false;  ///< Only the tensor cores read it.
 };
 
 struct KernelPlan {
@@ -39,13 +40,14 @@ struct KernelPlan {
   bool uses_half(const ir::MatMul& product) const;
 };
 
-/// The threads of a kernel that runs several steps.
-constexpr int region_threads = 256;
+/// Of a block, unless there is a reason for another number.
+constexpr int usual_threads = 256;
+constexpr int most_threads = 1024;
 
-/// `is_in_region` fixes the number of threads, and favours few blocks.
-KernelPlan plan_kernel(const ir::Kernel& kernel, const Options& options, bool is_in_region);
+/// A kernel that shares a launch with others is given its threads, and favours few blocks. Else they are 0.
+KernelPlan plan_kernel(const ir::Kernel& kernel, const Options& options, int region_threads);
 /// A plan in the form `tiles` or `rows`, if the kernel can have one.
-std::optional<KernelPlan> plan_chain(const ir::Kernel& kernel, const Options& options, bool is_in_region);
+std::optional<KernelPlan> plan_chain(const ir::Kernel& kernel, const Options& options, int region_threads);
 
 /// Splits each chain that has no plan, or whose products are better off alone, into its stages.
 /// It runs before memory is planned.
@@ -59,6 +61,9 @@ int lanes_for(const ir::Reduce& reduce, std::int64_t elements, std::int64_t avai
               int block_threads);
 int lanes_over_grid(const ir::Reduce& reduce, int block_threads);
 
+/// Whether it is a long reduction to one value, which takes one block of the most threads.
+bool is_total(const ir::Kernel& kernel);
+
 /// The blocks that a kernel can keep busy, and the fewer that are worth a barrier over the grid.
 ir::Expr blocks_for(const KernelPlan& plan);
 ir::Expr blocks_in_region(const ir::Kernel& kernel);
@@ -66,6 +71,7 @@ ir::Expr blocks_in_region(const ir::Kernel& kernel);
 /// A size with a typical value for each dimension in it.
 std::int64_t estimate(ir::Expr size);
 const ir::Buffer* output_of(const ir::Step& stage);
+bool reads(const ir::Step& stage, const ir::Buffer* buffer);
 bool has_packed_right(const ir::MatMul& product);
 
 }  // namespace onnx2cpp::codegen::cuda

@@ -46,6 +46,7 @@ class ChainWriter {
     }
     open_row_loop(range);
     out_.line("const unsigned count = cuda::lesser<unsigned>({} - first, {});", range.end, plan_.tile_rows);
+    std::size_t unsynchronized = 0;
     for (std::size_t stage = 0; stage < plan_.stages.size(); ++stage) {
       // A product's weights are on their way while the stage before it runs.
       if (product_at(stage + 1) != nullptr) declare_tile_product(stage + 1);
@@ -56,7 +57,10 @@ class ChainWriter {
       } else {
         stages_.write_over_tile(plan_.stages[stage]);
       }
-      out_.line("__syncthreads();");
+      if (stage + 1 == plan_.stages.size() || must_wait(stage + 1, unsynchronized)) {
+        out_.line("__syncthreads();");
+        unsynchronized = stage + 1;
+      }
     }
     out_.close();
     function_.shared_bytes = std::max(function_.shared_bytes, plan_.shared_bytes);
@@ -106,6 +110,27 @@ class ChainWriter {
     return is_local(buffer) && plan_.locals.at(buffer).is_half ? "float16" : cpp_type(buffer->type);
   }
 
+  bool overlap(const ir::Buffer* first, const ir::Buffer* second) const {
+    if (!is_local(first) || !is_local(second)) return first == second;
+    const Local& one = plan_.locals.at(first);
+    const Local& other = plan_.locals.at(second);
+    return one.offset < other.offset + other.bytes && other.offset < one.offset + one.bytes;
+  }
+
+  /// Whether a stage reads or overwrites what the stages since the last barrier use.
+  bool must_wait(std::size_t stage, std::size_t unsynchronized) const {
+    const ir::Step& next = plan_.stages[stage];
+    for (; unsynchronized < stage; ++unsynchronized) {
+      const ir::Step& earlier = plan_.stages[unsynchronized];
+      std::vector<const ir::Buffer*> used = ir::reads_of(earlier);
+      used.push_back(output_of(earlier));
+      const auto is_overwritten = [&](const ir::Buffer* buffer) { return overlap(buffer, output_of(next)); };
+      if (reads(next, output_of(earlier)) || std::any_of(used.begin(), used.end(), is_overwritten))
+        return true;
+    }
+    return false;
+  }
+
   void comment(std::size_t stage) { out_.line("// {}", nodes_comment(plan_.stages[stage])); }
 
   void open_row_loop(const RowRange& range) {
@@ -134,10 +159,8 @@ class ChainWriter {
   std::size_t end_of_run(std::size_t stage) const {
     for (; plan_.allows_half && product_at(stage + 1) != nullptr; ++stage) {
       const ir::Buffer* between = product_at(stage)->output;
-      const auto readers = std::count_if(plan_.stages.begin(), plan_.stages.end(), [&](const ir::Step& step) {
-        const std::vector<const ir::Buffer*> reads = ir::reads_of(step);
-        return std::find(reads.begin(), reads.end(), between) != reads.end();
-      });
+      const auto readers = std::count_if(plan_.stages.begin(), plan_.stages.end(),
+                                         [&](const ir::Step& step) { return reads(step, between); });
       if (product_at(stage + 1)->left != between || !is_local(between) || readers != 1) break;
     }
     return stage;

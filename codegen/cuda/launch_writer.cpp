@@ -131,7 +131,7 @@ class LaunchWriter {
   }
 
   void write_alone(const ir::Step& step) {
-    const KernelPlan plan = plan_kernel(*step.as<ir::Kernel>(), module_.options, false);
+    const KernelPlan plan = plan_kernel(*step.as<ir::Kernel>(), module_.options, 0);
     if (plan.form == Form::gemm && write_product(step, plan)) return;
     DeviceFunction function(entry_);
     begin(function, {&step, 1});
@@ -148,12 +148,12 @@ class LaunchWriter {
     ir::Step whole;
     DeviceFunction function(entry_);
     begin(function, steps);
-    write_region(function, steps, has_one_block);
+    write_region(function, steps, region_threads(steps), has_one_block);
     for (const ir::Step& step : steps) {
       whole.nodes.insert(whole.nodes.end(), step.nodes.begin(), step.nodes.end());
       may_be_halted_ = may_be_halted_ || may_halt(step);
     }
-    const std::string kernel = define(function, whole, region_threads);
+    const std::string kernel = define(function, whole, region_threads(steps));
     const std::string count = printer_.print(blocks);
     host_.line("launcher.{}({}, {});", has_one_block ? "launch" : "launch_together", kernel, count);
   }

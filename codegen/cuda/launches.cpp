@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "codegen/cuda/kernel_plan.hpp"
+#include "codegen/passes/axes.hpp"
 #include "rmodel/ir/index_math.hpp"
 #include "rmodel/ir/traverse.hpp"
 
@@ -55,6 +56,19 @@ ir::Expr region_blocks(std::span<const ir::Step> steps) {
     });
   }
   return most;
+}
+
+int region_threads(std::span<const ir::Step> steps) {
+  bool has_total = false;
+  bool has_chain = false;
+  for (const ir::Step& step : steps) {
+    for_each_kernel(step, [&](const ir::Kernel& kernel) {
+      has_total = has_total || is_total(kernel);
+      has_chain = has_chain || kernel.stages.size() > 1 || shape_of(kernel.stages[0]) == nullptr;
+    });
+  }
+  // Chains, products and routines need more registers than so many threads leave.
+  return has_total && !has_chain ? most_threads : usual_threads;
 }
 
 std::vector<Launch> launches_of(const ir::Block& block, const Options& options) {

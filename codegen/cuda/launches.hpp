@@ -28,6 +28,8 @@ std::size_t count_kernels(const ir::Block& block, const Options& options);
 /// The blocks that a region can use, as an entry size.
 ir::Expr region_blocks(std::span<const ir::Step> steps);
 
+int region_threads(std::span<const ir::Step> steps);
+
 /// Whether the host can evaluate it without waiting for the GPU.
 bool is_known_to_host(ir::Expr value);
 

@@ -11,10 +11,11 @@ namespace {
 /// overwrite it while slower threads have yet to look.
 class RegionWriter {
  public:
-  RegionWriter(DeviceFunction& function, bool has_one_block)
+  RegionWriter(DeviceFunction& function, int threads, bool has_one_block)
       : function_(function),
         out_(function.out),
         names_(function.entry.names),
+        threads_(threads),
         has_one_block_(has_one_block) {}
 
   void write(std::span<const ir::Step> steps) {
@@ -22,7 +23,7 @@ class RegionWriter {
       if (const auto* kernel = step.as<ir::Kernel>()) {
         out_.line("// {}", nodes_comment(step));
         out_.open("");
-        write_kernel(function_, plan_kernel(*kernel, function_.entry.module.options, true));
+        write_kernel(function_, plan_kernel(*kernel, function_.entry.module.options, threads_));
         out_.close();
         write_barrier();
       }
@@ -102,6 +103,7 @@ class RegionWriter {
   DeviceFunction& function_;
   CodeWriter& out_;
   Names& names_;
+  int threads_;
   bool has_one_block_;
 };
 
@@ -124,8 +126,9 @@ void declare_outer_dims(DeviceFunction& function, std::span<const ir::Step> step
   }
 }
 
-void write_region(DeviceFunction& function, std::span<const ir::Step> steps, bool has_one_block) {
-  RegionWriter(function, has_one_block).write(steps);
+void write_region(DeviceFunction& function, std::span<const ir::Step> steps, int threads,
+                  bool has_one_block) {
+  RegionWriter(function, threads, has_one_block).write(steps);
 }
 
 }  // namespace onnx2cpp::codegen::cuda

@@ -10,6 +10,6 @@ namespace onnx2cpp::codegen::cuda {
 void declare_outer_dims(DeviceFunction& function, std::span<const ir::Step> steps);
 
 /// Writes steps of any kind for the blocks of a `place`, which all take the same way through Ifs and Loops.
-void write_region(DeviceFunction& function, std::span<const ir::Step> steps, bool has_one_block);
+void write_region(DeviceFunction& function, std::span<const ir::Step> steps, int threads, bool has_one_block);
 
 }  // namespace onnx2cpp::codegen::cuda

@@ -91,7 +91,7 @@ std::optional<RowEntry> plan_row_entry(const Entry& entry, const std::vector<con
   std::optional<RowEntry> best;
   for (const ir::Kernel& form : row_forms(*kernel)) {
     std::optional<KernelPlan> plan =
-        form.rows.is(0) ? std::nullopt : plan_chain(form, entry.module.options, false);
+        form.rows.is(0) ? std::nullopt : plan_chain(form, entry.module.options, 0);
     if (!plan) continue;
     std::vector<int64_t> row_bytes = row_bytes_of(ports, ports.size() - program.outputs.size(), *plan);
     RowEntry next{*std::move(plan), std::move(row_bytes)};
@@ -123,12 +123,17 @@ void declare_arguments(DeviceFunction& function, const std::vector<const ir::Buf
 ir::Expr write_row_entry(Entry& entry, CodeWriter& out) {
   const ir::Program& program = entry.schedule.program;
   const std::vector<const ir::Buffer*> ports = port_buffers(program);
-  const std::optional<RowEntry> planned = plan_row_entry(entry, ports);
+  std::optional<RowEntry> planned = plan_row_entry(entry, ports);
   if (!planned) return {};
-  const auto& [plan, row_bytes] = *planned;
+  auto& [plan, row_bytes] = *planned;
   const std::size_t inputs = ports.size() - program.outputs.size();
   const int64_t fitting_rows = most_span_bytes / total_of(row_bytes);
   const int64_t tile_rows = std::min(plan.tile_rows, fitting_rows);
+
+  // A share of one warp for each scheduler is the quickest, but a longer one needs more warps to hide
+  // latencies.
+  if (plan.form == Form::rows) plan.tile_rows = plan.threads = usual_threads;
+  const int64_t step = std::min(plan.tile_rows, fitting_rows);
 
   DeviceFunction function(entry);
   function.include("runtime/cuda/row_path.cuh");
@@ -138,9 +143,8 @@ ir::Expr write_row_entry(Entry& entry, CodeWriter& out) {
   // A reply inside the mailbox's words is ordered after nothing else.
   if (has_checked_index(program.body.steps[0])) function.out.line("__threadfence_system();");
 
-  std::vector<std::string> layout{
-      std::to_string(std::min(fitting_rows / tile_rows, most_span_tiles) * tile_rows),
-      std::to_string(program.free_dims.size()), std::to_string(inputs)};
+  std::vector<std::string> layout{std::to_string(std::min(fitting_rows / step, most_span_tiles) * step),
+                                  std::to_string(program.free_dims.size()), std::to_string(inputs)};
   for (const int64_t bytes : row_bytes) layout.push_back(std::to_string(bytes));
   out.line("// The same kernel for calls with host pointers.");
   out.open("struct rows : cuda::RowPorts<{}>", join(layout));

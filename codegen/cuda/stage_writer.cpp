@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 #include <tuple>
+#include <utility>
 
 #include "codegen/cuda/scatter_plan.hpp"
 #include "codegen/passes/axes.hpp"
@@ -23,6 +25,8 @@ constexpr std::size_t read_row_position = ir::max_index_positions - 3;
 constexpr std::size_t written_row_position = ir::max_index_positions - 4;
 
 constexpr int64_t most_unrolled_nodes = 1024;
+constexpr std::size_t most_pieces = 6;
+constexpr int64_t most_batched_nodes = 200;
 constexpr std::size_t most_vectorized_nodes = 400;
 
 /// Loads of neighbouring elements under one mask, which one instruction can do.
@@ -58,6 +62,19 @@ std::size_t count_loads(const std::vector<Expr>& values) {
   const std::vector<Expr> nodes = ir::post_order(values);
   return static_cast<std::size_t>(
       std::count_if(nodes.begin(), nodes.end(), [](Expr node) { return node.op() == ir::Op::load; }));
+}
+
+// The positions at which a comparison of an index with a constant changes, and its extent.
+std::set<int64_t> seams_of(Expr value, Expr index) {
+  if (index.is_constant()) return {};
+  std::set<int64_t> seams{index->high + 1};
+  for (const Expr node : ir::find_all(value, ir::Op::less_equal)) {
+    if (node.operand(0) == index && node.operand(1).is_constant())
+      seams.insert(*node.operand(1).as_int() + 1);
+    if (node.operand(1) == index && node.operand(0).is_constant()) seams.insert(*node.operand(0).as_int());
+  }
+  std::erase_if(seams, [&](int64_t seam) { return seam <= 0 || seam > index->high + 1; });
+  return seams;
 }
 
 std::string accumulator_for(const ir::Reduce& reduce) {
@@ -178,20 +195,29 @@ std::string StageWriter::write_reduction(const Elements& elements, int lanes) {
   {
     const ExprPrinter::Scope scope(printer_);
     const bool is_short = plan_.form == Form::rows || terms->high <= 8;
-    int loops = 1;
+    int loops = 2;
+    std::string guard;
     if (lanes == 1) {
       loops = open_loops(reduced, first_position, 0, is_short ? "#pragma unroll" : "#pragma unroll 4");
     } else {
       const std::string end = function_.loop_end(terms);
-      out_.verbatim("#pragma unroll 4");
-      out_.open("for (unsigned step = threadIdx.x % {}; step < {}; step += {})", lanes, end, lanes);
-      out_.line("const int64_t term = step;");
+      // The terms of a batch beyond the last repeat it, so that no branch keeps their loads apart.
+      const int64_t batch =
+          std::clamp<int64_t>(most_batched_nodes / std::ssize(ir::post_order(elements.values)), 1,
+                              std::clamp<int64_t>(terms->high / lanes, 1, 8));
+      out_.verbatim("#pragma unroll 1");
+      out_.open("for (unsigned start = threadIdx.x % {}; start < {}; start += {})", lanes, end,
+                batch * lanes);
+      out_.verbatim("#pragma unroll");
+      out_.open("for (unsigned step = 0; step < {}; step += {})", batch * lanes, lanes);
+      out_.line("const int64_t term = cuda::lesser<unsigned>(start + step, {} - 1);", end);
+      guard = fmt::format("if (start + step < {}) ", end);
       printer_.bind(ir::index(term_position, terms), "term");
       declare_indices(ir::index(term_position, terms), reduced, first_position);
       if (!position.is_constant()) printer_.bind(position, "term");
     }
-    const std::string value = printer_.print(elements.values[0]);
-    out_.line("total.take({}, {});", value, printer_.print(position));
+    const std::string value = printer_.declare(elements.values[0]);
+    out_.line("{}total.take({}, {});", guard, value, printer_.print(position));
     close_loops(loops);
   }
   if (lanes > 1) out_.line("cuda::join_lanes<{}>(total);", lanes);
@@ -276,8 +302,32 @@ void StageWriter::open_tile_loop(const Elements& elements, int lanes, bool is_un
   declare_indices(ir::index(item_position, items), shape, 0, 1);
 }
 
+// The parts of a Concat get a loop each, in which nothing is left to choose.
+std::vector<StageWriter::Elements> StageWriter::split_at_seams(const Elements& elements) const {
+  if (elements.reduce != nullptr || elements.shape.size() < 2 || tile_items(elements) <= plan_.threads)
+    return {elements};
+  std::vector<Elements> pieces;
+  std::size_t loads = 0;
+  int64_t first = 0;
+  for (const int64_t end : seams_of(elements.values[0], ir::indices(elements.shape).back())) {
+    Elements& piece = pieces.emplace_back(elements);
+    piece.shape.back() = end - first;
+    ir::Index index = ir::indices(piece.shape);
+    index.back() = index.back() + std::exchange(first, end);
+    piece.values[0] = ir::substitute_indices(piece.values[0], index);
+    piece.offset = ir::substitute_indices(piece.offset, index);
+    loads += count_loads(piece.values);
+  }
+  const bool pays = pieces.size() > 1 && pieces.size() <= most_pieces &&
+                    loads <= count_loads(elements.values) + pieces.size();
+  return pays ? pieces : std::vector{elements};
+}
+
 void StageWriter::write_over_tile(const ir::Step& stage) {
-  Elements elements = elements_of(stage);
+  for (Elements& piece : split_at_seams(elements_of(stage))) write_tile_piece(std::move(piece));
+}
+
+void StageWriter::write_tile_piece(Elements elements) {
   vectorize(elements, plan_.threads / 2, tile_items(elements));
   const int64_t items = tile_items(elements);
   const int lanes =

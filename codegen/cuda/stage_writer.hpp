@@ -43,6 +43,8 @@ class StageWriter {
                  const char* last_pragma);
   void close_loops(int count);
 
+  std::vector<Elements> split_at_seams(const Elements& elements) const;
+  void write_tile_piece(Elements elements);
   std::int64_t tile_items(const Elements& elements) const;
   void open_tile_loop(const Elements& elements, int lanes, bool is_unrolled);
   std::string write_values(const Elements& elements, int lanes);

@@ -8,8 +8,10 @@
 
 #if defined(__CUDA_ARCH__)
 #define ONNX2CPP_UNROLL _Pragma("unroll")
+#define ONNX2CPP_DONT_UNROLL _Pragma("unroll 1")
 #else
 #define ONNX2CPP_UNROLL
+#define ONNX2CPP_DONT_UNROLL
 #endif
 
 namespace onnx2cpp_runtime {
@@ -57,9 +59,11 @@ template <class Size>
 ONNX2CPP_HOST_DEVICE void copy_bytes(Byte* target, const Byte* source, Size bytes, Size thread,
                                      Size threads) {
   const auto range = PacketRange<Size>::of(source, bytes);
+  ONNX2CPP_DONT_UNROLL
   for (Size packet = thread; packet < range.packets; packet += threads) {
     copy_packet(target + range.packet_offset(packet), source + range.packet_offset(packet));
   }
+  ONNX2CPP_DONT_UNROLL
   for (Size byte = thread; byte < range.loose; byte += threads) {
     target[range.loose_offset(byte)] = source[range.loose_offset(byte)];
   }

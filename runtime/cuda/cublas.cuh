@@ -62,7 +62,7 @@ class WorkKey final : public Launcher {
 /// nothing.
 class Cublas final : public Library, Immovable {
  public:
-  explicit Cublas(int processors)
+  explicit Cublas(const Processors& processors)
       : key_(processors), cache_(cache_size, Captured{WorkKey(processors), nullptr, 0}) {
     workspace_.reserve(workspace_bytes);
     require(cublasCreate(&handle_), "start");
@@ -108,7 +108,7 @@ class Cublas final : public Library, Immovable {
     if (found == nullptr) {
       found = oldest;
       forget(*found);
-      found->key = key_;
+      found->key.take(work);
     } else if (found->executable == nullptr) {
       found->executable = capture(direct, work);
     }
@@ -175,7 +175,7 @@ inline void multiply_by_library(Launcher& launcher, const Gemm& gemm, const floa
   launcher.launch(finish, pieces(finish.elements(), FinishProduct::threads));
 }
 
-inline Library* make_cublas(int processors) { return new Cublas(processors); }
+inline Library* make_cublas(const Processors& processors) { return new Cublas(processors); }
 
 }  // namespace cuda
 }  // namespace ONNX2CPP_TARGET

@@ -39,14 +39,15 @@ class Device : Immovable {
  public:
   explicit Device(const GpuOptions& chosen)
       : options(chosen),
-        processors(attribute(cudaDevAttrMultiProcessorCount)),
+        processors{attribute(cudaDevAttrMultiProcessorCount)},
         is_integrated(attribute(cudaDevAttrIntegrated) != 0) {}
   ~Device() { delete library_; }
 
   void load(const Model& model) {
     message_ = model.message;
+    processors.load<Transfer>();
+    model.load_kernels(processors);
     if (model.make_library != nullptr) library_ = model.make_library(processors);
-    load_kernel<Transfer>();
     signals_.reserve(2 * sizeof(Signals));
     control_bytes_ = padded(sizeof(Control) + sizeof(std::int64_t) * model.measured_dims, 256);
     constants_.reserve(2 * control_bytes_ + padded(model.weight_bytes, 256) + model.repacked_bytes);
@@ -56,7 +57,7 @@ class Device : Immovable {
     }
     upload(weights(), model.weights, model.weight_bytes);
     StreamLauncher direct = launcher(stream.get(), Caller::host);
-    model.set_up(direct, weights());
+    model.repack(direct, weights());
     await_idle(stream.get(), direct.watchdog());
   }
 
@@ -103,7 +104,7 @@ class Device : Immovable {
   }
 
   const GpuOptions options;
-  const int processors;
+  Processors processors;
   const bool is_integrated;
   Stream stream;
   DeviceMemory arena;

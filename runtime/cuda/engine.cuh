@@ -105,7 +105,7 @@ class Engine : Immovable {
   };
 
   struct Entry {
-    explicit Entry(int processors) : graph(processors) {}
+    explicit Entry(const Processors& processors) : graph(processors) {}
     ~Entry() { delete path; }
 
     const EntryPoint* point = nullptr;

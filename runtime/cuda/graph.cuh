@@ -13,7 +13,7 @@ namespace cuda {
 /// capture. Later calls only update the nodes whose arguments or grids have changed.
 class Graph final : Launcher, Immovable {
  public:
-  explicit Graph(int processors) : Launcher(processors) {}
+  explicit Graph(const Processors& processors) : Launcher(processors) {}
   ~Graph() { clear(); }
 
   /// Makes the graph do this work. Work of another shape needs a new graph, and returns false if it may not
@@ -64,10 +64,9 @@ class Graph final : Launcher, Immovable {
 
   void add(const KernelLaunch& launch, const cudaKernelNodeParams& parameters) {
     cudaGraphNode_t handle = nullptr;
-    const cudaGraphNode_t* previous = nodes_.empty() ? nullptr : &nodes_.back().handle;
-    require(cudaGraphAddKernelNode(&handle, graph_, previous, nodes_.empty() ? 0 : 1, &parameters),
-            "add a kernel to a graph");
-    if (launch.cooperative) {
+    require(cudaGraphAddKernelNode(&handle, graph_, nullptr, 0, &parameters), "add a kernel to a graph");
+    if (!nodes_.empty()) require(link(nodes_.back().handle, handle, launch.start), "order a graph's kernels");
+    if (launch.start == Start::together) {
       cudaKernelNodeAttrValue value{};
       value.cooperative = 1;
       require(cudaGraphKernelNodeSetAttribute(handle, cudaKernelNodeAttributeCooperative, &value),
@@ -76,6 +75,23 @@ class Graph final : Launcher, Immovable {
     nodes_.push_back({handle, launch.function, launch.blocks,
                       std::vector<Piece>(pieces(launch.argument_bytes, sizeof(Piece)))});
     std::memcpy(nodes_.back().argument.data(), launch.argument, launch.argument_bytes);
+  }
+
+  cudaError_t link(cudaGraphNode_t from, cudaGraphNode_t to, [[maybe_unused]] Start start) {
+#if CUDART_VERSION >= 12030
+    cudaGraphEdgeData edge{};
+    if (start == Start::early) {
+      edge.from_port = cudaGraphKernelNodePortProgrammatic;
+      edge.type = cudaGraphDependencyTypeProgrammatic;
+    }
+#endif
+#if CUDART_VERSION >= 13000
+    return cudaGraphAddDependencies(graph_, &from, &to, &edge, 1);
+#elif CUDART_VERSION >= 12030
+    return cudaGraphAddDependencies_v2(graph_, &from, &to, &edge, 1);
+#else
+    return cudaGraphAddDependencies(graph_, &from, &to, 1);
+#endif
   }
 
   void update(Node& node, const KernelLaunch& launch, const cudaKernelNodeParams& parameters) {

@@ -47,8 +47,12 @@ __device__ __forceinline__ Byte* shared_memory() {
   return reinterpret_cast<Byte*>(onnx2cpp_shared_memory);
 }
 
+/// From compute capability 9.0 a kernel is launched while the one before it ends, and waits for it here.
 template <class Kernel>
 __global__ void __launch_bounds__(Kernel::threads) run_kernel(const Kernel kernel) {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
   kernel(Place{static_cast<int>(blockIdx.x), static_cast<int>(gridDim.x)});
 }
 

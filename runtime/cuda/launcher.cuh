@@ -10,12 +10,18 @@ namespace onnx2cpp_runtime {
 inline namespace ONNX2CPP_TARGET {
 namespace cuda {
 
+enum class Start {
+  plain,
+  together,  ///< All blocks run at once.
+  early,     ///< Possibly before the previous kernel has ended, if the kernel was compiled to wait for that.
+};
+
 struct KernelLaunch {
   const void* function;
   unsigned blocks;
   unsigned threads;
   unsigned shared_bytes;
-  bool cooperative;
+  Start start;
   const void* argument;
   std::size_t argument_bytes;
 };
@@ -33,40 +39,52 @@ struct LibraryProduct {
 };
 
 /// Loading a kernel waits for all that run, so it is done before any becomes resident.
-inline void load_function(const void* function, int shared_bytes) {
+/// Returns whether it may start early.
+inline bool load_function(const void* function, int shared_bytes) {
   cudaFuncAttributes attributes;
   require(cudaFuncGetAttributes(&attributes, function), "load a kernel (was it compiled for this GPU?)");
-  if (shared_bytes + attributes.sharedSizeBytes <= 48 << 10) return;
-  require(cudaFuncSetAttribute(function, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes),
-          "give a kernel its shared memory");
+  if (shared_bytes + attributes.sharedSizeBytes > 48 << 10) {
+    require(cudaFuncSetAttribute(function, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes),
+            "give a kernel its shared memory");
+  }
+  return attributes.ptxVersion >= 90;
 }
 
+/// Each file has its own copy of a kernel. This picks one for all, so that the one loaded is the one
+/// launched.
 template <class Kernel>
 const void* function_of() {
-  return reinterpret_cast<const void*>(&run_kernel<Kernel>);
+  static const void* const volatile function = reinterpret_cast<const void*>(&run_kernel<Kernel>);
+  return function;
 }
 
-template <class Kernel>
-void load_kernel() {
-  load_function(function_of<Kernel>(), Kernel::shared_bytes);
-}
+/// What launches need to know of the GPU.
+struct Processors {
+  int count;
+  bool starts_early = true;  ///< All kernels loaded so far can.
+
+  template <class Kernel>
+  void load() {
+    starts_early = load_function(function_of<Kernel>(), Kernel::shared_bytes) && starts_early;
+  }
+};
 
 /// Takes the launches of a call in order, to run them or to put them in a graph.
 class Launcher {
  public:
-  explicit Launcher(int processors) : processors_(processors) {}
+  explicit Launcher(const Processors& processors) : processors_(processors) {}
 
   /// Kernels stride over their work, so any number of blocks is right. None is ever left out for want of
   /// work, which keeps a graph's shape the same at all sizes.
   template <class Kernel>
   void launch(const Kernel& kernel, std::int64_t blocks) {
-    submit_kernel(kernel, lesser<std::int64_t>(blocks, std::int64_t{processors_} * 32), false);
+    submit_kernel(kernel, lesser<std::int64_t>(blocks, std::int64_t{processors_.count} * 32), any_start());
   }
 
   /// For a kernel with barriers over its grid: all blocks must run at once.
   template <class Kernel>
   void launch_together(const Kernel& kernel, std::int64_t blocks) {
-    submit_kernel(kernel, lesser<std::int64_t>(blocks, processors_), true);
+    submit_kernel(kernel, lesser<std::int64_t>(blocks, processors_.count), Start::together);
   }
 
   /// Waits for the launches so far, and fetches a value. After a failure it is 0.
@@ -77,6 +95,8 @@ class Launcher {
     return value;
   }
 
+  Start any_start() const { return processors_.starts_early ? Start::early : Start::plain; }
+
   virtual void submit(const KernelLaunch& launch) = 0;
   virtual void multiply(const LibraryProduct&) {}
 
@@ -86,12 +106,12 @@ class Launcher {
 
  private:
   template <class Kernel>
-  void submit_kernel(const Kernel& kernel, std::int64_t blocks, bool cooperative) {
+  void submit_kernel(const Kernel& kernel, std::int64_t blocks, Start start) {
     submit({function_of<Kernel>(), static_cast<unsigned>(greater<std::int64_t>(blocks, 1)), Kernel::threads,
-            Kernel::shared_bytes, cooperative, &kernel, sizeof(Kernel)});
+            Kernel::shared_bytes, start, &kernel, sizeof(Kernel)});
   }
 
-  int processors_;
+  const Processors& processors_;
 };
 
 /// For a check that the host makes in the middle of a call, when it is too late to throw.
@@ -111,13 +131,18 @@ class Work {
 
 inline void launch_on(cudaStream_t stream, const KernelLaunch& launch) {
   void* arguments[] = {const_cast<void*>(launch.argument)};
-  const dim3 grid(launch.blocks);
-  const dim3 block(launch.threads);
-  require(
-      launch.cooperative
-          ? cudaLaunchCooperativeKernel(launch.function, grid, block, arguments, launch.shared_bytes, stream)
-          : cudaLaunchKernel(launch.function, grid, block, arguments, launch.shared_bytes, stream),
-      "launch a kernel");
+  cudaLaunchAttribute attribute{};
+  if (launch.start == Start::together) {
+    attribute.id = cudaLaunchAttributeCooperative;
+    attribute.val.cooperative = 1;
+  } else {
+    attribute.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+    attribute.val.programmaticStreamSerializationAllowed = 1;
+  }
+  const cudaLaunchConfig_t configuration{dim3(launch.blocks), dim3(launch.threads),
+                                         launch.shared_bytes, stream,
+                                         &attribute,          launch.start == Start::plain ? 0U : 1U};
+  require(cudaLaunchKernelExC(&configuration, launch.function, arguments), "launch a kernel");
 }
 
 class StreamLauncher;
@@ -140,7 +165,8 @@ struct Signals {
 
 class StreamLauncher final : public Launcher {
  public:
-  StreamLauncher(cudaStream_t stream, int processors, Library* library, Signals& signals, int timeout_ms)
+  StreamLauncher(cudaStream_t stream, const Processors& processors, Library* library, Signals& signals,
+                 int timeout_ms)
       : Launcher(processors), stream_(stream), library_(library), signals_(signals), watchdog_(timeout_ms) {}
 
   cudaStream_t stream() const { return stream_; }

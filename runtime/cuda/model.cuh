@@ -66,12 +66,12 @@ struct EntryPoint {
 struct Model {
   const void* weights;
   std::size_t weight_bytes;
-  std::size_t repacked_bytes;  ///< Room after the weights, which `set_up` fills.
+  std::size_t repacked_bytes;  ///< Room after the weights, which `repack` fills.
   int measured_dims;
   const char* (*message)(Word failure);
-  /// Loads the kernels and repacks weights.
-  void (*set_up)(Launcher& launcher, Byte* weights);
-  Library* (*make_library)(int processors);
+  void (*load_kernels)(Processors& processors);
+  void (*repack)(Launcher& launcher, Byte* weights);
+  Library* (*make_library)(const Processors& processors);
   int entry_count;
   EntryPoint entries[2];
 };

@@ -26,10 +26,16 @@ __device__ __forceinline__ void multiply_row(float (&output)[Columns], const flo
   }
 }
 
+__host__ __device__ constexpr int power_of_two_within(int limit) {
+  int power = 1;
+  while (power * 2 <= limit) power *= 2;
+  return power;
+}
+
 /// A block's tile of rows in shared memory, times panels in global memory.
 ///
-/// A thread sums 4 columns of a few rows. Neighbouring threads take the rest of the panel, then slices of the
-/// depth if there are threads to spare, and then the next rows.
+/// A thread sums 4 columns of up to 8 rows, since loads limit the speed and those are shared. Neighbouring
+/// threads take the rest of the panel, then slices of the depth, and then the next rows.
 template <int Threads, int Rows, int Depth, int Columns>
 class TileProduct {
  public:
@@ -44,41 +50,33 @@ class TileProduct {
       const int first_row = clamped / (quads * slices) % row_groups;
       const int panel = clamped / (quads * slices * row_groups);
       const int column = panel * panel_columns + clamped % quads * 4;
-      float sums[thread_rows][4];
+      float bias[4];
 #pragma unroll
-      for (int lane = 0; lane < 4; ++lane) {
-        const float bias = slice == 0 ? bias_at<Columns>(bias_, column + lane) : 0.0F;
-#pragma unroll
-        for (auto& row_sums : sums) row_sums[lane] = bias;
-      }
+      for (int lane = 0; lane < 4; ++lane) bias[lane] = bias_at<Columns>(bias_, column + lane);
+      float sums[thread_rows][4] = {};
       accumulate<Left::stride>(sums, left.data + first_row * Left::stride,
                                weights_ + panel * Depth * panel_columns + column % panel_columns, slice);
-      join_slices(sums);
+      const int first_turn = join_slices<1>(sums, slice);
 #pragma unroll
-      for (int turn = 0; turn < thread_rows; ++turn) {
-        const int row = first_row + turn * row_groups;
+      for (int turn = 0; turn < greater(thread_rows / slices, 1); ++turn) {
+        const int row = first_row + (first_turn + turn) * row_groups;
         const float* sum = sums[turn];
-        if (item != clamped || slice != 0 || row >= rows) continue;
-        output.template store<Columns>(row, column, clamp(sum[0]), clamp(sum[1]), clamp(sum[2]),
-                                       clamp(sum[3]));
+        if (item != clamped || slice >= thread_rows || row >= rows) continue;
+        output.template store<Columns>(row, column, clamp(sum[0] + bias[0]), clamp(sum[1] + bias[1]),
+                                       clamp(sum[2] + bias[2]), clamp(sum[3] + bias[3]));
       }
     }
   }
 
  private:
-  __host__ __device__ static constexpr int power_of_two_within(int limit) {
-    int power = 1;
-    while (power * 2 <= limit) power *= 2;
-    return power;
-  }
-
   static constexpr int panels = pieces(Columns, panel_columns);
   static constexpr int quads = Columns > 8 ? 4 : pieces(Columns, 4);
+  static constexpr int most_slices = power_of_two_within(lesser(32 / quads, Depth / 16));
   static constexpr int thread_rows =
-      power_of_two_within(lesser(lesser(Rows, 8), panels* quads* Rows / Threads));
+      power_of_two_within(lesser(lesser(Rows, 8), panels* quads* Rows* most_slices / Threads));
   static constexpr int row_groups = Rows / thread_rows;
   static constexpr int slices =
-      power_of_two_within(lesser(lesser(32 / quads, Depth / 8), Threads / (panels * quads * row_groups)));
+      lesser(most_slices, power_of_two_within(Threads / (panels * quads * row_groups)));
 
   template <int Stride>
   __device__ __forceinline__ static void accumulate(float (&sums)[thread_rows][4], const float* left,
@@ -88,7 +86,7 @@ class TileProduct {
       for (int lane = 0; lane < 4; ++lane)
         sums[turn][lane] = fmaf(factor, weight.lanes[lane], sums[turn][lane]);
     };
-#pragma unroll 4
+#pragma unroll(thread_rows < 4 ? 4 : 2)
     for (int k = slice * 4; k < Depth / 4 * 4; k += slices * 4) {
       Vector<float, 4> rights[4];
 #pragma unroll
@@ -110,14 +108,22 @@ class TileProduct {
     }
   }
 
-  __device__ __forceinline__ static void join_slices(float (&sums)[thread_rows][4]) {
+  /// At each step two slices divide the rows that they hold between them. Returns the first that this one
+  /// keeps.
+  template <int Step>
+  __device__ __forceinline__ static int join_slices(float (&sums)[thread_rows][4], int slice) {
+    if constexpr (Step < slices) {
+      constexpr int half = thread_rows / Step / 2;
+      const bool is_upper = (slice & Step) != 0;
 #pragma unroll
-    for (int distance = quads; distance < quads * slices; distance *= 2) {
-#pragma unroll
-      for (auto& row_sums : sums) {
-#pragma unroll
-        for (float& sum : row_sums) sum += __shfl_xor_sync(~0U, sum, distance);
+      for (int part = 0; part < greater(half, 1) * 4; ++part) {
+        float& lower = sums[part / 4][part % 4];
+        const float upper = sums[part / 4 + half][part % 4];
+        lower = (is_upper ? upper : lower) + __shfl_xor_sync(~0U, is_upper ? lower : upper, Step * quads);
       }
+      return (is_upper ? half : 0) + join_slices<2 * Step>(sums, slice);
+    } else {
+      return 0;
     }
   }
 

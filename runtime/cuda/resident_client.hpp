@@ -135,6 +135,10 @@ class ResidentClient {
     };
     if (request.eager_reply != 0) {
       const Word* words = mailbox.reply;
+      // The words come at nearly the same time, so once the first is there all their cache misses can
+      // overlap.
+      while (tag_of(load_relaxed(words)) != sequence) wait();
+      prefetch<0>(words, 2 * request.count * layout.bytes_per_row(layout.inputs, layout.ports));
       for (int port = layout.inputs; port < layout.ports; ++port) {
         words = read_words(words, transfer.caller_row(port, request.first),
                            request.count * layout.row_bytes[port], sequence, wait);

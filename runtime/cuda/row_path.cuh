@@ -25,7 +25,7 @@ class RowPath final : public HostPath, Work {
     load_function(kernel.function, kernel.shared_bytes);
     launch_.weights = device.weights();
     launch_.control = device.control(Caller::host);
-    const int blocks = lesser(greater(device.processors / 4, 1), max_resident_blocks);
+    const int blocks = lesser(greater(device.processors.count / 4, 1), max_resident_blocks);
     signals_.reserve(is_resident ? blocks * sizeof(Mailbox) : 2 * max_blocks * sizeof(Flag));
     if (!is_resident) return;
     client_ = ResidentClient(signals_.on_host<Mailbox>(), blocks);
@@ -114,7 +114,7 @@ class RowPath final : public HostPath, Work {
             static_cast<unsigned>(blocks_),
             static_cast<unsigned>(kernel_.threads),
             static_cast<unsigned>(kernel_.shared_bytes),
-            false,
+            Start::plain,
             &launch_,
             sizeof launch_};
   }

@@ -65,6 +65,25 @@ struct RowScratch {
   alignas(16) Byte spans[Ports::span_offset(Ports::ports)];
 };
 
+/// A look at the mailbox takes a whole trip over the bus, so one that comes just too early delays the next by
+/// that much, and it slows the host's writes. While calls follow each other closely, this learns how long
+/// after a reply the next request is there. Once they don't, it soon stops waiting.
+class Pace {
+ public:
+  /// In the GPU's clock cycles.
+  ONNX2CPP_DEVICE int pause() const { return pause_; }
+
+  ONNX2CPP_DEVICE void learn(int misses) {
+    pause_ = misses == 0                       ? greater(pause_ - 2, 0)
+             : misses <= 4 && pause_ < longest ? pause_ + 128
+                                               : pause_ * 7 / 8;
+  }
+
+ private:
+  static constexpr int longest = 8192;
+  int pause_ = 0;
+};
+
 template <class Ports, class Team>
 class RowServer {
  public:
@@ -72,12 +91,18 @@ class RowServer {
 
   /// Waits for the request of a number. Returns false if the team's time ran out first.
   ONNX2CPP_DEVICE bool receive(const Mailbox& mailbox, std::uint32_t sequence) {
-    for (;;) {
+    team_.pause(pace_.pause());
+    for (int misses = 0;; ++misses) {
+      const int polled = polled_words_;
       const int missing = poll(mailbox, sequence);
-      if (team_.all(missing >= header)) {
+      const bool is_whole = team_.all(missing == polled);
+      if (is_whole || team_.all(missing >= header)) {
         // The next request is likely to be as long, and then it arrives in one trip over the bus.
         polled_words_ = header + scratch_.request.eager_words;
-        if (team_.all(missing >= polled_words_)) return true;
+        if ((is_whole && polled_words_ <= polled) || team_.all(missing >= polled_words_)) {
+          pace_.learn(misses);
+          return true;
+        }
       } else if (team_.expired()) {
         return false;
       }
@@ -155,24 +180,26 @@ class RowServer {
     return missing;
   }
 
+  /// Addresses derive from the scratch space alone, so that the compiler knows them to be in shared memory.
   ONNX2CPP_DEVICE Span locate(std::int64_t first, int rows) const {
     const Request& request = scratch_.request;
     Span span{rows, {}, {}, {}};
-    std::uint32_t* eager = scratch_.words + header;
+    int eager_offset = 4 * header;
     ONNX2CPP_UNROLL
     for (int port = 0; port < Ports::ports; ++port) {
       const std::int64_t skipped = first * Ports::row_bytes(port);
+      const bool is_input = port < Ports::inputs;
       span.far[port] = reinterpret_cast<Byte*>(request.fields[Ports::dims + port] + skipped);
-      span.near[port] = scratch_.spans + Ports::span_offset(port);
-      if (Ports::row_bytes(port) == 0) {
-        span.near[port] = span.far[port];
-      } else if (port < Ports::inputs && request.eager_words != 0) {
-        span.near[port] = reinterpret_cast<Byte*>(eager);
-        eager += words_for(rows * Ports::row_bytes(port));
-      } else if (port < Ports::inputs || request.eager_reply == 0) {
-        span.near[port] += misalignment(span.far[port]);
+      int offset = 4 * mailbox_words + Ports::span_offset(port);
+      if ((is_input ? request.eager_words : request.eager_reply) == 0) {
+        offset += misalignment(span.far[port]);
+      } else if (is_input) {
+        offset = eager_offset;
+        eager_offset += 4 * words_for(rows * Ports::row_bytes(port));
       }
-      span.origins[port] = reinterpret_cast<void*>(reinterpret_cast<std::int64_t>(span.near[port]) - skipped);
+      span.near[port] =
+          Ports::row_bytes(port) == 0 ? span.far[port] : reinterpret_cast<Byte*>(&scratch_) + offset;
+      span.origins[port] = span.near[port] - skipped;
     }
     return span;
   }
@@ -181,6 +208,7 @@ class RowServer {
   ONNX2CPP_DEVICE void fetch(const Span& span) {
     constexpr int most = greater(pieces(Ports::widest_input() * Ports::span_rows, 16), max_loose_bytes);
     constexpr int slots = greater(Ports::inputs, 1);
+    ONNX2CPP_DONT_UNROLL
     for (int piece = team_.rank(); piece < most; piece += Team::size) {
       PacketRange<int> ranges[slots];
       Packet packets[slots] = {};
@@ -214,6 +242,7 @@ class RowServer {
     ONNX2CPP_UNROLL
     for (int port = Ports::inputs; port < Ports::ports; ++port) {
       const int words = words_for(span.rows * Ports::row_bytes(port));
+      ONNX2CPP_DONT_UNROLL
       for (int word = team_.rank(); word < words; word += Team::size) {
         std::uint32_t content = 0;
         std::memcpy(&content, __builtin_assume_aligned(span.near[port] + 4 * word, 4), 4);
@@ -226,6 +255,7 @@ class RowServer {
   Team team_;
   RowScratch<Ports>& scratch_;
   int polled_words_ = header;
+  Pace pace_;
 };
 
 /// What a launch is told. A resident one has mailboxes. Any other has one request, and a flag for each block.

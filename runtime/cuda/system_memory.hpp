@@ -70,6 +70,12 @@ struct alignas(64) Flag {
   Word word;
 };
 
+template <int ForWriting>
+void prefetch(const void* data, std::int64_t bytes) {
+  for (std::int64_t offset = 0; offset < bytes; offset += sizeof(Flag))
+    __builtin_prefetch(static_cast<const Byte*>(data) + offset, ForWriting);
+}
+
 template <class T>
 ONNX2CPP_HOST_DEVICE constexpr T lesser(T left, T right) {
   return left < right ? left : right;

@@ -87,7 +87,7 @@ class Copier {
  private:
   void launch() {
     launcher_.submit({function_of<Transfer>(), static_cast<unsigned>(greater<std::int64_t>(blocks_, 1)),
-                      Transfer::threads, 0, false, &transfer_, sizeof(Transfer)});
+                      Transfer::threads, 0, launcher_.any_start(), &transfer_, sizeof(Transfer)});
     transfer_ = {};
     count_ = 0;
     blocks_ = 0;

@@ -47,6 +47,7 @@ struct LoneThread {
 
   static int rank() { return 0; }
   static void synchronize() {}
+  static void pause(int /*cycles*/) {}
   static bool all(bool condition) { return condition; }
   bool expired() const {
     std::this_thread::yield();

@@ -52,7 +52,7 @@ def program(tmp_path_factory):
 
 def run_case(program, name, **environment):
     status = subprocess.run(
-        [program, name], cwd=program.parent, env=os.environ | environment, timeout=300
+        [program, name], cwd=program.parent, env=os.environ | environment, timeout=60
     ).returncode
     if status == NO_GPU_STATUS:
         pytest.skip("there is no GPU")
