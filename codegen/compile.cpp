@@ -9,9 +9,9 @@ namespace onnx2cpp::codegen {
 namespace {
 
 // The passes that are the same for both devices.
-ir::Program optimized(ir::Program program) {
+ir::Program optimized(ir::Program program, const Options& options) {
   remove_dead_steps(program);
-  find_matmuls(program);
+  find_matmuls(program, options.gemm);
   unroll_windows(program);
   inline_maps(program);
   choose_layouts(program);
@@ -31,11 +31,12 @@ Schedule scheduled(ir::Program program, Device device, const Options& options) {
 
 Compilation compile(const RModel& model, const Options& options) {
   Compilation compilation{.options = options, .reference = lower_run(model, options)};
-  const ir::Program run = optimized(compilation.reference);
+  const ir::Program run = optimized(compilation.reference, options);
   std::optional<Demapper> demapper = lower_demap(
-      model, options.int16.empty() ? run : optimized(ops::lower(model, {options.max_sizes})), options);
+      model, options.int16.empty() ? run : optimized(ops::lower(model, {options.max_sizes}), options),
+      options);
   if (demapper) {
-    demapper->program = optimized(std::move(demapper->program));
+    demapper->program = optimized(std::move(demapper->program), options);
     compilation.bits_per_symbol = demapper->bits;
     compilation.demap_inputs = demapper->inputs;
   }

@@ -56,6 +56,11 @@ struct Contraction {
             substitute_indices(factor, renumbered)};
   }
 
+  /// Unlike a dot product or a depthwise convolution, it has a matrix on one side.
+  bool is_matrix_product() const {
+    return !columns.empty() || (batch.empty() && is_fixed(right) && right->reads_memory);
+  }
+
   /// Otherwise a plain reduction, with the depth or the batch in the lanes, does as well and stages nothing.
   bool pays() const {
     const double width = typical(shape_of(columns));
@@ -64,7 +69,7 @@ struct Contraction {
   }
 };
 
-std::optional<Contraction> as_contraction(const Step& step) {
+std::optional<Contraction> as_contraction(const Step& step, Gemm gemm) {
   const auto* sum = step.as<Reduce>();
   if (sum == nullptr || sum->combine != Combine::sum || sum->value.op() != Op::mul ||
       sum->value.type() != DType::float32) {
@@ -77,7 +82,8 @@ std::optional<Contraction> as_contraction(const Step& step) {
     return std::pair(is_fixed(c.right), c.columns.empty() ? 0 : c.columns.back() + 1);
   };
   if (merit(second) > merit(first)) std::swap(first, second);
-  return first.pays() ? std::optional(first) : std::nullopt;
+  const bool is_wanted = gemm == Gemm::library ? first.is_matrix_product() : first.pays();
+  return is_wanted ? std::optional(first) : std::nullopt;
 }
 
 std::string name_of_source(Expr factor, const std::string& fallback) {
@@ -127,12 +133,12 @@ std::vector<Step> as_matmul(const Step& step, const Contraction& parts, const Ep
 
 }  // namespace
 
-void find_matmuls(Program& program) {
+void find_matmuls(Program& program, Gemm gemm) {
   const StepOrder order(program);
   Insertions products;
   for (std::size_t position = 0; position < order.size(); ++position) {
     Step& step = order[position];
-    const std::optional<Contraction> parts = as_contraction(step);
+    const std::optional<Contraction> parts = as_contraction(step, gemm);
     if (!parts) continue;
     std::vector<Step>& steps = products[&step] =
         as_matmul(step, *parts, absorb_epilogue(order, position, parts->columns, is_fixed(parts->right)));

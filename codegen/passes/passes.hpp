@@ -11,7 +11,7 @@ void remove_dead_steps(ir::Program& program);
 
 /// Turns sums of products into MatMuls. Each operand gets a Map that lays it out, which for a convolution is
 /// im2col. Constant scales, biases and clamps that follow are absorbed, BatchNorm and ReLU among them.
-void find_matmuls(ir::Program& program);
+void find_matmuls(ir::Program& program, Gemm gemm);
 
 /// Writes short reductions out as Maps, so that they fuse: depthwise convolutions, pools, sums of a few.
 void unroll_windows(ir::Program& program);

@@ -12,8 +12,8 @@
 namespace onnx2cpp_runtime {
 
 struct CpuOptions {
-  int threads = 1;      ///< Large kernels are split over this many, where the code is compiled with OpenMP.
-  std::string weights;  ///< The side file's path, if the header has one. Empty: its bare name.
+  int threads = 1;        ///< Large kernels are split over this many, where the code is compiled with OpenMP.
+  std::string weights{};  ///< The side file's path, if the header has one. Empty: its bare name.
 };
 
 /// What the kernels of one call work in.
