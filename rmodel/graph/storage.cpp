@@ -85,7 +85,7 @@ class Encoder {
   template <class... Alternatives>
   void one(const std::variant<Alternatives...>& value) {
     one(static_cast<std::uint8_t>(value.index()));
-    std::visit([this](const auto& alternative) { one(alternative); }, value);
+    std::visit([this](const auto& alternative) { this->one(alternative); }, value);
   }
 
   std::string& bytes_;
