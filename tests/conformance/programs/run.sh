@@ -11,11 +11,11 @@ run_cases() {
   local program=$1 status
   shift
   while (($#)); do
-    { "./$program" "$@"; } >"$program.log" 2>&1
+    { "./$program" "$@"; } >"$program.output" 2>&1
     status=$?
     while (($#)) && [[ -e $1.replies ]]; do shift; done
     (($#)) || break
-    { cat "$program.log"; echo "The program ended with status $status."; } >"$1.failure"
+    { cat "$program.output"; echo "The program ended with status $status."; } >"$1.failure"
     shift
   done
 }
