@@ -132,6 +132,14 @@ def graph_network(net: Net) -> str:
     return x
 
 
+def product(net: Net, size: int) -> str:
+    """Both sides are inputs, so neither can be packed ahead of the call."""
+    left = net.input("rows", net.normal(size, size))
+    return net.op(
+        "MatMul", left, net.op("Reshape", net.input("n", net.normal(size * size)), net.constant([size, size]))
+    )
+
+
 FAMILIES: dict[str, Callable[[Net], str]] = {
     "mlp_narrow": lambda net: mlp(net, 256, 48),
     "mlp_wide": lambda net: mlp(net, 128, 1024),
@@ -144,6 +152,9 @@ FAMILIES: dict[str, Callable[[Net], str]] = {
     "transformer_small": lambda net: transformer(net, 32, 64),
     "transformer": lambda net: transformer(net, 128, 256),
     "graph_network": graph_network,
+    "product_128": lambda net: product(net, 128),
+    "product_512": lambda net: product(net, 512),
+    "product_1024": lambda net: product(net, 1024),
 }
 
 

@@ -51,12 +51,14 @@ bool narrow_to(Lines& lines, Expr comparison) {
   if (!stride || !stride->is_constant()) return false;
   const std::int64_t slope = *stride->as_int();
   const Expr rest = slack - position * slope;
-  if (slope > 0) {
-    lines.inner_begin = max(lines.inner_begin, ceil_div(-rest, slope));
-  } else {
-    lines.inner_end =
-        min(lines.inner_end, slope < 0 ? floor_div(rest, -slope) + 1 : select(rest >= 0, lines.width, 0));
-  }
+  const Expr begin = slope > 0 ? max(lines.inner_begin, ceil_div(-rest, slope)) : lines.inner_begin;
+  const Expr limit = slope > 0   ? lines.width
+                     : slope < 0 ? floor_div(rest, -slope) + 1
+                                 : select(rest >= 0, lines.width, 0);
+  const Expr end = min(lines.inner_end, limit);
+  if ((begin < end).is(0)) return false;
+  lines.inner_begin = begin;
+  lines.inner_end = end;
   return true;
 }
 

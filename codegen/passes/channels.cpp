@@ -67,7 +67,9 @@ ChannelAxes request_channels_last(Program& program) {
       const std::optional<std::size_t> axis = axis_following(node, index(*inner, map->shape[*inner]));
       if (!axis || buffer->data || renaming.contains(buffer)) continue;
       if (has_free_layout(order, buffer)) {
-        requests.emplace(buffer, *axis);
+        // A reader of a small slice, as of a streaming model's cache, doesn't decide for the whole.
+        if (2 * typical(map->shape) >= typical(buffer->shape) || feeds_product)
+          requests.emplace(buffer, *axis);
       } else if (feeds_product && is_worth_copying(*map, buffer, *axis)) {
         const Buffer* copy = renaming[buffer] =
             new_buffer(Role::temporary, buffer->type, buffer->shape, buffer->name);

@@ -146,7 +146,7 @@ class Planner {
     if (demand.is_countless) return false;
     double repeats = 0;
     for (const Site& site : demand.sites) repeats += repeats_at(site, map, position);
-    return repeats <= (cost.loads <= 1 && cost.operations <= 2 ? 2.2 : 1.1);
+    return repeats <= (cost.operations == 0 || (cost.loads <= 1 && cost.operations <= 2) ? 2.2 : 1.1);
   }
 
   const StepOrder& order_;

@@ -103,8 +103,7 @@ ONNX2CPP_INLINE void block(const float* left, const float* panels, float* output
     ONNX2CPP_UNROLL_BY(4)
     for (int v = 0; v < Vectors; ++v) sums[c][v] = bias;
   }
-  ONNX2CPP_UNROLL_BY(2)
-  for (int k = 0; k < Depth; ++k) {
+  const auto step = [&](int k) ONNX2CPP_INLINED {
     Floats values[Vectors];
     ONNX2CPP_UNROLL_BY(4)
     for (int v = 0; v < Vectors; ++v) values[v] = simd::load(left + k * tile_rows + v * lanes);
@@ -114,6 +113,14 @@ ONNX2CPP_INLINE void block(const float* left, const float* panels, float* output
       ONNX2CPP_UNROLL_BY(4)
       for (int v = 0; v < Vectors; ++v) sums[c][v] = simd::multiply_add(values[v], weight, sums[c][v]);
     }
+  };
+  // Unrolled in part, the loop makes GCC move the sums between registers and the stack.
+  if constexpr (Depth <= 4) {
+    ONNX2CPP_UNROLL_BY(4)
+    for (int k = 0; k < Depth; ++k) step(k);
+  } else {
+    ONNX2CPP_UNROLL_BY(1)
+    for (int k = 0; k < Depth; ++k) step(k);
   }
   clamp_sums(sums, finish);
   ONNX2CPP_UNROLL_BY(32)
