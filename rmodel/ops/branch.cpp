@@ -17,21 +17,19 @@ constexpr std::int64_t most_size_elements = 64;
 /// Fixes a condition while it lives.
 class Assumption {
  public:
-  Assumption(Lowering& lowering, Expr condition, bool holds)
-      : assumed_(lowering.assumed), condition_(condition) {
+  Assumption(Lowering& lowering, Expr fact) : assumed_(lowering.assumed) {
     if (assumed_.size() >= most_open_branches) {
       throw Refusal(
           fmt::format("more than {} branches change a rank; fix the sizes with --shape", most_open_branches));
     }
-    assumed_.emplace(condition, holds);
+    assumed_.push_back(fact);
   }
-  ~Assumption() { assumed_.erase(condition_); }
+  ~Assumption() { assumed_.pop_back(); }
   Assumption(const Assumption&) = delete;
   Assumption& operator=(const Assumption&) = delete;
 
  private:
-  std::unordered_map<Expr, bool>& assumed_;
-  Expr condition_;
+  std::vector<Expr>& assumed_;
 };
 
 struct Path {
@@ -41,7 +39,7 @@ struct Path {
 };
 
 Path try_path(Lowering& lowering, Expr condition, bool holds, const std::function<Values(bool)>& build) {
-  const Assumption assumption(lowering, condition, holds);
+  const Assumption assumption(lowering, holds ? condition : !condition);
   Path path;
   try {
     path.block = lowering.builder.block([&] {
@@ -156,7 +154,9 @@ class Join {
   }
 
   static Expr larger_bound(Expr first, Expr second) {
-    return max(upper_bound(first).value(), upper_bound(second).value());
+    const std::optional<Expr> bound = upper_bound(max(first, second));
+    if (!bound) fail("the size {} has no known bound", to_string(max(first, second)));
+    return *bound;
   }
 
   /// Each path writes its elements densely, and the extents that `shape` leaves undefined.
@@ -220,15 +220,15 @@ Values lower_branches(Lowering& lowering, Expr condition, const std::function<Va
   Builder& builder = lowering.builder;
   condition = builder.resolve(condition);
   if (condition.is_constant()) return path(condition.is(1));
-  for (const bool holds : {true, false}) {
-    const auto found = lowering.assumed.find(holds ? condition : !condition);
-    if (found != lowering.assumed.end()) return path(found->second == holds);
+  for (const Expr assumed : lowering.assumed) {
+    const Expr fact = builder.resolve(assumed);
+    if (fact == condition || fact == !condition) return path(fact == condition);
   }
 
   Path else_path = try_path(lowering, condition, false, path);
   if (else_path.failure) {
     require_at_run_time(builder, condition, *else_path.failure);
-    const Assumption assumption(lowering, condition, true);
+    const Assumption assumption(lowering, condition);
     return path(true);
   }
   Path then_path = try_path(lowering, condition, true, path);

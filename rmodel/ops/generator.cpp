@@ -43,7 +43,8 @@ Expr range_length(Builder& builder, Expr start, Expr limit, Expr delta) {
     return max(cast(DType::int64, ceil(cast(DType::float64, limit - start) / cast(DType::float64, delta))),
                0);
   }
-  if (step->as_int() > 0 && !is_endless(*step)) return max(ceil_div(*last - *first, *step), 0);
+  if (step->as_int() > 0 && !is_endless(*step) && !is_endless(*last - *first))
+    return max(ceil_div(*last - *first, *step), 0);
   return max(-floor_div(*first - *last, *step), 0);
 }
 

@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 #include <unordered_map>
+#include <vector>
 
 #include "rmodel/graph/limits.hpp"
 #include "rmodel/ops/lower.hpp"
@@ -27,8 +28,8 @@ struct Lowering {
   Builder& builder;
   const LowerOptions& options;
   const Schedule& schedule;
-  /// The conditions of the branches around the node that is being lowered.
-  std::unordered_map<Expr, bool> assumed;
+  /// What holds in the branches around the node that is being lowered.
+  std::vector<Expr> assumed;
   /// Unrolling and forking lower a node many times.
   std::size_t lowered_nodes = 0;
 };

@@ -1,5 +1,6 @@
 #include "rmodel/ops/sizes.hpp"
 
+#include <algorithm>
 #include <cmath>
 
 #include "rmodel/graph/limits.hpp"
@@ -44,7 +45,8 @@ Expr as_size(Builder& builder, Expr value, Expr bound) {
 std::optional<std::int64_t> user_bound(const Node& node) {
   const auto& bounds = node.scope().lowering().options.max_sizes;
   for (const std::string& output : node.source().outputs) {
-    if (const auto found = bounds.find(output); found != bounds.end()) return found->second;
+    if (const auto found = bounds.find(output); found != bounds.end())
+      return std::min(found->second, limits::elements);
   }
   return std::nullopt;
 }

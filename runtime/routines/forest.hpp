@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <utility>
 
 #include "runtime/config.hpp"
 
@@ -21,25 +22,44 @@ enum TreeField : std::uint8_t {
 /// Trees are walked in groups, whose independent loads overlap. A group lists its roots and then its depth.
 constexpr int trees_per_group = 8;
 
-/// Takes one walk per lane to its leaf. Recursion on the lanes, unlike a loop, keeps them in registers at
-/// -O2.
-template <class Key, class... Lanes>
-ONNX2CPP_HOST_DEVICE void walk_group(const Key* records, const Key* group, const Key* keys, Key* leaves,
-                                     Lanes... lanes) {
-  if constexpr (sizeof...(Lanes) < trees_per_group) {
-    walk_group(records, group, keys, leaves, lanes..., static_cast<std::uint64_t>(group[sizeof...(Lanes)]));
-  } else {
-    std::uint64_t before = 0;
-    for (Key depth = group[trees_per_group]; depth > 0; --depth) {
-      ((lanes = static_cast<std::uint32_t>(records[lanes + tree_children]) +
-                std::uint64_t{tree_record_size} *
-                    (keys[records[lanes + tree_column]] > records[lanes + tree_threshold])),
-       ...);
-      const std::uint64_t after = (lanes + ...);
-      if (after == before) break;
-      before = after;
+/// Takes one walk per lane to its leaf. A pack of lanes, unlike a loop, stays in registers at -O2.
+template <class Key, class RootOf, class KeysOf, int... Lane>
+ONNX2CPP_HOST_DEVICE void walk_lanes(const Key* records, Key depth, RootOf root_of, KeysOf keys_of,
+                                     Key* leaves, std::integer_sequence<int, Lane...> /*lanes*/) {
+  std::uint64_t at[] = {static_cast<std::uint64_t>(root_of(Lane))...};
+  for (std::uint64_t before = 0; depth > 0; --depth) {
+    ((at[Lane] = static_cast<std::uint32_t>(records[at[Lane] + tree_children]) +
+                 std::uint64_t{tree_record_size} *
+                     (keys_of(Lane)[records[at[Lane] + tree_column]] > records[at[Lane] + tree_threshold])),
+     ...);
+    const std::uint64_t after = (at[Lane] + ...);
+    if (after == before) break;
+    before = after;
+  }
+  ((leaves[Lane] = records[at[Lane] + tree_leaf_values]), ...);
+}
+
+using AllLanes = std::make_integer_sequence<int, trees_per_group>;
+
+/// For a forest too small to fill a group: each task takes a group's worth of rows through the first `trees`
+/// of the one group, and sums the leaves' `width` values.
+template <class Key, class Real>
+ONNX2CPP_HOST_DEVICE void walk_rows(std::int64_t task, const Key* keys, const Key* records, const Key* group,
+                                    const Real* leaf_values, Real* totals, std::int64_t rows,
+                                    std::int64_t columns, std::int64_t trees, std::int64_t width) {
+  const std::int64_t first = task * trees_per_group;
+  const std::int64_t count = rows - first < trees_per_group ? rows - first : trees_per_group;
+  const auto keys_of = [=](int lane) { return keys + (first + (lane < count ? lane : 0)) * columns; };
+  for (std::int64_t tree = 0; tree < trees; ++tree) {
+    Key leaves[trees_per_group];
+    walk_lanes(
+        records, group[trees_per_group], [=](int) { return group[tree]; }, keys_of, leaves, AllLanes());
+    for (std::int64_t lane = 0; lane < count; ++lane) {
+      Real* total = totals + (first + lane) * width;
+      const Real* values = leaf_values + leaves[lane];
+      for (std::int64_t target = 0; target < width; ++target)
+        total[target] = tree == 0 ? values[target] : total[target] + values[target];
     }
-    ((*leaves++ = records[lanes + tree_leaf_values]), ...);
   }
 }
 
@@ -55,7 +75,10 @@ ONNX2CPP_HOST_DEVICE void walk_trees(std::int64_t task, const Key* keys, const K
   totals += task * width;
   for (std::int64_t group = 0; group < groups_per_bundle; ++group) {
     Key leaves[trees_per_group];
-    walk_group(records, groups + group * (trees_per_group + 1), keys, leaves);
+    const Key* roots = groups + group * (trees_per_group + 1);
+    walk_lanes(
+        records, roots[trees_per_group], [=](int lane) { return roots[lane]; }, [=](int) { return keys; },
+        leaves, AllLanes());
     for (std::int64_t target = 0; target < width; ++target) {
       const Real* values = leaf_values + target;
       Real total = values[leaves[0]];

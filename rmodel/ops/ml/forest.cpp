@@ -23,6 +23,8 @@ constexpr std::int64_t most_table_entries = std::int64_t{1} << 28;
 /// work.
 constexpr std::int64_t most_groups_per_bundle = 4;
 constexpr std::int64_t most_entries_per_bundle = 64 * 1024;
+/// So few trees would leave most lanes idle, so rows take the lanes instead.
+constexpr std::int64_t most_trees_by_rows = 3;
 
 std::int64_t count_of(const auto& list) { return static_cast<std::int64_t>(list.size()); }
 std::int64_t divide_up(std::int64_t value, std::int64_t divisor) { return (value + divisor - 1) / divisor; }
@@ -100,11 +102,18 @@ std::vector<double> leaf_table(const TreeRecords& layout, Aggregate aggregate, s
   return table;
 }
 
-Routine walk_routine(DType type) {
-  constexpr const char* header = "runtime/routines/forest.hpp";
+constexpr const char* walk_header = "runtime/routines/forest.hpp";
+
+Routine tree_routine(DType type) {
   return type == DType::float64
-             ? make_routine(header, "walk_trees", runtime::walk_trees<std::int64_t, double>)
-             : make_routine(header, "walk_trees", runtime::walk_trees<std::int32_t, float>);
+             ? make_routine(walk_header, "walk_trees", runtime::walk_trees<std::int64_t, double>)
+             : make_routine(walk_header, "walk_trees", runtime::walk_trees<std::int32_t, float>);
+}
+
+Routine row_routine(DType type) {
+  return type == DType::float64
+             ? make_routine(walk_header, "walk_rows", runtime::walk_rows<std::int64_t, double>)
+             : make_routine(walk_header, "walk_rows", runtime::walk_rows<std::int32_t, float>);
 }
 
 /// The votes of each bundle of trees, [sections, bundles, rows, width].
@@ -136,10 +145,16 @@ Tensor walk_bundles(Builder& builder, const Forest& forest, const Tensor& featur
       keys, key_constant(builder, keys.type(), layout.records),
       key_constant(builder, keys.type(), group_table(sections, bundles * groups_per_bundle, layout.padding)),
       real_constant(builder, type, {count_of(leaves)}, leaves)};
-  const Shape tasks{sections.size(), bundles, keys.extent(0)};
+  const Expr rows = keys.extent(0);
+  const Builder::ResultType result{type, {sections.size(), bundles, rows, width}};
+  const std::int64_t trees = count_of(layout.trees);
+  if (sections.size() == 1 && trees > 0 && trees <= most_trees_by_rows && !takes_extreme(forest.aggregate)) {
+    return builder.call(row_routine(type), ceil_div(rows, runtime::trees_per_group), operands, {result},
+                        {rows, keys.extent(1), trees, width})[0];
+  }
   return builder.call(
-      walk_routine(type), product(tasks), operands, {{type, {tasks[0], tasks[1], tasks[2], width}}},
-      {keys.extent(0), keys.extent(1), groups_per_bundle, width, takes_extreme(forest.aggregate) ? 1 : 0})[0];
+      tree_routine(type), rows * (count_of(sections) * bundles), operands, {result},
+      {rows, keys.extent(1), groups_per_bundle, width, takes_extreme(forest.aggregate) ? 1 : 0})[0];
 }
 
 }  // namespace
