@@ -1,5 +1,7 @@
 #pragma once
 
+#include <string>
+
 #include "runtime/config.hpp"
 
 // The types that users hold. They may cross files, so they stand outside the target's namespace.
@@ -21,8 +23,8 @@ struct GpuOptions {
   GpuLaunch launch = GpuLaunch::graph;
   GpuMemory memory = GpuMemory::automatic;
   int device = 0;
-  int timeout_ms = 10000;         ///< The longest that a call waits for the GPU.
-  const char* weights = nullptr;  ///< The side file's path, where the header has one.
+  int timeout_ms = 10000;  ///< The longest that a call waits for the GPU.
+  std::string weights{};   ///< The side file's path, if the header has one. Empty: its bare name.
 };
 
 /// Sole ownership of an object whose type depends on the compiler's flags.

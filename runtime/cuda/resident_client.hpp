@@ -12,7 +12,7 @@ namespace cuda {
 constexpr int max_resident_blocks = 32;
 
 /// Calls with no more input and output than this travel inside the mailbox's words, which saves a trip over
-/// the bus each way but doubles the bytes.
+/// the bus each way but adds a third to the bytes.
 constexpr std::int64_t eager_bytes = 8192;
 
 /// The host's side of a resident kernel. A Driver has `launch(number, blocks)`, which starts the kernel after
@@ -22,7 +22,7 @@ class ResidentClient {
  public:
   ResidentClient() = default;
   /// The mailboxes are zeroed. The first request follows the number `sequence`.
-  ResidentClient(Mailbox* mailboxes, int block_limit, std::uint32_t sequence = 0)
+  ResidentClient(Mailbox* mailboxes, int block_limit, Sequence sequence = 0)
       : mailboxes_(mailboxes), block_limit_(block_limit) {
     for (int block = 0; block < block_limit; ++block) {
       sequences_[block] = sequence;
@@ -65,10 +65,10 @@ class ResidentClient {
     if (share > layout.span_rows || layout.inputs == 0 || !layout.reads_only_rows()) return false;
     const std::int64_t input_bytes = layout.bytes_per_row(0, layout.inputs);
     const std::int64_t output_bytes = layout.bytes_per_row(layout.inputs, layout.ports);
-    const int spare_words = header_words(layout.dims + layout.ports) + 2 * layout.ports;
+    const int spare_words = request_words(header_bytes(layout.dims + layout.ports)) + 4 * layout.ports;
     return transfer.rows() * (input_bytes + output_bytes) <= eager_bytes &&
            lesser(share, transfer.rows()) * greater(input_bytes, output_bytes) <=
-               4 * (mailbox_words - spare_words);
+               std::int64_t{word_bytes} * (mailbox_words - spare_words);
   }
 
   /// Each block starts on its rows while the host copies the next block's.
@@ -80,8 +80,9 @@ class ResidentClient {
     transfer.select_chunk(first, request);
     const auto for_each_block = [&](auto action) {
       int block = 0;
-      for (request.first = first; request.first < end; request.first += share) {
-        request.count = static_cast<std::int32_t>(lesser(share, end - request.first));
+      for (std::int64_t row = first; row < end; row += share) {
+        request.first = static_cast<std::int32_t>(row);
+        request.count = static_cast<std::int32_t>(lesser(share, end - row));
         action(block++);
       }
     };
@@ -92,8 +93,8 @@ class ResidentClient {
   void post(int block, const RowTransfer& transfer, Request& request) {
     const RowLayout& layout = transfer.layout();
     Mailbox& mailbox = mailboxes_[block];
-    const std::uint32_t sequence = advance(block);
-    const int header = header_words(layout.dims + layout.ports);
+    const Sequence sequence = advance(block);
+    const int header = request_words(header_bytes(layout.dims + layout.ports));
     Word* end = mailbox.request + header;
     if (request.eager_reply != 0) {
       for (int port = 0; port < layout.inputs; ++port) {
@@ -101,21 +102,23 @@ class ResidentClient {
                           request.count * layout.row_bytes[port], sequence);
       }
     } else {
+      transfer.prefetch_staging(std::int64_t{request.first} + request.count, request.count);
       transfer.stage_inputs(request.first, request.count);
     }
     request.eager_words = static_cast<std::int16_t>(end - mailbox.request - header);
 
-    std::uint32_t words[sizeof(Request) / 4];
-    std::memcpy(words, &request, sizeof(Request));
-    for (int word = header - 1; word > 0; --word)
-      store_relaxed(mailbox.request + word, tagged(words[word], sequence));
-    store_release(mailbox.request, tagged(words[0], sequence));
+    // The first word comes last, and releases the staged inputs.
+    Word words[request_words(sizeof(Request))];
+    write_words(words, reinterpret_cast<const Byte*>(&request), header_bytes(layout.dims + layout.ports),
+                sequence);
+    for (int word = header - 1; word > 0; --word) store_relaxed(mailbox.request + word, words[word]);
+    store_release(mailbox.request, words[0]);
   }
 
   /// When the numbers wrap, a word that has long lain unused could pass for a new one, so all are cleared.
-  std::uint32_t advance(int block) {
+  Sequence advance(int block) {
     Mailbox& mailbox = mailboxes_[block];
-    if (sequences_[block] == UINT32_MAX) {
+    if (sequences_[block] == UINT16_MAX) {
       for (Word& word : mailbox.request) store_relaxed(&word, 0);
       for (Word& word : mailbox.reply) store_relaxed(&word, 0);
       store_relaxed(&mailbox.done, 0);
@@ -127,7 +130,7 @@ class ResidentClient {
   void collect(Driver& driver, int block, const RowTransfer& transfer, const Request& request) {
     const RowLayout& layout = transfer.layout();
     const Mailbox& mailbox = mailboxes_[block];
-    const std::uint32_t sequence = sequences_[block];
+    const Sequence sequence = sequences_[block];
     const auto wait = [&] {
       const Word farewell = load_acquire(&mailbox.farewell);
       if (content_of(farewell) == launch_ && tag_of(farewell) != sequence) launch(driver);
@@ -138,7 +141,7 @@ class ResidentClient {
       // The words come at nearly the same time, so once the first is there all their cache misses can
       // overlap.
       while (tag_of(load_relaxed(words)) != sequence) wait();
-      prefetch<0>(words, 2 * request.count * layout.bytes_per_row(layout.inputs, layout.ports));
+      prefetch<0>(words, request.count * layout.bytes_per_row(layout.inputs, layout.ports) * 8 / word_bytes);
       for (int port = layout.inputs; port < layout.ports; ++port) {
         words = read_words(words, transfer.caller_row(port, request.first),
                            request.count * layout.row_bytes[port], sequence, wait);
@@ -153,8 +156,8 @@ class ResidentClient {
   int block_limit_ = 0;
   int wanted_blocks_ = 1;
   int blocks_ = 0;
-  std::uint32_t launch_ = 0;
-  std::uint32_t sequences_[max_resident_blocks] = {};
+  Word launch_ = 0;
+  Sequence sequences_[max_resident_blocks] = {};
 };
 
 }  // namespace cuda

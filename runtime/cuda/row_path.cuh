@@ -70,7 +70,7 @@ class RowPath final : public HostPath, Work {
     RowPath& path;
     Watchdog watchdog;
 
-    void launch(std::uint32_t number, int blocks) const {
+    void launch(Word number, int blocks) const {
       const ApiScope scope(path.device_.options.device);
       path.launch_.order.launch = number;
       path.blocks_ = blocks;
@@ -149,7 +149,7 @@ class RowPath final : public HostPath, Work {
     RowOrder& order = launch_.order;
     transfer.select_chunk(chunk.first, order.request);
     transfer.stage_inputs(chunk.first, chunk.end - chunk.first);
-    order.request.first = chunk.first;
+    order.request.first = static_cast<std::int32_t>(chunk.first);
     order.request.count = static_cast<std::int32_t>(chunk.end - chunk.first);
     order.share = chunk.share;
     order.flags = signals_.on_device<Flag>() + chunk.first_flag;

@@ -60,7 +60,7 @@ template <class Ports>
 struct RowScratch {
   union alignas(16) {
     Request request;
-    std::uint32_t words[mailbox_words];
+    std::uint16_t received[mailbox_words][word_bytes / 2];
   };
   alignas(16) Byte spans[Ports::span_offset(Ports::ports)];
 };
@@ -68,20 +68,15 @@ struct RowScratch {
 /// A look at the mailbox takes a whole trip over the bus, so one that comes just too early delays the next by
 /// that much, and it slows the host's writes. While calls follow each other closely, this learns how long
 /// after a reply the next request is there. Once they don't, it soon stops waiting.
-class Pace {
- public:
-  /// In the GPU's clock cycles.
-  ONNX2CPP_DEVICE int pause() const { return pause_; }
-
-  ONNX2CPP_DEVICE void learn(int misses) {
-    pause_ = misses == 0                       ? greater(pause_ - 2, 0)
-             : misses <= 4 && pause_ < longest ? pause_ + 128
-                                               : pause_ * 7 / 8;
-  }
-
- private:
+struct Pace {
   static constexpr int longest = 8192;
-  int pause_ = 0;
+  int pause = 0;  ///< In the GPU's clock cycles.
+
+  /// Given the looks that came before the last request.
+  ONNX2CPP_DEVICE Pace after(int misses) const {
+    if (misses == 0) return {greater(pause - 2, 0)};
+    return {misses <= 4 && pause < longest ? pause + 128 : pause * 7 / 8};
+  }
 };
 
 template <class Ports, class Team>
@@ -90,8 +85,8 @@ class RowServer {
   ONNX2CPP_DEVICE RowServer(Team team, RowScratch<Ports>& scratch) : team_(team), scratch_(scratch) {}
 
   /// Waits for the request of a number. Returns false if the team's time ran out first.
-  ONNX2CPP_DEVICE bool receive(const Mailbox& mailbox, std::uint32_t sequence) {
-    team_.pause(pace_.pause());
+  ONNX2CPP_DEVICE bool receive(const Mailbox& mailbox, Sequence sequence) {
+    team_.pause(pace_.pause);
     for (int misses = 0;; ++misses) {
       const int polled = polled_words_;
       const int missing = poll(mailbox, sequence);
@@ -100,7 +95,8 @@ class RowServer {
         // The next request is likely to be as long, and then it arrives in one trip over the bus.
         polled_words_ = header + scratch_.request.eager_words;
         if ((is_whole && polled_words_ <= polled) || team_.all(missing >= polled_words_)) {
-          pace_.learn(misses);
+          // A longer call has many blocks, of which one would always guess wrong.
+          pace_ = polled_words_ == header ? Pace() : pace_.after(misses);
           return true;
         }
       } else if (team_.expired()) {
@@ -112,7 +108,7 @@ class RowServer {
   /// Takes a block's share of a request that came with the launch.
   ONNX2CPP_DEVICE bool accept(const Request& request, std::int64_t share, int block) {
     if (team_.rank() == 0) {
-      scratch_.request.first = request.first + block * share;
+      scratch_.request.first = static_cast<std::int32_t>(request.first + block * share);
       scratch_.request.count = static_cast<std::int32_t>(lesser(share, request.count - block * share));
       scratch_.request.eager_words = 0;
       scratch_.request.eager_reply = 0;
@@ -128,10 +124,10 @@ class RowServer {
 
   /// Computes the request's rows, and answers in `reply` or through `done`.
   template <class Compute>
-  ONNX2CPP_DEVICE void serve(Compute compute, Word* reply, Word* done, std::uint32_t sequence) {
+  ONNX2CPP_DEVICE void serve(Compute compute, Word* reply, Word* done, Sequence sequence) {
     const Request& request = scratch_.request;
     const bool eager_reply = request.eager_reply != 0;
-    const std::int64_t end = request.first + request.count;
+    const std::int64_t end = std::int64_t{request.first} + request.count;
     for (std::int64_t first = request.first; first < end; first += Ports::span_rows) {
       const Span span = locate(first, static_cast<int>(lesser<std::int64_t>(end - first, Ports::span_rows)));
       if (request.eager_words == 0) fetch(span);
@@ -148,7 +144,7 @@ class RowServer {
   }
 
  private:
-  static constexpr int header = header_words(Ports::dims + Ports::ports);
+  static constexpr int header = request_words(header_bytes(Ports::dims + Ports::ports));
 
   struct Span {
     int rows;
@@ -158,7 +154,7 @@ class RowServer {
   };
 
   /// Returns the first word that this thread lacks.
-  ONNX2CPP_DEVICE int poll(const Mailbox& mailbox, std::uint32_t sequence) {
+  ONNX2CPP_DEVICE int poll(const Mailbox& mailbox, Sequence sequence) {
     constexpr int rounds = pieces(mailbox_words, Team::size);
     Word words[rounds] = {};
     // The acquiring load is the last, since later loads would wait for it.
@@ -174,7 +170,9 @@ class RowServer {
     for (int round = rounds - 1; round >= 0; --round) {
       const int position = round * Team::size + team_.rank();
       if (position >= polled_words_) continue;
-      scratch_.words[position] = content_of(words[round]);
+      ONNX2CPP_UNROLL
+      for (int part = 0; part < word_bytes / 2; ++part)
+        scratch_.received[position][part] = static_cast<std::uint16_t>(words[round] >> 16 * part);
       if (tag_of(words[round]) != sequence) missing = position;
     }
     return missing;
@@ -184,18 +182,18 @@ class RowServer {
   ONNX2CPP_DEVICE Span locate(std::int64_t first, int rows) const {
     const Request& request = scratch_.request;
     Span span{rows, {}, {}, {}};
-    int eager_offset = 4 * header;
+    int eager_offset = word_bytes * header;
     ONNX2CPP_UNROLL
     for (int port = 0; port < Ports::ports; ++port) {
       const std::int64_t skipped = first * Ports::row_bytes(port);
       const bool is_input = port < Ports::inputs;
       span.far[port] = reinterpret_cast<Byte*>(request.fields[Ports::dims + port] + skipped);
-      int offset = 4 * mailbox_words + Ports::span_offset(port);
+      int offset = word_bytes * mailbox_words + Ports::span_offset(port);
       if ((is_input ? request.eager_words : request.eager_reply) == 0) {
         offset += misalignment(span.far[port]);
       } else if (is_input) {
         offset = eager_offset;
-        eager_offset += 4 * words_for(rows * Ports::row_bytes(port));
+        eager_offset += word_bytes * request_words(rows * Ports::row_bytes(port));
       }
       span.near[port] =
           Ports::row_bytes(port) == 0 ? span.far[port] : reinterpret_cast<Byte*>(&scratch_) + offset;
@@ -238,14 +236,14 @@ class RowServer {
     }
   }
 
-  ONNX2CPP_DEVICE void send(const Span& span, Word* reply, std::uint32_t sequence) {
+  ONNX2CPP_DEVICE void send(const Span& span, Word* reply, Sequence sequence) {
     ONNX2CPP_UNROLL
     for (int port = Ports::inputs; port < Ports::ports; ++port) {
-      const int words = words_for(span.rows * Ports::row_bytes(port));
+      const int words = pieces(span.rows * Ports::row_bytes(port), word_bytes);
       ONNX2CPP_DONT_UNROLL
       for (int word = team_.rank(); word < words; word += Team::size) {
-        std::uint32_t content = 0;
-        std::memcpy(&content, __builtin_assume_aligned(span.near[port] + 4 * word, 4), 4);
+        Word content = 0;
+        std::memcpy(&content, __builtin_assume_aligned(span.near[port] + word_bytes * word, 2), word_bytes);
         store_relaxed(reply + word, tagged(content, sequence));
       }
       reply += words;
@@ -277,7 +275,7 @@ ONNX2CPP_DEVICE void serve_order(Team team, int block, const RowOrder& order, Ro
   Mailbox* mailbox = order.mailboxes == nullptr ? nullptr : order.mailboxes + block;
   Word* reply = mailbox == nullptr ? nullptr : mailbox->reply;
   Word* done = mailbox == nullptr ? &order.flags[block].word : &mailbox->done;
-  std::uint32_t served = mailbox == nullptr ? 0 : tag_of(load_relaxed(&mailbox->farewell));
+  Sequence served = mailbox == nullptr ? 0 : tag_of(load_relaxed(&mailbox->farewell));
   while (mailbox == nullptr ? server.accept(order.request, order.share, block)
                             : server.receive(*mailbox, next_sequence(served))) {
     served = next_sequence(served);
@@ -285,8 +283,7 @@ ONNX2CPP_DEVICE void serve_order(Team team, int block, const RowOrder& order, Ro
     if (mailbox == nullptr) return;
     if (team.expired()) break;
   }
-  if (team.rank() == 0)
-    store_release(&mailbox->farewell, tagged(static_cast<std::uint32_t>(order.launch), served));
+  if (team.rank() == 0) store_release(&mailbox->farewell, tagged(order.launch, served));
 }
 
 }  // namespace cuda

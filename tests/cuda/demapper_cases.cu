@@ -184,7 +184,7 @@ GPU_CASE(eight_threads_call_two_resident_models) {
       const std::size_t count = random() % (random() % 4 == 0 ? 4000 : 600);
       EXPECT(sample.matches(session, random() % 4000, count, &output[random() % 7]));
       if (call % 64 == 0) check_shifted(other, count);
-      if (random() % 2000 == 0) std::this_thread::sleep_for(std::chrono::microseconds(random() % 12'000));
+      if (random() % 2000 == 0) std::this_thread::sleep_for(std::chrono::microseconds(random() % 20'000));
       if (call == calls / 4 && ++warm == 8) warm_kilobytes = resident_kilobytes();
     }
     const long growth = warm_kilobytes == 0 ? 0 : resident_kilobytes() - warm_kilobytes;

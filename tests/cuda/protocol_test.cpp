@@ -58,7 +58,7 @@ struct LoneThread {
 /// Like a stream, it starts a launch once the one before has ended.
 class FakeGpu {
  public:
-  FakeGpu(std::uint32_t sequence, std::chrono::microseconds life, int timeout_ms = 60000)
+  FakeGpu(Sequence sequence, std::chrono::microseconds life, int timeout_ms = 60000)
       : mailboxes_(blocks),
         client_(mailboxes_.data(), blocks, sequence),
         life_(life),
@@ -67,7 +67,7 @@ class FakeGpu {
   FakeGpu& operator=(const FakeGpu&) = delete;
   ~FakeGpu() { join(); }
 
-  void launch(std::uint32_t number, int count) {
+  void launch(Word number, int count) {
     join();
     ++launches;
     for (int block = 0; block < count && !is_stalled; ++block) {
@@ -154,16 +154,16 @@ TEST_CASE("a call longer than the staging area moves in chunks") {
 }
 
 TEST_CASE("sequence numbers wrap") {
-  FakeGpu gpu(UINT32_MAX - GENERATE(0U, 1U, 9U), std::chrono::milliseconds(2));
+  FakeGpu gpu(static_cast<Sequence>(UINT16_MAX - GENERATE(0, 1, 9)), std::chrono::milliseconds(2));
   for (int call = 0; call < 40; ++call) REQUIRE(gpu.random_call());
 }
 
 TEST_CASE("words from before a wrap are not taken for new ones") {
   std::vector<Mailbox> mailboxes(1);
   for (Word& word : mailboxes[0].reply) word = tagged(0xdead, 1);
-  ResidentClient client(mailboxes.data(), 1, UINT32_MAX);
+  ResidentClient client(mailboxes.data(), 1, UINT16_MAX);
   struct Silent {
-    static void launch(std::uint32_t /*number*/, int /*blocks*/) {}
+    static void launch(Word /*number*/, int /*blocks*/) {}
     [[noreturn]] static void wait() { onnx2cpp_runtime::fail("still waiting"); }
   } driver;
   Byte bytes[8] = {};
