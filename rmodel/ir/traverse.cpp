@@ -5,11 +5,13 @@
 namespace onnx2cpp::ir {
 namespace {
 
+// One count for every instantiation of `ordered`, since they mark the same nodes.
+thread_local std::uint64_t walks = 0;
+
 // Depth first, so that a value stands close to its first use. `enters` says whose operands are visited.
 // Each node is left marked with its place in the order, until the next walk.
 template <class Predicate>
 std::vector<Expr> ordered(const std::vector<Expr>& roots, const Predicate& enters) {
-  thread_local std::uint64_t walks = 0;
   const std::uint64_t walk = ++walks;
   std::vector<Expr> order;
   std::vector<std::pair<Expr, std::size_t>> stack;
