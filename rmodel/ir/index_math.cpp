@@ -48,6 +48,30 @@ Expr bound_from_operands(Expr node, Expr first, Expr last) {
   }
 }
 
+// A size that goes through floats, as Resize's does. Scaling and rounding never reverse an order, so the same
+// steps take a bound to a bound.
+Expr bound_through_floats(Expr value, const Substitution& bounds) {
+  std::vector<std::pair<Expr, std::size_t>> steps;  // Each with the position of its operand that varies.
+  do {
+    const Op op = value.op();
+    const std::size_t varying = op == Op::mul && value.operand(0).is_constant() ? 1 : 0;
+    const bool scales = (op == Op::mul || op == Op::div) && value.operand(1 - varying).as_double() > 0.0;
+    const bool shifts = (op == Op::add || op == Op::sub) && value.operand(1).is_constant();
+    if (!scales && !shifts && op != Op::cast && op != Op::floor && op != Op::ceil && op != Op::round)
+      return {};
+    steps.emplace_back(value, varying);
+    value = value.operand(varying);
+  } while (is_float(value.type()));
+  if (steps.size() == 1 || value.type() != DType::int64) return {};
+  Expr bound = bounds.at(value);
+  for (auto step = steps.rbegin(); step != steps.rend() && bound.defined(); ++step) {
+    std::vector<Expr> operands = step->first->operands;
+    operands[step->second] = bound;
+    bound = with_operands(step->first, operands);
+  }
+  return bound;
+}
+
 }  // namespace
 
 // Writing x mod d as x - d * floor(x / d) lets the quotients of a split index cancel.
@@ -145,6 +169,8 @@ std::optional<Expr> upper_bound(Expr value) {
       bound = node;
     } else if (node.op() == Op::dim || node.op() == Op::index) {
       bound = upper_bound(node.operand(0) - (node.op() == Op::index ? 1 : 0)).value_or(Expr());
+    } else if (node.op() == Op::cast) {
+      bound = bound_through_floats(node, bounds);
     } else if (node->operands.size() >= 2) {
       bound = bound_from_operands(node, bound_of(node.operand(node->operands.size() - 2)),
                                   bound_of(node->operands.back()));

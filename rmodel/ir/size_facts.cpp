@@ -49,6 +49,9 @@ bool SizeFacts::learn(Expr condition) {
   if (!known_.insert(condition).second) return false;
   if (condition.op() == Op::equal && is_tame(condition.operand(0)) && is_tame(condition.operand(1))) {
     learn_equality(condition.operand(0), condition.operand(1));
+  } else if (condition.op() == Op::less_equal && condition.operand(0).as_int() > 0 &&
+             condition.operand(1).op() == Op::dim) {
+    shifts_[condition.operand(1)] = condition.operand(1) + condition.operand(0);
   }
   return true;
 }
@@ -117,7 +120,11 @@ Expr SizeFacts::derived_dim(Expr value) {
 }
 
 Expr SizeFacts::resolve(Expr value) const {
-  return value.is_constant() ? value : substitute(value, substitution_);
+  if (value.is_constant()) return value;
+  value = substitute(value, substitution_);
+  if (value.op() != Op::less_equal || !value.is_entry_size()) return value;
+  const Expr shifted = substitute(value, shifts_);
+  return shifted.is_constant() ? shifted : value;
 }
 
 }  // namespace onnx2cpp::ir

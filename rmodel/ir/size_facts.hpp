@@ -26,6 +26,8 @@ class SizeFacts {
   Expr derived_dim(Expr value);
 
   std::vector<DerivedDim>* derived_dims_;
+  /// n to n + c where c <= n is known: a comparison that this decides for every n is decided.
+  Substitution shifts_;
   std::unordered_set<Expr> known_;
   Substitution substitution_;  ///< No value holds a key.
 };

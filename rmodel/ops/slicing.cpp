@@ -20,7 +20,7 @@ Expr from_front(Builder& builder, Expr bound, Expr extent) {
   // Far beyond any extent, yet safe from overflow.
   constexpr std::int64_t far = std::int64_t{1} << 61;
   if (!bound.is_size() || bound.is_constant()) bound = clamp(bound, -far, far);
-  return select(bound < 0, bound + extent, bound);
+  return proves(builder, bound >= 0) ? bound : select(bound < 0, bound + extent, bound);
 }
 
 struct Window {
@@ -56,7 +56,7 @@ Window slice_window(Builder& builder, Expr extent, Expr start, Expr end, std::in
   end = from_front(builder, end, extent);
   if (step == 1 && start.is(0) && end == extent) return {0, extent};
   if (step > 0) {
-    start = max(start, 0);
+    if (!proves(builder, start >= 0)) start = max(start, 0);
     return {start, max(ceil_div(min(end, extent) - start, step), 0)};
   }
   start = min(max(start, 0), extent - 1);

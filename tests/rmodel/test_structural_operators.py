@@ -170,6 +170,8 @@ def test_thousands_of_parts_concatenate(tmp_path):
     assert call(tmp_path, made, wanted, x=floats(2), z=0 * floats(1)).verdict == Verdict.PASSED
 
 
+LAST_HALF = """first = Gather(x, zero) both = Concat<axis = 0>(x, x) all = Add(both, first)
+    n = Shape(x) start = Sub(n, one) stop = Add(start, n) y = Slice(all, start, stop)"""
 ROLL = "a = Slice(x, two, end) b = Slice(x, zero, two) y = Concat<axis = 0>(a, b)"
 
 
@@ -181,6 +183,7 @@ ROLL = "a = Slice(x, two, end) b = Slice(x, zero, two) y = Concat<axis = 0>(a, b
         (model("float[n] x", "a = Slice(x, zero, one) y = Sub(x, a)", zero=[0], one=[1]), ["n"]),
         (model("float[n, 6] x", "y = Reshape(x, s)", s=[-1, 2, 3]), ["n", 2, 3]),
         (WINDOW, [2]),
+        (model("float[n] x", LAST_HALF, zero=0, one=[1]), ["n"]),
     ],
 )
 def test_sizes_stay_simple(tmp_path, made, shape):

@@ -111,6 +111,17 @@ def masked_rows(sample: Sample) -> None:
 
 
 @generator
+def resizing_what_was_picked(sample: Sample) -> None:
+    """A measured size that goes through floats keeps a bound."""
+    rows = sample.free(6, 13)
+    keep = sample.input(
+        [rows], np.bool_, values=lambda shape: np.arange(shape[0]) % sample.integer(1, 3) == 0
+    )
+    picked = sample.node("Compress", sample.input([1, 2, rows]), keep, axis=2)
+    sample.output(sample.node("Resize", picked, "", sample.constant([1, 1, sample.pick(0.5, 2.0, 3.0)])))
+
+
+@generator
 def unique(sample: Sample) -> None:
     shape = [sample.pick(9, sample.free(12, 1)), sample.integer(1, 2)]
     dtype = sample.pick(np.float32, np.int64)
