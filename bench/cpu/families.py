@@ -34,7 +34,7 @@ class Net:
 
     def constant(self, data: NDArray[Any] | Sequence[int]) -> str:
         self.constants.append(numpy_helper.from_array(np.asarray(data), f"constant{len(self.constants)}"))
-        return self.constants[-1].name
+        return str(self.constants[-1].name)
 
     def weight(self, fan_in: int, *shape: int) -> str:
         return self.constant(self.normal(*shape, scale=fan_in**-0.5))

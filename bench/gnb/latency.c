@@ -7,12 +7,13 @@
 
 #include "tests/gnb/loader.h"
 
-enum { most_contenders = 4, rounds = 100, turn = 20, samples = rounds * turn, bits = 4 };
+enum { most_contenders = 4, rounds = 100, turn_microseconds = 2000, turn_samples = 20, bits = 4 };
 
 typedef struct {
   const char* name;
   Plugin plugin;  ///< All null for the direct calls.
-  double times[samples];
+  double times[rounds * turn_samples];
+  int samples;
 } Contender;
 
 static Contender contenders[most_contenders] = {{.name = "direct"}};
@@ -70,15 +71,18 @@ static void print_row(uint32_t count, int calls) {
   for (int round = 0; round < rounds; ++round) {
     for (Contender* contender = contenders; contender < contenders + contender_count; ++contender) {
       call(contender, count);
-      for (int sample = round * turn; sample < (round + 1) * turn; ++sample) {
+      const double turn_end = microseconds() + turn_microseconds;
+      for (int sample = 0; sample < turn_samples && (sample == 0 || microseconds() < turn_end); ++sample) {
         const double start = microseconds();
         for (int index = 0; index < calls; ++index) call(contender, count);
-        contender->times[sample] = microseconds() - start;
+        contender->times[contender->samples++] = microseconds() - start;
       }
     }
   }
   printf("%2d x %4u", calls, count);
   for (Contender* contender = contenders; contender < contenders + contender_count; ++contender) {
+    const int samples = contender->samples;
+    contender->samples = 0;
     qsort(contender->times, samples, sizeof(double), ascending);
     printf(" %9.2f /%8.2f", contender->times[samples / 2], contender->times[samples * 99 / 100]);
   }
@@ -87,6 +91,7 @@ static void print_row(uint32_t count, int calls) {
 
 int main(int argc, char** argv) {
   if (argc < 3) die("usage: latency DIRECT DEVICE=PLUGIN...");
+  setlinebuf(stdout);
   fill_symbols(symbols, magnitudes, largest_call, 1);
   direct = load_direct(argv[1]);
   session = create_on_cpu(&direct);

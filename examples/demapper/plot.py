@@ -6,7 +6,7 @@ from itertools import takewhile
 import matplotlib
 from matplotlib.figure import Figure
 
-CURVES = (
+CURVES: tuple[tuple[str, dict[str, object]], ...] = (
     ("generated, int16", {"marker": "o", "linestyle": "none", "fillstyle": "none", "markersize": 9}),
     ("exact log-MAP", {"color": "black", "linewidth": 1}),
     ("OAI max-log", {"marker": "x", "linestyle": "none"}),

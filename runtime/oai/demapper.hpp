@@ -47,6 +47,18 @@ class Demapper {
     return false;
   }
 
+  /// The CUDA driver allocates at a thread's first call, so this makes that call.
+  void prepare_thread() noexcept {
+    if (gpu_from_.load() == never) return;
+    std::int16_t llrs[one_block * bits];
+    try {
+      if (const auto loan = gpu_->borrow())
+        demap(*loan->session, {one_block, trial_input_.data(), trial_input_.data(), llrs});
+    } catch (const std::exception& error) {
+      abandon_gpu(error);
+    }
+  }
+
   /// Prints the totals since the start, unless they were printed already. Calls may be under way.
   void report() {
     Histogram latencies;
@@ -101,15 +113,18 @@ class Demapper {
     return true;
   }
 
+  void abandon_gpu(const std::exception& error) {
+    if (gpu_from_.exchange(never) == never) return;
+    std::fprintf(stderr, "onnx2cpp: %s: on the CPU from now on, because the GPU failed: %s\n", Model::name,
+                 error.what());
+  }
+
   bool compute_on_gpu(const Call& call) noexcept {
     if (!Model::has_gpu || call.count < gpu_from_.load(std::memory_order_relaxed)) return false;
     try {
       return compute_in(*gpu_, call);
     } catch (const std::exception& error) {
-      if (gpu_from_.exchange(never) != never) {
-        std::fprintf(stderr, "onnx2cpp: %s: on the CPU from now on, because the GPU failed: %s\n",
-                     Model::name, error.what());
-      }
+      abandon_gpu(error);
       return false;
     }
   }

@@ -41,13 +41,17 @@ def generate_headers(build: Path) -> Path:
     for name, model in {"demapper": demapper, "model": demapper, "receiver": receiver}.items():
         if generator.exists() and model.exists():
             command = [generator, model, "-o", folder / f"{name}.hxx", "--backend=cpu", "--c-api", "--quiet"]
+            command += (
+                ["--shape=rx_slot=1x288x13x1x2", "--shape=h_hat=1x432x1x1x2"] if model == receiver else []
+            )
             subprocess.run([str(word) for word in command], check=True)
     return folder
 
 
 def loose_unit(file: Path, includes: list[Path]) -> Unit:
     """A file that this build doesn't compile: a runtime header, an example, or a test's own program."""
-    flags = ["-xc", "-std=gnu11"] if file.suffix == ".c" else ["-xc++", "-std=c++17"]
+    standard = "-std=c++17" if file.is_relative_to(REPOSITORY / "runtime") else "-std=c++20"
+    flags = ["-xc", "-std=gnu11"] if file.suffix == ".c" else ["-xc++", standard]
     flags.append(f"-I{REPOSITORY}")
     for folder in includes:
         flags += ["-isystem", str(folder)]

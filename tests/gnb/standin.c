@@ -22,6 +22,8 @@ static uint32_t step = 1;
 static atomic_uint next_slot;
 static atomic_ulong calls;
 static atomic_ulong allocations;
+static atomic_ulong cold_allocations;  ///< In the first work of a thread that had no init_thread.
+static _Thread_local bool is_warm;
 static atomic_int largest_difference;
 
 static void raise_to(atomic_int* largest, int value) {
@@ -42,7 +44,8 @@ static void check_call(void* session, c16_t* samples, uint32_t count, uint8_t mo
   const size_t before = allocation_count();
   const int handled = plugin.compute_llr((int32_t*)samples, magnitudes, unused, unused, llrs, count,
                                          count % calls_per_slot, mod_order);
-  allocations += allocation_count() - before;
+  *(is_warm ? &allocations : &cold_allocations) += allocation_count() - before;
+  is_warm |= handled && count > 0;
   ++calls;
 
   if (!handled != (mod_order != bits))
@@ -64,6 +67,7 @@ static void check_call(void* session, c16_t* samples, uint32_t count, uint8_t mo
 /// pool.
 static void* work(void* is_prepared) {
   if (is_prepared) plugin.init_thread();
+  is_warm = is_prepared;
   void* session = create_on_cpu(&direct);
   c16_t* samples = aligned_alloc(32, (largest_call + 4) * sizeof(c16_t));
   for (uint32_t first; (first = next_slot++ * calls_per_slot) <= largest_call;) {
@@ -71,7 +75,7 @@ static void* work(void* is_prepared) {
       if (count % step == 0) check_call(session, samples, count, bits);
     }
   }
-  for (uint8_t mod_order = 2; mod_order <= most_bits; mod_order += 2)
+  for (int mod_order = 2; mod_order <= most_bits; mod_order += 2)
     check_call(session, samples, 288, mod_order);
   free(samples);
   direct.destroy(session);
@@ -87,7 +91,8 @@ static void sweep(void) {
   // A restart of L1: calls resume with no init, and the process then ends with no shutdown.
   if (plugin.shutdown() != 0) die("demapper_shutdown failed");
   work(NULL);
-  printf("%lu calls, %lu allocations, largest difference %d\n", calls, allocations, largest_difference);
+  printf("%lu calls, %lu cold and %lu warm allocations, largest difference %d\n", calls, cold_allocations,
+         allocations, largest_difference);
 }
 
 static void replay(const char* input_path, const char* output_path) {

@@ -34,7 +34,10 @@ def sweep(folder, bits=4, scale=256, plugin="./plugin.so", launcher=(), status=0
 
 
 def assert_equal_to_direct_calls(done):
-    assert done.stdout == f"{CALLS_BEFORE_SHUTDOWN + 4} calls, 0 allocations, largest difference 0\n"
+    assert (
+        done.stdout
+        == f"{CALLS_BEFORE_SHUTDOWN + 4} calls, 0 cold and 0 warm allocations, largest difference 0\n"
+    )
 
 
 @pytest.fixture(scope="module")
@@ -105,7 +108,10 @@ def test_a_cuda_build_serves_from_the_gpu_or_says_once_why_not(folder):
     if toolchain.has_gpu():
         for launch in ("graph", "stream", "resident"):
             done = sweep(folder, plugin="./cuda.so", DEVICE="cuda", LAUNCH=launch)
-            assert re.search(r"largest difference [01]\n", done.stdout) and " 3285 on the GPU" in done.stderr
+            assert (
+                re.search(r" 0 warm allocations, largest difference [01]\n", done.stdout)
+                and " 3285 on the GPU" in done.stderr
+            )
     without_gpu = ["env", "CUDA_VISIBLE_DEVICES="]
     done = sweep(folder, plugin="./cuda.so", launcher=without_gpu)
     assert_equal_to_direct_calls(done)

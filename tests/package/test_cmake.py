@@ -149,6 +149,7 @@ def test_the_sources_bring_a_generator_but_no_tests_and_no_flags(checkout, tmp_p
     assert "CMAKE_BUILD_TYPE:STRING=\n" in cache and "BUILD_TESTING:BOOL=ON" in cache
     plan = shell("ninja", "-C", project.binary, "-t", "commands", "app").stdout
     assert plan.index("cli/main.cpp") < plan.index("my model.onnx")
+    shell("sh", "-c", next(line for line in plan.splitlines() if "embed_files.cmake" in line))
 
 
 @pytest.mark.parametrize("generator", GENERATORS)

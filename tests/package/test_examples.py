@@ -93,7 +93,7 @@ def test_the_plugin_runs_on_arm(cross_build, tmp_path):
     cross_build(tmp_path, tmp_path / "build")
     arguments = ["./standin", "sweep", "./libdemapper_arm.so", "./libdirect_calls.so", 4, 256, 37]
     assert shell(*ARM_EMULATOR, *arguments, cwd=tmp_path / "build").stdout.endswith(
-        " 0 allocations, largest difference 0\n"
+        " 0 cold and 0 warm allocations, largest difference 0\n"
     )
 
 

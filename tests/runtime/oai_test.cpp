@@ -71,6 +71,14 @@ TEST_CASE("the plugin stays on the CPU after the GPU has failed once") {
   CHECK(marks(*demapper, 12) == std::set{on_cpu});
 }
 
+TEST_CASE("preparing a thread calls the GPU, and survives its failure") {
+  const auto demapper = start_on_gpu();
+  MarkingModel::GpuSession::is_broken = true;
+  demapper->prepare_thread();
+  MarkingModel::GpuSession::is_broken = false;
+  CHECK(marks(*demapper, 12) == std::set{on_cpu});
+}
+
 TEST_CASE("the plugin starts on the CPU when the GPU doesn't") {
   CHECK(marks(*start_on_gpu(true), 3276) == std::set{on_cpu});
 }
