@@ -92,6 +92,7 @@
 #define ONNX2CPP_TAGGED __attribute__((abi_tag(ONNX2CPP_QUOTE(ONNX2CPP_TARGET))))
 
 #define ONNX2CPP_INLINE inline __attribute__((always_inline))
+#define ONNX2CPP_INLINED __attribute__((always_inline))  // For lambdas.
 
 #if defined(__CUDACC__)
 #define ONNX2CPP_HOST_DEVICE __host__ __device__

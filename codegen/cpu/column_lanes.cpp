@@ -79,15 +79,20 @@ class ColumnLanes {
     scalars.bind(run.first, "start");
     scalars.bind(run.count, "length");
     const std::string inner_begin = scalars.declare(lines.inner_begin);
+    const bool is_uniform = lines.inner.value == lines.border.value;
+    // A run that is too short for a group goes the way of the border.
+    const std::int64_t shortest = !is_uniform && shares_loads(lines.inner, 0) ? group_size : 0;
     writer_.out.open(
         "for_runs(begin, end, {}, {}, [&](int64_t start, int64_t length, [[maybe_unused]] bool is_inner) "
         "ONNX2CPP_INLINED",
         inner_begin, scalars.declare(lines.inner_end));
-    if (lines.inner.value == lines.border.value) {
+    if (is_uniform) {
       write_part(lines.inner, run);
     } else {
-      writer_.out.open("if (is_inner)");
-      write_part(lines.inner, run);
+      const Expr excess = new_dim(DimKind::counter, lines.width);
+      scalars.bind(excess, fmt::format("(length - {})", shortest));
+      writer_.out.open("if (is_inner && length >= {})", shortest);
+      write_part(lines.inner, {run.first, shortest == 0 ? run.count : excess + shortest});
       writer_.out.reopen("else");
       write_part(lines.border, run);
       writer_.out.close();

@@ -10,6 +10,7 @@
 #include "codegen/passes/analysis.hpp"
 #include "codegen/passes/axes.hpp"
 #include "codegen/text/text.hpp"
+#include "rmodel/ir/index_math.hpp"
 #include "rmodel/ir/traverse.hpp"
 
 namespace onnx2cpp::codegen::cpu {
@@ -98,6 +99,16 @@ void write_lone_nest(KernelWriter& writer, const Step& stage) {
   }
 }
 
+// A stencil by itself is walked like one that feeds a product: with its pixels as rows.
+std::optional<Kernel> over_pixels(const Step& stage) {
+  const auto* map = stage.as<Map>();
+  if (map == nullptr || map->shape.size() < 3 || typical(map->shape.back()) < 4 ||
+      !shares_loads(nest_of(stage), map->shape.size() - 2))
+    return std::nullopt;
+  const Expr pixels = product({map->shape.begin(), map->shape.end() - 1});
+  return Kernel{pixels, {with_rows(stage, pixels).value()}};
+}
+
 void write_call(KernelWriter& writer, const Call& call) {
   writer.unit.runtime_headers.insert(call.routine.header);
   std::vector<std::string> arguments;
@@ -134,7 +145,10 @@ void write_body(KernelWriter& writer, const Kernel& kernel, const Target& target
   function.scratch_bytes = 0;
   function.may_call_blas = first.as<MatMul>() != nullptr && suits_library(*first.as<MatMul>(), target);
   if (const auto* call = first.as<Call>()) return write_call(writer, *call);
-  if (kernel.stages.size() == 1 && first.as<MatMul>() == nullptr) return write_lone_nest(writer, first);
+  if (kernel.stages.size() == 1 && first.as<MatMul>() == nullptr) {
+    const std::optional<Kernel> stencil = over_pixels(first);
+    return stencil ? static_cast<void>(write_chain(writer, *stencil)) : write_lone_nest(writer, first);
+  }
   if (function.may_call_blas && target.gemm == Gemm::library)
     return write_blas_call(writer, *first.as<MatMul>());
   if (function.may_call_blas) {

@@ -5,7 +5,7 @@
 
 #include "codegen/cpu/vector_forms.hpp"
 #include "codegen/cpu/vector_printer.hpp"
-#include "codegen/text/text.hpp"
+#include "codegen/passes/analysis.hpp"
 #include "rmodel/ir/index_math.hpp"
 #include "rmodel/ir/traverse.hpp"
 
@@ -29,6 +29,21 @@ const char* simd_combine(Combine combine) {
   }
 }
 
+// The nest at each place in a group.
+std::vector<Nest> members_of_group(const Nest& nest, std::size_t axis) {
+  std::vector<Nest> members(group_size, nest);
+  for (std::size_t place = 1; place < members.size(); ++place)
+    members[place].restrict_axis(axis, place, nest.shape[axis]);
+  return members;
+}
+
+std::vector<Expr> values_of(const std::vector<Nest>& nests) {
+  std::vector<Expr> values;
+  values.reserve(nests.size());
+  for (const Nest& nest : nests) values.push_back(nest.value);
+  return values;
+}
+
 class LoopWriter {
  public:
   LoopWriter(KernelWriter& writer, const Nest& nest, std::optional<std::size_t> lane_axis, bool is_padded)
@@ -43,6 +58,10 @@ class LoopWriter {
       if (extents_[axis].is(1)) continue;
       unopened_ |= std::uint64_t{1} << axis;
       if (axis != lane_axis) (axis < nest.shape.size() ? kept_ : reduced_).push_back(axis);
+    }
+    if (lane_axis && !kept_.empty() && extents_[kept_.back()]->low >= group_size &&
+        shares_loads(nest, kept_.back())) {
+      members_ = members_of_group(nest, kept_.back());
     }
   }
 
@@ -67,7 +86,8 @@ class LoopWriter {
   void hoist() {
     const bool terms_exist =
         std::all_of(nest_.reduced.begin(), nest_.reduced.end(), [](Expr extent) { return extent->low > 0; });
-    scalars_.hoist(nest_.expressions(), unopened_, terms_exist && nest_.mask.is(1));
+    for (const Nest& member : members_)
+      scalars_.hoist(member.expressions(), unopened_, terms_exist && nest_.mask.is(1));
   }
 
   /// Writes a block in which the axis has its index. The head takes the extent's text.
@@ -94,8 +114,21 @@ class LoopWriter {
 
   bool is_one_vector(std::size_t axis) const { return extents_[axis]->high <= most_lanes / 2; }
 
+  // The last group moves back to end with the axis, and writes some outputs again.
+  void for_each_group(std::size_t axis, const Body& body) {
+    const auto head = [](const std::string& extent) {
+      return fmt::format("for (int64_t group = 0; group < {}; group += {})", extent, group_size);
+    };
+    within(axis, head, "", [&] {
+      out_.line("const int64_t i{} = scalar::min<int64_t>(group, {});", axis,
+                scalars_.print(extents_[axis] - group_size));
+      body();
+    });
+  }
+
   void for_each(std::span<const std::size_t> axes, const Body& body) {
     if (axes.empty()) return body();
+    if (members_.size() > 1 && axes[0] == kept_.back()) return for_each_group(axes[0], body);
     if (is_short(axes)) {
       hoist();
       writer_.need("simd.hpp");
@@ -178,15 +211,47 @@ class LoopWriter {
                 op, is_lanes ? "fold_vectors" : "fold", identity, extent, innermost,
                 is_lanes ? ", [[maybe_unused]] int count" : "");
           },
-          "));", [&] { out_.line("return {};", VectorPrinter(writer_, lane_index()).print(nest_.value)); });
+          "));",
+          [&] { out_.line("return {};", VectorPrinter(writer_, lane_index()).print({nest_.value})[0]); });
     });
+  }
+
+  // Of a window's loads only the furthest meets new data, and a group doesn't read that in an order which the
+  // hardware foresees.
+  void prefetch_leading_edge() {
+    Expr edge;
+    for (const Expr node : find_all(nest_.value, Op::load)) {
+      if (node->buffer->data || !node.operand(1).uses_index(kept_.back()) || node.operand(1)->reads_memory)
+        continue;
+      if (!edge.defined() || (node.operand(1) > edge.operand(1)).is(1)) edge = node;
+    }
+    const Expr position = index(kept_.back(), extents_[kept_.back()]);
+    const std::optional<Expr> stride = edge.defined() ? stride_of(edge.operand(1), position) : std::nullopt;
+    // Smaller tensors are in the second-level cache.
+    if (!stride || typical(*stride) < most_lanes || typical(edge->buffer->shape) < 1 << 17) return;
+    for (std::int64_t place = 0; place < group_size; ++place) {
+      out_.line("simd::prefetch({}, {});", writer_.name(edge->buffer),
+                scalars_.print(edge.operand(1) + *stride * (2 * group_size + place)));
+    }
+  }
+
+  void write_vector(VectorPrinter& vectors) {
+    if (!reduced_.empty()) {
+      write_total(std::span(reduced_).first(reduced_.size() - 1), reduced_.back());
+      return vectors.store(nest_.output, nest_.offset, "total");
+    }
+    if (members_.size() > 1) prefetch_leading_edge();
+    const std::vector<std::string> texts =
+        vectors.print(nest_.is_scatter ? std::vector{stored_value()} : values_of(members_));
+    for (std::size_t place = 0; place < texts.size(); ++place)
+      vectors.store(nest_.output, members_[place].offset, texts[place]);
   }
 
   void write_across_outputs() {
     if_unmasked([&] {
       VectorPrinter vectors(writer_, lane_index());
       hoist();
-      if (reduced_.empty()) vectors.point_masked_loads(nest_.value);
+      if (reduced_.empty()) vectors.point_masked_loads(values_of(members_));
       const bool is_whole = is_padded_ || floor_mod(extents_[*lane_axis_], most_lanes).is(0);
       within(
           *lane_axis_,
@@ -194,13 +259,7 @@ class LoopWriter {
             return fmt::format("simd::{}({}, [&](int64_t i{}, int count) ONNX2CPP_INLINED",
                                is_whole ? "for_whole_vectors" : "for_vectors", extent, *lane_axis_);
           },
-          ");",
-          [&] {
-            if (!reduced_.empty())
-              write_total(std::span(reduced_).first(reduced_.size() - 1), reduced_.back());
-            vectors.store(nest_.output, nest_.offset,
-                          reduced_.empty() ? vectors.print(stored_value()) : "total");
-          });
+          ");", [&] { write_vector(vectors); });
     });
   }
 
@@ -213,6 +272,7 @@ class LoopWriter {
   CodeWriter& out_;
   ExprPrinter& scalars_;
   const Nest& nest_;
+  std::vector<Nest> members_{nest_};  ///< What one iteration computes: the nest, or a group of its places.
   Shape extents_;
   std::optional<std::size_t> lane_axis_;
   bool is_padded_;
@@ -222,6 +282,21 @@ class LoopWriter {
 };
 
 }  // namespace
+
+bool shares_loads(const Nest& nest, std::size_t axis) {
+  constexpr std::ptrdiff_t fewest_loads = 6;
+  constexpr std::ptrdiff_t most_loads = 64;
+  const auto count_loads = [](const std::vector<Expr>& values) {
+    const std::vector<Expr> nodes = post_order(values);
+    return std::count_if(nodes.begin(), nodes.end(),
+                         [](Expr node) { return node.op() == Op::load && node->index_mask != 0; });
+  };
+  // A variable may be updated in place, which can't be done twice.
+  if (!nest.reduced.empty() || nest.output->role == Role::variable) return false;
+  const std::ptrdiff_t loads = count_loads({nest.value});
+  return loads >= fewest_loads && loads <= most_loads &&
+         2 * count_loads(values_of(members_of_group(nest, axis))) <= group_size * loads;
+}
 
 void write_loops(KernelWriter& writer, const Nest& nest) {
   LoopWriter(writer, nest, choose_lane_axis(nest), false).write();

@@ -61,8 +61,8 @@ void write_tiles(KernelWriter& writer, Expr rows, std::int64_t tile_rows, double
                  const std::function<void(const Tile&)>& body) {
   if (rows.is_constant() && *rows.as_int() <= tile_rows) return body({0, rows});
   writer.out.open(
-      "for_tiles(frame, {}, {}, {:.3g}, [&]([[maybe_unused]] int64_t first, int64_t rows, [[maybe_unused]] "
-      "unsigned char* scratch)",
+      "for_tiles(frame, {}, {}, {:.3g}, [=]([[maybe_unused]] int64_t first, int64_t rows, [[maybe_unused]] "
+      "unsigned char* scratch) ONNX2CPP_INLINED",
       writer.scalars.print(rows), tile_rows, work_per_row);
   const Tile tile{new_dim(DimKind::counter, rows - 1), new_dim(DimKind::counter, tile_rows)};
   const ExprPrinter::Scope scope(writer.scalars);

@@ -1,6 +1,8 @@
 #include "codegen/cpu/vector_printer.hpp"
 
+#include <algorithm>
 #include <cmath>
+#include <iterator>
 
 #include "codegen/cpu/vector_forms.hpp"
 #include "codegen/text/text.hpp"
@@ -45,8 +47,10 @@ bool is_in_simd_header(Op op) {
 
 }  // namespace
 
-std::unordered_map<Expr, int> VectorPrinter::count_uses(const std::vector<Expr>& nodes) const {
-  std::unordered_map<Expr, int> uses{{nodes.back(), 1}};
+std::unordered_map<Expr, int> VectorPrinter::count_uses(const std::vector<Expr>& roots) const {
+  const std::vector<Expr> nodes = post_order(roots);
+  std::unordered_map<Expr, int> uses;
+  for (const Expr root : roots) ++uses[root];
   for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
     if (!uses.contains(*node) || !varies(*node) || is_vector_source(*node, lane_index_) ||
         !has_vector_form(*node, lane_index_))
@@ -64,23 +68,31 @@ bool VectorPrinter::is_branch(Expr node) const {
          !is_in_branch_ && find_all(node.operand(1), Op::load).size() > 2;
 }
 
-void VectorPrinter::declare_branch(Expr node, const std::string& name) {
-  const std::string condition = writer_.scalars.declare(node.operand(0));
-  writer_.out.line("simd::Floats {} = {};", name, operand(node.operand(2)));
-  writer_.out.open("if ({})", condition);
-  const ExprPrinter::Scope scope(writer_.scalars);
+void VectorPrinter::declare_branches(const std::vector<Expr>& selections) {
+  const Expr condition = selections[0].operand(0);
   Substitution known;
-  for (const Expr part : conjuncts_of(node.operand(0))) known.emplace(part, true);
+  for (const Expr part : conjuncts_of(condition)) known.emplace(part, true);
+  std::vector<Expr> values;
+  for (const Expr node : selections) {
+    values.push_back(substitute(node.operand(1), known));
+    texts_[node] = writer_.scalars.fresh_name('v');
+    writer_.out.line("simd::Floats {} = {};", texts_[node], operand(node.operand(2)));
+  }
+  writer_.out.open("if ({})", writer_.scalars.declare(condition));
+  const ExprPrinter::Scope scope(writer_.scalars);
   VectorPrinter inside(writer_, lane_index_);
   inside.is_in_branch_ = true;
-  writer_.out.line("{} = {};", name, inside.print(substitute(node.operand(1), known)));
+  const std::vector<std::string> texts = inside.print(values);
+  for (std::size_t next = 0; next < texts.size(); ++next)
+    writer_.out.line("{} = {};", texts_[selections[next]], texts[next]);
   writer_.out.close();
 }
 
-void VectorPrinter::point_masked_loads(Expr root) {
+void VectorPrinter::point_masked_loads(const std::vector<Expr>& roots) {
   if (lane_index_.operand(0)->high > zero_count) return;
-  const std::unordered_map<Expr, int> uses = count_uses(post_order({root}));
-  for (const Expr node : find_all(root, Op::load)) {
+  const std::unordered_map<Expr, int> uses = count_uses(roots);
+  for (const Expr node : post_order(roots)) {
+    if (node.op() != Op::load) continue;
     if (!uses.contains(node) || node.operand(0).is(1) || node.type() != DType::float32 ||
         varies(node.operand(0)) || stride_of(node.operand(1), lane_index_) != Expr(1))
       continue;
@@ -91,29 +103,36 @@ void VectorPrinter::point_masked_loads(Expr root) {
   }
 }
 
-std::string VectorPrinter::print(Expr root) {
-  const std::vector<Expr> nodes = post_order({root});
-  const std::unordered_map<Expr, int> uses = count_uses(nodes);
+std::vector<std::string> VectorPrinter::print(const std::vector<Expr>& roots) {
+  const std::unordered_map<Expr, int> uses = count_uses(roots);
+  std::vector<Expr> nodes = post_order(roots);
+  std::erase_if(nodes, [&](Expr node) { return !uses.contains(node) || !varies(node); });
   for (const Expr node : nodes) {
-    if (!uses.contains(node) || !varies(node)) continue;
-    std::string& text = texts_[node];
+    if (texts_.contains(node)) continue;
     if (!has_vector_form(node, lane_index_)) {
-      declare_lane_by_lane(node, text = writer_.scalars.fresh_name('v'));
-      continue;
-    }
-    if (is_branch(node)) {
-      declare_branch(node, text = writer_.scalars.fresh_name('v'));
-      continue;
-    }
-    text = spell(node);
-    // A product stays in its sum's statement, where Clang fuses the two.
-    if (uses.at(node) > 1 || (text.size() > longest_inline_text && node.op() != Op::mul && node != root)) {
-      const std::string name = writer_.scalars.fresh_name('v');
-      writer_.out.line("const simd::{} {} = {};", is_truth(node) ? "Ints" : "Floats", name,
-                       std::exchange(text, name));
+      declare_lane_by_lane(node, texts_[node] = writer_.scalars.fresh_name('v'));
+    } else if (is_branch(node)) {
+      std::vector<Expr> alike;
+      std::copy_if(nodes.begin(), nodes.end(), std::back_inserter(alike),
+                   [&](Expr other) { return is_branch(other) && other.operand(0) == node.operand(0); });
+      declare_branches(alike);
+    } else {
+      std::string& text = texts_[node] = spell(node);
+      // A product stays in its sum's statement, where Clang fuses the two. Several roots are all
+      // computed before the first is stored, so that they share their loads.
+      const bool is_root = std::find(roots.begin(), roots.end(), node) != roots.end();
+      if (uses.at(node) > 1 ||
+          (is_root ? roots.size() > 1 : text.size() > longest_inline_text && node.op() != Op::mul)) {
+        const std::string name = writer_.scalars.fresh_name('v');
+        writer_.out.line("const simd::{} {} = {};", is_truth(node) ? "Ints" : "Floats", name,
+                         std::exchange(text, name));
+      }
     }
   }
-  return is_truth(root) ? as_number(operand(root)) : operand(root);
+  std::vector<std::string> texts;
+  texts.reserve(roots.size());
+  for (const Expr root : roots) texts.push_back(is_truth(root) ? as_number(operand(root)) : operand(root));
+  return texts;
 }
 
 void VectorPrinter::store(const Buffer* buffer, Expr offset, const std::string& value) {

@@ -14,19 +14,20 @@ class VectorPrinter {
   VectorPrinter(KernelWriter& writer, ir::Expr lane_index) : writer_(writer), lane_index_(lane_index) {}
 
   /// Before the loop over the lanes: a masked load gets a pointer, to its data or to zeros, and so no branch.
-  void point_masked_loads(ir::Expr root);
+  void point_masked_loads(const std::vector<ir::Expr>& roots);
 
-  /// Declares what it needs, and gives the value as simd::Floats.
-  std::string print(ir::Expr root);
+  /// Declares what they need, and gives the values as simd::Floats.
+  std::vector<std::string> print(const std::vector<ir::Expr>& roots);
 
   void store(const ir::Buffer* buffer, ir::Expr offset, const std::string& value);
 
  private:
   bool varies(ir::Expr node) const { return (node->index_mask & lane_index_->index_mask) != 0; }
-  /// Of the nodes that are printed as vectors or as their operands. The root comes last.
-  std::unordered_map<ir::Expr, int> count_uses(const std::vector<ir::Expr>& nodes) const;
+  /// Of the nodes that are printed as vectors or as their operands.
+  std::unordered_map<ir::Expr, int> count_uses(const std::vector<ir::Expr>& roots) const;
   bool is_branch(ir::Expr node) const;
-  void declare_branch(ir::Expr node, const std::string& name);
+  /// They have one condition.
+  void declare_branches(const std::vector<ir::Expr>& selections);
   std::string operand(ir::Expr node);
   std::string spell(ir::Expr node);
   std::string spell_load(ir::Expr node);

@@ -12,7 +12,6 @@
 //
 // Floats hold every number of 16 bits or fewer as well as float; Ints hold truth as 0 or -1.
 
-#define ONNX2CPP_INLINED __attribute__((always_inline))
 #if defined(__CUDACC__)
 #pragma nv_diag_suppress 1675  // nvcc only passes the pragma below on to the host's compiler
 #endif

@@ -90,6 +90,14 @@ ONNX2CPP_INLINE void store(T* target, Floats value, int count = lanes) {
   }
 }
 
+/// Asks for an element that will be read soon. It may lie beyond the buffer.
+template <class T>
+ONNX2CPP_INLINE void prefetch(const T* buffer, std::int64_t offset) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): a pointer may not leave its array
+  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(buffer) +
+                                                   static_cast<std::uintptr_t>(offset) * sizeof(T)));
+}
+
 /// A vector of `element(lane)`.
 template <class Element>
 ONNX2CPP_INLINE Floats gather(int count, const Element& element) {

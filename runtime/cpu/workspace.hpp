@@ -94,17 +94,21 @@ const T* set_aside(const T* input, std::size_t bytes, unsigned char* copy) {
   return reinterpret_cast<const T*>(copy);
 }
 
+/// The body comes by value: then the compiler knows that no store changes the pointers in it.
+template <class Body>
+void run_tiles(std::int64_t first, std::int64_t end, std::int64_t tile_rows, unsigned char* scratch,
+               const Body body) {
+  for (; first < end; first += tile_rows) {
+    reuse_memory();
+    body(first, end - first < tile_rows ? end - first : tile_rows, scratch);
+  }
+}
+
 /// Calls `body(first, count, scratch)` for each tile of rows. Threads take runs of whole tiles, so the tiles
 /// and the results are the same for any number of them. `work` is about the multiply-adds of one row.
 template <class Body>
 ONNX2CPP_INLINE void for_tiles(const Frame& frame, std::int64_t rows, std::int64_t tile_rows,
                                [[maybe_unused]] double work, const Body& body) {
-  const auto run = [&](std::int64_t first, std::int64_t end, unsigned char* scratch) {
-    for (; first < end; first += tile_rows) {
-      reuse_memory();
-      body(first, end - first < tile_rows ? end - first : tile_rows, scratch);
-    }
-  };
 #if defined(_OPENMP)
   constexpr double least_work_to_split = 2e5;
   if (frame.threads > 1 && rows > tile_rows && work * static_cast<double>(rows) >= least_work_to_split) {
@@ -112,13 +116,13 @@ ONNX2CPP_INLINE void for_tiles(const Frame& frame, std::int64_t rows, std::int64
         ((rows + tile_rows - 1) / tile_rows + frame.threads - 1) / frame.threads * tile_rows;
 #pragma omp parallel for num_threads(frame.threads) schedule(static, 1)
     for (int part = 0; part < frame.threads; ++part) {
-      run(part * share, (part + 1) * share < rows ? (part + 1) * share : rows,
-          frame.scratch + part * frame.scratch_bytes);
+      run_tiles(part * share, (part + 1) * share < rows ? (part + 1) * share : rows, tile_rows,
+                frame.scratch + part * frame.scratch_bytes, body);
     }
     return;
   }
 #endif
-  run(0, rows, frame.scratch);
+  run_tiles(0, rows, tile_rows, frame.scratch, body);
 }
 
 }  // namespace ONNX2CPP_TARGET
