@@ -8,6 +8,7 @@
 #include "cli/assignments.hpp"
 #include "cli/commands.hpp"
 #include "cli/terminal.hpp"
+#include "codegen/custom/declaration.hpp"
 #include "parser/parser.hpp"
 #include "rmodel/graph/storage.hpp"
 #include "rmodel/support/input_file.hpp"
@@ -36,6 +37,8 @@ void complete(Request& request, RModel& model) {
   const std::vector<std::string> constant_files =
       apply_assignments(request.assignments, model.graph, options);
   model.source_files.insert(model.source_files.end(), constant_files.begin(), constant_files.end());
+  for (const std::string& file : custom::read_declarations(options.custom_ops).files)
+    model.source_files.push_back(file);
   if (request.command == Command::header || request.command == Command::inspect) return;
   options.c_api = true;
   if (!request.on_cuda) options.backend = Backend::cpu;

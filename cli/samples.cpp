@@ -9,6 +9,7 @@
 #include "codegen/generate/specialize.hpp"
 #include "parser/parser.hpp"
 #include "rmodel/graph/packing.hpp"
+#include "rmodel/ir/custom_call.hpp"
 #include "rmodel/support/input_file.hpp"
 #include "rmodel/support/suggestion.hpp"
 
@@ -197,6 +198,14 @@ Sample demap_sample(std::int64_t symbols) {
 }
 
 Sample find_sample(const Job& job) {
+  ir::for_each_step(job.generation.compilation().reference.body, [&](const ir::Step& step) {
+    if (ir::custom_call_of(step) != nullptr) {
+      fail(
+          "{}: the interpreter can't run custom operators, so verify needs --data, and bench --data or every "
+          "--size",
+          job.request.model);
+    }
+  });
   const Description& description = job.generation.description();
   std::optional<Sample> vacuous;
   std::string first_refusal;

@@ -62,7 +62,8 @@ Request probing_request(const Job& job) {
                      .backend = given.backend,
                      .gemm = given.gemm,
                      .weights = given.weights,
-                     .c_api = true};
+                     .c_api = true,
+                     .custom_ops = given.custom_ops};
   for (const ValueInfo& input : job.generation.model().graph.inputs) {
     if (const auto found = given.int16.find(input.name); found != given.int16.end())
       request.options.int16.insert(*found);

@@ -1,6 +1,8 @@
 #include "codegen/compile.hpp"
 
 #include "codegen/cuda/kernel_plan.hpp"
+#include "codegen/custom/gpu_launches.hpp"
+#include "codegen/custom/lowering.hpp"
 #include "codegen/passes/glue.hpp"
 #include "codegen/passes/passes.hpp"
 #include "rmodel/ops/lower.hpp"
@@ -21,6 +23,7 @@ ir::Program optimized(ir::Program program, const Options& options) {
 }
 
 Schedule scheduled(ir::Program program, Device device, const Options& options) {
+  if (device == Device::cuda) custom::secure_gpu_launches(program);
   fuse_rows(program, {device, options.gemm, options.precision});
   if (device == Device::cuda) cuda::split_unfit_chains(program, options);
   MemoryPlan memory = plan_memory(program);
@@ -30,11 +33,16 @@ Schedule scheduled(ir::Program program, Device device, const Options& options) {
 }  // namespace
 
 Compilation compile(const RModel& model, const Options& options) {
-  Compilation compilation{.options = options, .reference = lower_run(model, options)};
+  const custom::Declarations declarations = custom::read_declarations(options.custom_ops);
+  const ops::OperatorTable custom_operators = custom::definitions_of(declarations, options.backend);
+  const ops::LowerOptions lowering{options.max_sizes, &custom_operators};
+  Compilation compilation{.options = options,
+                          .reference = lower_run(model, options, lowering),
+                          .custom_checksum = declarations.checksum};
   const ir::Program run = optimized(compilation.reference, options);
-  std::optional<Demapper> demapper = lower_demap(
-      model, options.int16.empty() ? run : optimized(ops::lower(model, {options.max_sizes}), options),
-      options);
+  std::optional<Demapper> demapper =
+      lower_demap(model, options.int16.empty() ? run : optimized(ops::lower(model, lowering), options),
+                  options, lowering);
   if (demapper) {
     demapper->program = optimized(std::move(demapper->program), options);
     compilation.bits_per_symbol = demapper->bits;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
@@ -32,6 +33,7 @@ struct Compilation {
   int demap_inputs = 0;     ///< 2 or 4, where there is a `demap`.
   std::optional<DeviceCode> cpu;
   std::optional<DeviceCode> cuda;
+  std::uint64_t custom_checksum = 0;  ///< Of the files behind `options.custom_ops`.
 };
 
 /// `options.name` is a legal identifier, and the options' shapes, dims and constants are already applied.

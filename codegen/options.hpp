@@ -31,6 +31,7 @@ struct Options {
   std::string weights;  ///< The side file's path. Empty: the header holds the weights.
   bool c_api = false;
   bool oai_demapper = false;
+  std::vector<std::string> custom_ops;  ///< The paths of JSON files that declare operators.
 };
 
 }  // namespace onnx2cpp

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "codegen/cpu/kernel.hpp"
+#include "codegen/custom/emit.hpp"
 #include "codegen/emit/signature.hpp"
 #include "codegen/emit/sizes.hpp"
 #include "codegen/text/templates.hpp"
@@ -152,7 +153,7 @@ DeviceText emit(const Compilation& compilation, WeightTable& weights) {
   const Parameters dims = dimension_parameters(code.run.program, names);
   const Parameters run = run_parameters(code.run.program, names);
 
-  std::string entry_points;
+  std::string entry_points = custom::cpu_support(code).definitions;
   std::string reserve;
   const auto add_entry = [&](const Schedule& schedule, const char* name) {
     entry_points += EntryWriter(schedule, target, weights, text).write(name);

@@ -7,9 +7,11 @@
 #include "codegen/cpu/chains.hpp"
 #include "codegen/cpu/loops.hpp"
 #include "codegen/cpu/vector_forms.hpp"
+#include "codegen/custom/emit.hpp"
 #include "codegen/passes/analysis.hpp"
 #include "codegen/passes/axes.hpp"
 #include "codegen/text/text.hpp"
+#include "rmodel/ir/custom_call.hpp"
 #include "rmodel/ir/index_math.hpp"
 #include "rmodel/ir/traverse.hpp"
 
@@ -128,6 +130,11 @@ void write_call(KernelWriter& writer, const Call& call) {
   });
 }
 
+void write_custom_call(KernelWriter& writer, const Call& call) {
+  writer.out.verbatim(custom::cpu_call(call, {[&](const Buffer* buffer) { return writer.name(buffer); },
+                                              [&](Expr scalar) { return writer.scalars.print(scalar); }}));
+}
+
 void write_blas_call(KernelWriter& writer, const MatMul& product) {
   writer.need("matmul.hpp");
   std::vector<std::string> sizes;
@@ -144,6 +151,7 @@ void write_body(KernelWriter& writer, const Kernel& kernel, const Target& target
   const Step& first = kernel.stages[0];
   function.scratch_bytes = 0;
   function.may_call_blas = first.as<MatMul>() != nullptr && suits_library(*first.as<MatMul>(), target);
+  if (const Call* call = custom_call_of(first)) return write_custom_call(writer, *call);
   if (const auto* call = first.as<Call>()) return write_call(writer, *call);
   if (kernel.stages.size() == 1 && first.as<MatMul>() == nullptr) {
     const std::optional<Kernel> stencil = over_pixels(first);

@@ -1,6 +1,7 @@
 #include "codegen/cuda/emit.hpp"
 
 #include "codegen/cuda/entry_writer.hpp"
+#include "codegen/custom/emit.hpp"
 #include "codegen/emit/signature.hpp"
 #include "codegen/text/embedded.hpp"
 #include "codegen/text/templates.hpp"
@@ -108,7 +109,9 @@ DeviceText emit(const Compilation& compilation, WeightTable& weights) {
                 DeviceWeights(weights),
                 {"runtime/cuda/engine.cuh", "runtime/cuda/vector.cuh"},
                 {"an index is out of range"}};
-  std::string entries = write_entry(module, code.run, "run");
+  const custom::Support custom = custom::gpu_support(code);
+  module.headers.insert(custom.runtime_headers.begin(), custom.runtime_headers.end());
+  std::string entries = custom.definitions + write_entry(module, code.run, "run");
   if (code.demap) entries += write_entry(module, *code.demap, "demap");
 
   std::vector<std::string> messages;
@@ -119,7 +122,7 @@ DeviceText emit(const Compilation& compilation, WeightTable& weights) {
                              {"constants", module.weights.definitions()},
                              {"entries", entries},
                              {"messages", join(messages, "\n")},
-                             {"loads", loading_code(module)},
+                             {"loads", custom.loads + loading_code(module)},
                              {"repacking", repacking_code(module)},
                              {"model", model_code(module, code.demap.has_value())},
                              {"construction", code.run.program.free_dims.empty() ? "reserve();" : ""},

@@ -5,7 +5,9 @@
 #include "codegen/cuda/kernel_writer.hpp"
 #include "codegen/cuda/launches.hpp"
 #include "codegen/cuda/region_writer.hpp"
+#include "codegen/custom/emit.hpp"
 #include "codegen/text/text.hpp"
+#include "rmodel/ir/custom_call.hpp"
 #include "rmodel/ir/index_math.hpp"
 #include "rmodel/ir/traverse.hpp"
 
@@ -51,7 +53,7 @@ class LaunchWriter {
     for (const ir::Check& check : block.checks) write(check);
     for (const Launch& launch : launches_of(block, module_.options)) {
       const ir::Step& step = launch.steps.front();
-      if (launch.kind == Launch::Kind::kernel) write_alone(step);
+      if (launch.kind == Launch::Kind::kernel && !write_custom(step)) write_alone(step);
       if (launch.kind == Launch::Kind::region) write_together(launch.steps);
       if (launch.kind != Launch::Kind::host) continue;
       if (const auto* check = step.as<ir::Check>()) write(*check);
@@ -188,6 +190,17 @@ class LaunchWriter {
     }
     if (may_call && !is_forced) host_.verbatim("#endif");
     host_.close();
+    return true;
+  }
+
+  /// False unless the step is a custom operator. Its kernel can't look at the GPU's state, so the host does.
+  bool write_custom(const ir::Step& step) {
+    const ir::Call* call = ir::custom_call_of(step);
+    if (call == nullptr) return false;
+    host_.line("// {}", nodes_comment(step));
+    if (may_be_halted_) host_.line("if ({} == 0) return;", read("&frame.control->is_running"));
+    host_.verbatim(custom::gpu_launch(*call, {[&](const ir::Buffer* buffer) { return pointer_to(buffer); },
+                                              [&](ir::Expr scalar) { return fetched(scalar); }}));
     return true;
   }
 

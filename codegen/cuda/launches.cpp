@@ -4,6 +4,7 @@
 
 #include "codegen/cuda/kernel_plan.hpp"
 #include "codegen/passes/axes.hpp"
+#include "rmodel/ir/custom_call.hpp"
 #include "rmodel/ir/index_math.hpp"
 #include "rmodel/ir/traverse.hpp"
 
@@ -21,23 +22,25 @@ void for_each_kernel(const ir::Step& step, const std::function<void(const ir::Ke
   for (const ir::Block* block : ir::blocks_of(step)) ir::for_each_step(*block, visit_step);
 }
 
-bool needs_library(const ir::Step& step, const Options& options) {
+// cuBLAS and custom operators have kernels of their own, which no region can hold.
+bool needs_own_launch(const ir::Step& step, const Options& options) {
   bool needs = false;
   for_each_kernel(step, [&](const ir::Kernel& kernel) {
     needs = needs || (options.gemm == Gemm::library && kernel.stages.front().as<ir::MatMul>() != nullptr);
+    needs = needs || ir::custom_call_of(kernel.stages.front()) != nullptr;
   });
   return needs;
 }
 
 bool fits_one_block(const ir::Step& step, const Options& options) {
-  return !needs_library(step, options) && region_blocks({&step, 1})->high <= 1;
+  return !needs_own_launch(step, options) && region_blocks({&step, 1})->high <= 1;
 }
 
 bool is_for_host(const ir::Step& step, const Options& options) {
   if (const auto* check = step.as<ir::Check>()) return is_known_to_host(check->condition);
   if (const auto* branch = step.as<ir::If>())
     return is_known_to_host(branch->condition) || !fits_one_block(step, options);
-  return step.as<ir::Loop>() != nullptr && needs_library(step, options);
+  return step.as<ir::Loop>() != nullptr && needs_own_launch(step, options);
 }
 
 }  // namespace

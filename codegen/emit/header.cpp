@@ -2,6 +2,7 @@
 #include "codegen/compile.hpp"
 #include "codegen/cpu/emit.hpp"
 #include "codegen/cuda/emit.hpp"
+#include "codegen/custom/emit.hpp"
 #include "codegen/emit/signature.hpp"
 #include "codegen/emit/weights.hpp"
 #include "codegen/text/embedded.hpp"
@@ -89,6 +90,8 @@ Header emit_header(const Compilation& compilation) {
   RuntimePaster paster;
   std::string runtime = device_runtime(cpu, "runtime/cpu/blas.hpp", "ONNX2CPP_USE_CBLAS", paster);
   runtime += only_for_cuda(device_runtime(cuda, "runtime/cuda/cublas.cuh", "ONNX2CPP_USE_CUBLAS", paster));
+  if (compilation.cpu) runtime += custom::cpu_support(*compilation.cpu).sources;
+  if (compilation.cuda) runtime += only_for_cuda(custom::gpu_support(*compilation.cuda).sources);
 
   std::map<std::string, std::string> holes{{"name", options.name},
                                            {"version", std::string(generator_version())},
@@ -99,7 +102,7 @@ Header emit_header(const Compilation& compilation) {
                                            {"weights_bytes", std::to_string(bytes.size())},
                                            {"cpu", std::move(cpu.code)},
                                            {"cuda", only_for_cuda(cuda.code)}};
-  std::uint64_t sum = weights_sum;
+  std::uint64_t sum = weights_sum ^ compilation.custom_checksum;
   for (const auto& [hole, text] : holes) sum = onnx2cpp_runtime::checksum(text.data(), text.size(), sum);
 
   Header header{.fingerprint = fmt::format("{:016x}", sum),

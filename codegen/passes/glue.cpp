@@ -4,7 +4,6 @@
 #include <cmath>
 
 #include "codegen/passes/row_chain.hpp"
-#include "rmodel/ops/lower.hpp"
 #include "rmodel/support/fail.hpp"
 
 namespace onnx2cpp::codegen {
@@ -55,7 +54,8 @@ std::string misfit_of(const Program& plain) {
   return "";
 }
 
-Program build_demap(const RModel& model, const Options& options, const Port& input, int bits) {
+Program build_demap(const RModel& model, const Options& options, const ops::LowerOptions& lowering,
+                    const Port& input, int bits) {
   Builder builder;
   const Expr rows = builder.free_dim("n");
   const Tensor symbols = builder.input("symbols", DType::int16, {rows, 2});
@@ -73,7 +73,7 @@ Program build_demap(const RModel& model, const Options& options, const Port& inp
                                  (1 / unnormalized_unit);
     return value * options.input_scale.value_or(1);
   });
-  const Tensor result = ops::lower_graph(builder, model, {features}, {options.max_sizes}).at(0);
+  const Tensor result = ops::lower_graph(builder, model, {features}, lowering).at(0);
   builder.set_node("int16 LLRs");
   builder.output("llrs", builder.map(DType::int16, {rows, bits}, [&](const Index& at) {
     const Expr is_erased =
@@ -85,7 +85,7 @@ Program build_demap(const RModel& model, const Options& options, const Port& inp
 
 }  // namespace
 
-Program lower_run(const RModel& model, const Options& options) {
+Program lower_run(const RModel& model, const Options& options, const ops::LowerOptions& lowering) {
   for (const auto& entry : options.int16) {
     const auto is_it = [&](const ValueInfo& value) { return value.name == entry.first; };
     if (std::none_of(model.graph.inputs.begin(), model.graph.inputs.end(), is_it) &&
@@ -104,7 +104,7 @@ Program lower_run(const RModel& model, const Options& options) {
       return cast(compute_type(type), given(at)) * *unit;
     }));
   }
-  const std::vector<Tensor> results = ops::lower_graph(builder, model, inputs, {options.max_sizes});
+  const std::vector<Tensor> results = ops::lower_graph(builder, model, inputs, lowering);
   for (std::size_t position = 0; position < results.size(); ++position) {
     const std::string& name = model.graph.outputs[position].name;
     const Tensor& result = results[position];
@@ -116,7 +116,8 @@ Program lower_run(const RModel& model, const Options& options) {
   return builder.finish();
 }
 
-std::optional<Demapper> lower_demap(const RModel& model, const Program& plain, const Options& options) {
+std::optional<Demapper> lower_demap(const RModel& model, const Program& plain, const Options& options,
+                                    const ops::LowerOptions& lowering) {
   const bool is_configured = options.bits || options.input_scale || options.oai_demapper;
   if (options.demapper == false) {
     if (is_configured) fail("--bits, --input-scale and --oai-demapper need demap, which --no-demapper omits");
@@ -142,7 +143,7 @@ std::optional<Demapper> lower_demap(const RModel& model, const Program& plain, c
   if (!std::isfinite(static_cast<float>(options.input_scale.value_or(1))))
     fail("--input-scale must be a finite number");
   const Port& input = plain.inputs[0];
-  return Demapper{build_demap(model, options, input, static_cast<int>(bits)),
+  return Demapper{build_demap(model, options, lowering, input, static_cast<int>(bits)),
                   static_cast<int>(*input.shape[1].as_int()), static_cast<int>(bits)};
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "rmodel/ir/custom_call.hpp"
 #include "rmodel/ir/index_math.hpp"
 #include "rmodel/ir/interpreter.hpp"
 #include "rmodel/ir/traverse.hpp"
@@ -39,6 +40,7 @@ bool is_costly(const Step& step) {
 }  // namespace
 
 bool Folder::is_fixed(const Step& step, const std::vector<const Buffer*>& results) const {
+  if (custom_call_of(step) != nullptr) return false;
   for (const Expr node : post_order(expressions_of(step))) {
     if (node.op() == Op::dim) return false;
   }

@@ -59,7 +59,7 @@ std::vector<Shape> declare_dimensions(Builder& builder, const RModel& model) {
 Tensors lower_graph(Builder& builder, const RModel& model, const Tensors& inputs,
                     const LowerOptions& options) {
   const Schedule schedule(model.graph);
-  check_support(model.graph, schedule);
+  check_support(model.graph, schedule, options.custom_operators);
   Lowering lowering{builder, options, schedule};
   const Values values = Scope(lowering, model.graph, nullptr).lower({inputs.begin(), inputs.end()});
   Tensors outputs;

@@ -10,9 +10,13 @@
 
 namespace onnx2cpp::ops {
 
+class OperatorTable;
+
 struct LowerOptions {
   /// By tensor name: a bound on a size that depends on data, where the model gives none (--max).
   std::map<std::string, std::int64_t> max_sizes;
+  /// The user's own operators, or null.
+  const OperatorTable* custom_operators = nullptr;
 };
 
 /// Declares the model's free dimensions, in the order of `run`'s arguments, and gives its inputs' shapes.

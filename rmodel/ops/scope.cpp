@@ -4,7 +4,7 @@
 #include <set>
 
 #include "rmodel/ops/branch.hpp"
-#include "rmodel/ops/table.hpp"
+#include "rmodel/ops/support.hpp"
 
 namespace onnx2cpp::ops {
 namespace {
@@ -104,7 +104,8 @@ void Scope::lower_node(const ROperator& source) {
   }
   try {
     lowering_.builder.set_node(node_name(source));
-    define_outputs(source, operator_table().find(source)->definition(Node(lowering_.builder, source, *this)));
+    const OperatorTable::Entry* entry = find_operator(source, lowering_.options.custom_operators);
+    define_outputs(source, entry->definition(Node(lowering_.builder, source, *this)));
   } catch (const Fork&) {
     throw;
   } catch (const Located<Refusal>&) {

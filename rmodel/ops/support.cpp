@@ -6,8 +6,6 @@
 #include <string_view>
 #include <unordered_set>
 
-#include "rmodel/ops/table.hpp"
-
 namespace onnx2cpp::ops {
 namespace {
 
@@ -71,19 +69,24 @@ struct Uses {
     const std::string_view reason = exclusion(*uses.first);
     if (!reason.empty()) list += fmt::format(": {} are out of scope", reason);
   }
-  fail("the model uses unsupported operators:{}", list);
+  fail("the model uses unsupported operators:{}\nTo supply your own code for them, use --custom-ops.", list);
 }
 
 }  // namespace
 
-void check_support(const Graph& graph, const Schedule& schedule) {
+const OperatorTable::Entry* find_operator(const ROperator& source, const OperatorTable* custom) {
+  const OperatorTable::Entry* entry = operator_table().find(source);
+  return entry != nullptr || custom == nullptr ? entry : custom->find(source);
+}
+
+void check_support(const Graph& graph, const Schedule& schedule, const OperatorTable* custom) {
   std::map<std::string, Uses> unsupported;
   std::vector<const Graph*> graphs{&graph};
   std::unordered_set<const Graph*> seen;
   for (std::size_t next = 0; next < graphs.size(); ++next) {
     for (const ROperator* source : schedule.order(*graphs[next])) {
       check_opset(*source);
-      if (const auto* entry = operator_table().find(*source)) {
+      if (const auto* entry = find_operator(*source, custom)) {
         check_arity(*source, entry->inputs);
       } else if (Uses& uses = unsupported[qualified_type(*source)]; uses.count++ == 0) {
         uses.first = source;

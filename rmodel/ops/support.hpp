@@ -2,11 +2,15 @@
 
 #include "rmodel/graph/rmodel.hpp"
 #include "rmodel/ops/schedule.hpp"
+#include "rmodel/ops/table.hpp"
 
 namespace onnx2cpp::ops {
 
 /// Checks the operators that the outputs need, in subgraphs too: their opsets, their numbers of inputs, and
 /// that the table has them. One Error lists all that it lacks.
-void check_support(const Graph& graph, const Schedule& schedule);
+void check_support(const Graph& graph, const Schedule& schedule, const OperatorTable* custom);
+
+/// A built-in operator, or one of `custom`, which may be null. Null for an unsupported operator.
+const OperatorTable::Entry* find_operator(const ROperator& source, const OperatorTable* custom);
 
 }  // namespace onnx2cpp::ops

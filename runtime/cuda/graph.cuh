@@ -54,6 +54,11 @@ class Graph final : Launcher, Immovable {
     parameters.blockDim = dim3(launch.threads);
     parameters.sharedMemBytes = launch.shared_bytes;
     parameters.kernelParams = arguments;
+    if (launch.custom != nullptr) {
+      parameters.gridDim = launch.custom->grid;
+      parameters.blockDim = launch.custom->block;
+      parameters.kernelParams = launch.custom->arguments;
+    }
     if (executable_ == nullptr) {
       add(launch, parameters);
     } else {

@@ -24,6 +24,14 @@ struct KernelLaunch {
   Start start;
   const void* argument;
   std::size_t argument_bytes;
+
+  /// What a custom operator's kernel has in place of `blocks`, `threads` and one argument.
+  struct Custom {
+    dim3 grid;
+    dim3 block;
+    void** arguments;
+  };
+  const Custom* custom = nullptr;
 };
 
 /// output[m] = left[m] * right[m] for each matrix m; all are dense and row-major.
@@ -130,6 +138,11 @@ class Work {
 };
 
 inline void launch_on(cudaStream_t stream, const KernelLaunch& launch) {
+  if (const KernelLaunch::Custom* custom = launch.custom) {
+    return require(cudaLaunchKernel(launch.function, custom->grid, custom->block, custom->arguments,
+                                    launch.shared_bytes, stream),
+                   "launch a custom operator's kernel");
+  }
   void* arguments[] = {const_cast<void*>(launch.argument)};
   cudaLaunchAttribute attribute{};
   if (launch.start == Start::together) {

@@ -47,16 +47,34 @@ need_python() {
   cp "$requirements" "$venv/requirements.txt"
 }
 
+# Takes a prefix and a package. Fails without a program that reads conda-forge.
+install_from_conda_forge() {
+  local installer
+  installer=$(command -v micromamba || command -v mamba || command -v conda) || return 1
+  say "Installing conda-forge's $2 into $1"
+  "$installer" create --yes --quiet --prefix "$1" --override-channels --channel conda-forge "$2"
+}
+
 # Sets ONNXRUNTIME_ROOT to a prefix with ONNX Runtime's C++ API. Fails if there is none and no way to get one.
 need_onnxruntime() {
   export ONNXRUNTIME_ROOT=${ONNXRUNTIME_ROOT:-$cache/onnxruntime}
   [[ -e $ONNXRUNTIME_ROOT/lib/libonnxruntime.so ]] && return
-  local installer
-  installer=$(command -v micromamba || command -v mamba || command -v conda) || return 1
   [[ $ONNXRUNTIME_ROOT == "$cache/onnxruntime" ]] || return 1
-  say "Installing conda-forge's onnxruntime-cpp 1.24 into $ONNXRUNTIME_ROOT"
-  "$installer" create --yes --quiet --prefix "$ONNXRUNTIME_ROOT" --override-channels --channel conda-forge \
-    'onnxruntime-cpp=1.24.*=*cpu'
+  install_from_conda_forge "$ONNXRUNTIME_ROOT" 'onnxruntime-cpp=1.24.*=*cpu'
+}
+
+# Puts ROOT on the PATH. Fails if there is none and no way to get one.
+need_root() {
+  command -v root >/dev/null && return
+  [[ -x $cache/root/bin/root ]] || install_from_conda_forge "$cache/root" 'root_base=6.40.*' || return 1
+  export PATH=$PATH:$cache/root/bin
+}
+
+need_triton() {
+  need_python
+  "$venv/bin/python" -c 'import triton' 2>/dev/null && return
+  say "Installing Triton into $venv"
+  "$venv/bin/python" -m pip install --quiet --disable-pip-version-check 'triton==3.6.*'
 }
 
 # Configures $build_dir, with the release preset if it is new. The arguments go to CMake.
