@@ -47,7 +47,7 @@ std::int64_t choose_tile_rows(const Kernel& kernel) {
   const auto fitting = static_cast<std::int64_t>(first_level_bytes / row_bytes);
   std::int64_t rows = fitting >= 16 ? fitting / 16 * 16 : std::max<std::int64_t>(fitting, 1);
   if (weight_bytes > 0) {
-    const double cache_bytes = weight_bytes > second_level_bytes ? 2 * second_level_bytes : first_level_bytes;
+    const double cache_bytes = weight_bytes > second_level_bytes ? 3 * second_level_bytes : first_level_bytes;
     rows = block_rows *
            std::clamp<std::int64_t>(static_cast<std::int64_t>(cache_bytes / row_bytes) / block_rows, 1, 4);
   }

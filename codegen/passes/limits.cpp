@@ -15,10 +15,10 @@ bool suits_library(const ir::MatMul& product, const Target& target) {
   const double columns = typical(product.columns);
   if (target.device == Device::cuda)
     return depth * columns >= 512 * 512 && typical(product.rows_per_matrix) >= 64;
-  // Constant weights are packed at generation time, which a library has to do in every call.
-  const auto is_large = [](ir::Expr extent) { return extent.as_int().value_or(0) >= 256; };
-  return !product.right->data && (is_large(product.depth) || is_large(product.columns)) && depth >= 256 &&
-         columns >= 256 && typical(product.rows_per_matrix) >= 64;
+  // Measured against OpenBLAS (docs/performance.md). Constant weights are packed at generation, which a
+  // library has to do in every call. Any other right side is read as it is, and from this size on that misses
+  // the caches.
+  return !product.right->data && depth >= 512 && columns >= 512 && typical(product.rows_per_matrix) >= 64;
 }
 
 }  // namespace onnx2cpp::codegen
