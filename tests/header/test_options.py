@@ -1,7 +1,10 @@
 """Weight files, BLAS and threads, on a network that is large enough for each to matter."""
 
+import ctypes
+
 import numpy as np
 import pytest
+from onnx import TensorProto, helper
 
 from tests.header.driver import Driver, ModelError, blank
 from tests.header.networks import Network
@@ -65,6 +68,34 @@ def test_only_gemm_library_has_something_to_link(folder, name, calls_blas):
         library,
     )
     assert ("libopenblas" in needed_libraries(library)) == calls_blas
+
+
+@pytest.mark.parametrize("has_blas", [False, True])
+def test_a_large_product_of_two_inputs_goes_to_blas_where_the_macro_says_so(tmp_path, has_blas):
+    shapes = {"left": ["n", 512], "right": [512, 520], "y": ["n", 520]}
+    ports = [helper.make_tensor_value_info(name, TensorProto.FLOAT, shape) for name, shape in shapes.items()]
+    graph = helper.make_graph(
+        [helper.make_node("MatMul", ["left", "right"], ["y"])], "g", ports[:2], ports[2:]
+    )
+    program.save(
+        helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)]), tmp_path / "model.onnx"
+    )
+    program.run("model.onnx", "-o", "product.hxx", cwd=tmp_path)
+    source = tmp_path / "user.cpp"
+    source.write_text(
+        '#include "product.hxx"\n'
+        'extern "C" void use(std::size_t n, float* a, float* b, float* y) { product::Session().run(n, a, b, y); }\n'
+    )
+    library = tmp_path / "user.so"
+    flags = ["-DONNX2CPP_USE_CBLAS", "-Wl,--as-needed", "-lopenblas"] if has_blas else []
+    shell("g++", "-std=c++17", *STRICT, "-shared", "-fPIC", source, *flags, "-o", library)
+    assert ("libopenblas" in needed_libraries(library)) == has_blas
+
+    random = np.random.default_rng(0)
+    left, right = (random.normal(size=size).astype(np.float32) for size in [(70, 512), (512, 520)])
+    y = blank((70, 520))
+    ctypes.CDLL(str(library)).use(ctypes.c_size_t(70), *(array.ctypes for array in (left, right, y)))
+    np.testing.assert_allclose(y, left.astype(np.float64) @ right, atol=5e-4)
 
 
 @pytest.mark.parametrize("count", [1, 2, 1001])
