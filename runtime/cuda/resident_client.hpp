@@ -13,7 +13,7 @@ constexpr int max_resident_blocks = 32;
 
 /// Calls with no more input and output than this travel inside the mailbox's words, which saves a trip over
 /// the bus each way but adds a third to the bytes.
-constexpr std::int64_t eager_bytes = 8192;
+constexpr std::int64_t eager_bytes = 16384;
 
 /// The host's side of a resident kernel. A Driver has `launch(number, blocks)`, which starts the kernel after
 /// any earlier launch has ended, and `wait()`, which is called while a reply is missing and throws once that
@@ -102,7 +102,6 @@ class ResidentClient {
                           request.count * layout.row_bytes[port], sequence);
       }
     } else {
-      transfer.prefetch_staging(std::int64_t{request.first} + request.count, request.count);
       transfer.stage_inputs(request.first, request.count);
     }
     request.eager_words = static_cast<std::int16_t>(end - mailbox.request - header);
@@ -141,7 +140,7 @@ class ResidentClient {
       // The words come at nearly the same time, so once the first is there all their cache misses can
       // overlap.
       while (tag_of(load_relaxed(words)) != sequence) wait();
-      prefetch<0>(words, request.count * layout.bytes_per_row(layout.inputs, layout.ports) * 8 / word_bytes);
+      prefetch(words, request.count * layout.bytes_per_row(layout.inputs, layout.ports) * 8 / word_bytes);
       for (int port = layout.inputs; port < layout.ports; ++port) {
         words = read_words(words, transfer.caller_row(port, request.first),
                            request.count * layout.row_bytes[port], sequence, wait);

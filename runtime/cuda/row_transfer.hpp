@@ -102,15 +102,6 @@ class RowTransfer {
     }
   }
 
-  /// Asks for the first cache lines that staging these rows will write, which the GPU's reads have taken
-  /// away.
-  void prefetch_staging(std::int64_t first, std::int64_t count) const {
-    for (int port = 0; port < layout_.inputs && first < rows_; ++port) {
-      if (is_staged(port))
-        prefetch<1>(staged_row(port, first), lesser<std::int64_t>(count * layout_.row_bytes[port], 1024));
-    }
-  }
-
   /// Both take rows of the selected chunk.
   void stage_inputs(std::int64_t first, std::int64_t count) const {
     for (int port = 0; port < layout_.inputs; ++port) {

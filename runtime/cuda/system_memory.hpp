@@ -70,10 +70,9 @@ struct alignas(64) Flag {
   Word word;
 };
 
-template <int ForWriting>
-void prefetch(const void* data, std::int64_t bytes) {
+inline void prefetch(const void* data, std::int64_t bytes) {
   for (std::int64_t offset = 0; offset < bytes; offset += sizeof(Flag))
-    __builtin_prefetch(static_cast<const Byte*>(data) + offset, ForWriting);
+    __builtin_prefetch(static_cast<const Byte*>(data) + offset);
 }
 
 template <class T>
