@@ -84,7 +84,8 @@ def test_a_large_product_of_two_inputs_goes_to_blas_where_the_macro_says_so(tmp_
     source = tmp_path / "user.cpp"
     source.write_text(
         '#include "product.hxx"\n'
-        'extern "C" void use(std::size_t n, float* a, float* b, float* y) { product::Session().run(n, a, b, y); }\n'
+        'extern "C" void use(std::size_t n, float* a, float* b, float* y) {\n'
+        "  product::Session().run(n, a, b, y);\n}\n"
     )
     library = tmp_path / "user.so"
     flags = ["-DONNX2CPP_USE_CBLAS", "-Wl,--as-needed", "-lopenblas"] if has_blas else []
