@@ -192,6 +192,7 @@ void check_combination(const Request& request) {
           "name the header to write, as in: -o model.hxx");
   require(request.command != Command::build || !request.output.empty(),
           "name the library to write, as in: -o libmodel.so");
+  require(request.depfile.empty() || !request.output.empty(), "--depfile needs -o, which names its target");
   require(!request.json || !request.dot, "--json and --dot exclude each other");
   require(request.data.empty() || request.assignments.sizes.empty(),
           "--data decides the sizes, so leave out --size");

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <filesystem>
 #include <random>
+#include <utility>
 
 #include "cli/assignments.hpp"
 #include "codegen/generate/conversion.hpp"
@@ -89,6 +90,30 @@ std::vector<Sizes> candidate_sizes(const Description& description,
     }
   }
   return candidates;
+}
+
+bool passes_entry_checks(const ir::Program& program, const Sizes& dims) {
+  try {
+    return std::all_of(program.body.checks.begin(), program.body.checks.end(), [&](const ir::Check& check) {
+      return ir::evaluate_size(program, dims, check.condition) != 0;
+    });
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+/// Two open dimensions may have to be in a ratio, as a resource grid's subcarriers and pilots are.
+void add_tied_pairs(const ir::Program& program, const std::vector<std::optional<std::int64_t>>& given,
+                    std::vector<Sizes>& candidates) {
+  constexpr std::int64_t largest = 64;
+  const std::size_t enough = candidates.size() + 8;
+  if (std::count(given.begin(), given.end(), std::nullopt) != 2) return;
+  for (std::int64_t pair = 0; pair < largest * largest && candidates.size() < enough; ++pair) {
+    Sizes dims;
+    std::int64_t next = pair / largest + 1;
+    for (const auto& fixed : given) dims.push_back(fixed ? *fixed : std::exchange(next, pair % largest + 1));
+    if (passes_entry_checks(program, dims)) candidates.push_back(dims);
+  }
 }
 
 std::vector<TensorData> read_tensors(const fs::path& folder, const char* stem) {
@@ -209,7 +234,10 @@ Sample find_sample(const Job& job) {
   const Description& description = job.generation.description();
   std::optional<Sample> vacuous;
   std::string first_refusal;
-  for (const Sizes& dims : candidate_sizes(description, requested_sizes(job))) {
+  const auto given = requested_sizes(job);
+  std::vector<Sizes> candidates = candidate_sizes(description, given);
+  add_tied_pairs(job.generation.compilation().reference, given, candidates);
+  for (const Sizes& dims : candidates) {
     try {
       Sample sample = seeded_sample(description, dims);
       sample.expected = interpret_sample(job.generation.compilation().reference, sample);

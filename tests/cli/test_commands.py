@@ -115,6 +115,17 @@ def test_verify_finds_the_layer_that_a_compiler_gets_wrong(tmp_path, options, st
     assert f"{finding} 'b', from node 'second' (Mul)" in report.stdout
 
 
+def test_verify_finds_sizes_that_are_tied(tmp_path):
+    graph = """g (float[A] a, float[B] b) => (y) <int64[2] sevens = {-1, 7}, int64[2] nines = {-1, 9}> {
+      left = Reshape(a, sevens)
+      right = Reshape(b, nines)
+      y = Concat<axis = 1>(left, right)
+    }"""
+    model = save(graph, tmp_path / "m.onnx")
+    assert "A=7, B=9\n  y: matches in 16 values" in run("verify", model).stdout
+    assert "refuses seeded inputs with A=8" in refusal("verify", model, "--size", "A=8")
+
+
 def test_a_kept_program_runs_elsewhere(tmp_path):
     scratch = tmp_path / "temporary files"
     scratch.mkdir()
