@@ -50,9 +50,10 @@ constexpr bool can_riffle = Columns <= 8 && (Columns & (Columns - 1)) == 0;
 template <int Columns, class T>
 ONNX2CPP_INLINE void load_tile(T* tile, const T* source, std::int64_t rows) {
   constexpr int width = 16 / sizeof(T);
-  std::int64_t row = 0;
+  // Known before the loops, or GCC warns of an overflow in the second where it has no rows to copy.
+  const std::int64_t riffled = can_riffle<Columns> ? rows & -width : 0;
   if constexpr (can_riffle<Columns>) {
-    for (; row + width <= rows; row += width) {
+    for (std::int64_t row = 0; row < riffled; row += width) {
       simd::Vector<simd::Raw<T>, width> vectors[Columns];
       ONNX2CPP_UNROLL_BY(8)
       for (int c = 0; c < Columns; ++c)
@@ -63,7 +64,7 @@ ONNX2CPP_INLINE void load_tile(T* tile, const T* source, std::int64_t rows) {
         std::memcpy(static_cast<void*>(tile + c * tile_rows + row), &vectors[c], 16);
     }
   }
-  for (; row < padded(rows); ++row) {
+  for (std::int64_t row = riffled; row < padded(rows); ++row) {
     ONNX2CPP_UNROLL_BY(16)
     for (int c = 0; c < Columns; ++c)
       tile[c * tile_rows + row] = row < rows ? source[row * Columns + c] : T{};
@@ -73,9 +74,9 @@ ONNX2CPP_INLINE void load_tile(T* tile, const T* source, std::int64_t rows) {
 template <int Columns, class T>
 ONNX2CPP_INLINE void store_tile(T* target, const T* tile, std::int64_t rows) {
   constexpr int width = 16 / sizeof(T);
-  std::int64_t row = 0;
+  const std::int64_t riffled = can_riffle<Columns> ? rows & -width : 0;
   if constexpr (can_riffle<Columns>) {
-    for (; row + width <= rows; row += width) {
+    for (std::int64_t row = 0; row < riffled; row += width) {
       simd::Vector<simd::Raw<T>, width> vectors[Columns];
       ONNX2CPP_UNROLL_BY(8)
       for (int c = 0; c < Columns; ++c) vectors[c] = simd::load_raw<T, width>(tile + c * tile_rows + row);
@@ -85,7 +86,7 @@ ONNX2CPP_INLINE void store_tile(T* target, const T* tile, std::int64_t rows) {
         std::memcpy(static_cast<void*>(target + row * Columns + c * width), &vectors[c], 16);
     }
   }
-  for (; row < rows; ++row) {
+  for (std::int64_t row = riffled; row < rows; ++row) {
     ONNX2CPP_UNROLL_BY(16)
     for (int c = 0; c < Columns; ++c) target[row * Columns + c] = tile[c * tile_rows + row];
   }
