@@ -1,4 +1,6 @@
 // Puts a header together: comment, runtime, signature, sessions, weights.
+#include <array>
+
 #include "codegen/compile.hpp"
 #include "codegen/cpu/emit.hpp"
 #include "codegen/cuda/emit.hpp"
@@ -102,7 +104,10 @@ Header emit_header(const Compilation& compilation) {
                                            {"weights_bytes", std::to_string(bytes.size())},
                                            {"cpu", std::move(cpu.code)},
                                            {"cuda", only_for_cuda(cuda.code)}};
-  std::uint64_t sum = weights_sum ^ compilation.custom_checksum;
+  // The other options always show in the text.
+  const std::array choices{static_cast<int>(options.gemm), static_cast<int>(options.precision)};
+  std::uint64_t sum =
+      onnx2cpp_runtime::checksum(choices.data(), sizeof choices, weights_sum ^ compilation.custom_checksum);
   for (const auto& [hole, text] : holes) sum = onnx2cpp_runtime::checksum(text.data(), text.size(), sum);
 
   Header header{.fingerprint = fmt::format("{:016x}", sum),
