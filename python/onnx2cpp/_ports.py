@@ -90,7 +90,7 @@ def free_dimensions(ports: Sequence[Port], shapes: Sequence[Sequence[int]]) -> d
             ]
             raise ValueError(
                 f"the input {port.name!r} must have the shape {list(port.shape)}, not {list(shape)}"
-                + (f", where {', '.join(ties)}" if ties else "")
+                + (f", where {', '.join(ties)}" if ties and len(shape) == len(wanted) else "")
             )
     return sizes
 
