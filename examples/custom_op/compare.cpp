@@ -36,7 +36,7 @@ bool agree(const char* title, int graphs_per_call) {
   Custom custom;
   Standard standard;
   custom.reserve(1000);
-  std::mt19937 random;  // NOLINT(cert-msc51-cpp)
+  std::mt19937 random;
   bool all_agree = true;
   for (const std::size_t rows : sizes) {
     std::vector<float> input(Standard::template input_size<0>(rows));

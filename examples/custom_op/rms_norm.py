@@ -6,11 +6,11 @@ from pathlib import Path
 
 import triton
 import triton.language as tl
-from ahead_of_time import compile_kernel
+from ahead_of_time import compile_kernel  # type: ignore[import-not-found]
 
 
-@triton.jit
-def rms_norm(x, gain, y, width, epsilon, lanes: tl.constexpr):
+@triton.jit  # type: ignore[untyped-decorator]
+def rms_norm(x, gain, y, width, epsilon, lanes: tl.constexpr):  # type: ignore[no-untyped-def]
     columns = tl.arange(0, lanes)
     inside = columns < width
     row = tl.program_id(0).to(tl.int64) * width + columns

@@ -11,7 +11,7 @@ int main(int count, char** arguments) try {
   const std::chrono::milliseconds timeout(remote::parse_number(arguments[2], 60000, "the timeout"));
   remote::Demapper client(remote::parse_address(arguments[1]), timeout);
   demapper::Session reference;
-  std::mt19937 random;  // NOLINT(cert-msc51-cpp)
+  std::mt19937 random;
   for (std::string word; std::cin >> word;) {
     const std::size_t size = remote::parse_number(word, 1 << 20, "a call's size");
     std::vector<std::int16_t> symbols(2 * size);
