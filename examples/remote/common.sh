@@ -34,5 +34,5 @@ start_server() {
 
 stop_server() {
   trap - EXIT
-  kill "$server" 2>/dev/null && wait "$server"
+  { kill "$server" && wait "$server"; } 2>/dev/null || true
 }
