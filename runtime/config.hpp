@@ -91,6 +91,10 @@
 // For the member functions of a class that crosses files, and so can't be in the target's namespace.
 #define ONNX2CPP_TAGGED __attribute__((abi_tag(ONNX2CPP_QUOTE(ONNX2CPP_TARGET))))
 
+// Each shared library has its own CUDA runtime, which knows only that library's kernels. So no library may
+// end up calling another's copy of the code that launches them.
+#define ONNX2CPP_HIDDEN [[gnu::visibility("hidden")]]
+
 #define ONNX2CPP_INLINE inline __attribute__((always_inline))
 #define ONNX2CPP_INLINED __attribute__((always_inline))  // For lambdas.
 

@@ -95,17 +95,4 @@ std::vector<Launch> launches_of(const ir::Block& block, const Options& options) 
   return launches;
 }
 
-std::size_t count_kernels(const ir::Block& block, const Options& options) {
-  std::size_t count = 0;
-  for (const Launch& launch : launches_of(block, options)) {
-    if (launch.kind != Launch::Kind::host) {
-      ++count;
-      continue;
-    }
-    for (const ir::Block* inner : ir::blocks_of(launch.steps.front()))
-      count += count_kernels(*inner, options);
-  }
-  return count;
-}
-
 }  // namespace onnx2cpp::codegen::cuda

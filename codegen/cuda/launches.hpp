@@ -22,9 +22,6 @@ struct Launch {
 
 std::vector<Launch> launches_of(const ir::Block& block, const Options& options);
 
-/// The kernels in a block's launches, and in those of the host's Ifs and Loops.
-std::size_t count_kernels(const ir::Block& block, const Options& options);
-
 /// The blocks that a region can use, as an entry size.
 ir::Expr region_blocks(std::span<const ir::Step> steps);
 

@@ -14,7 +14,7 @@
 // Owners of CUDA's resources. Destructors ignore errors, since CUDA may have shut down before them.
 namespace onnx2cpp_runtime {
 inline namespace ONNX2CPP_TARGET {
-namespace cuda {
+namespace ONNX2CPP_HIDDEN cuda {
 
 [[noreturn]] __attribute__((noinline, cold)) inline void fail_with(cudaError_t status, const char* action) {
   cudaGetLastError();  // The caller's own next check must not find our error.

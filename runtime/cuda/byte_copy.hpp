@@ -16,7 +16,7 @@
 
 namespace onnx2cpp_runtime {
 inline namespace ONNX2CPP_TARGET {
-namespace cuda {
+namespace ONNX2CPP_HIDDEN cuda {
 
 /// The widest piece that one thread moves.
 struct alignas(16) Packet {

@@ -7,7 +7,7 @@
 
 namespace onnx2cpp_runtime {
 inline namespace ONNX2CPP_TARGET {
-namespace cuda {
+namespace ONNX2CPP_HIDDEN cuda {
 
 /// The kernel of a custom operator, which has parameters and a grid of its own.
 template <class... Parameters>

@@ -11,7 +11,7 @@
 
 namespace onnx2cpp_runtime {
 inline namespace ONNX2CPP_TARGET {
-namespace cuda {
+namespace ONNX2CPP_HIDDEN cuda {
 
 /// Throws unless the options can be served here.
 inline void validate(const GpuOptions& options) {

@@ -12,11 +12,14 @@
 
 namespace onnx2cpp_runtime {
 inline namespace ONNX2CPP_TARGET {
-namespace cuda {
+namespace ONNX2CPP_HIDDEN cuda {
 
-/// All of a gpu::Session that doesn't depend on the model.
+/// All of a gpu::Session that doesn't depend on the model. Its calls are virtual, so that they run in the
+/// code that made it, wherever the session has been passed.
 class Engine : Immovable {
  public:
+  virtual ~Engine() = default;
+
   static GpuHandle create(const Model& model, const GpuOptions& options) {
     validate(options);
     const ApiScope scope(options.device);
@@ -34,9 +37,11 @@ class Engine : Immovable {
 
   GpuLaunch launch() const { return device_.options.launch; }
 
-  void reserve(int entry, const std::int64_t* dims) { admit(entries_[entry], dims, nullptr, 0, Use::both); }
+  virtual void reserve(int entry, const std::int64_t* dims) {
+    admit(entries_[entry], dims, nullptr, 0, Use::both);
+  }
 
-  void run(int entry, const std::int64_t* dims, void* const* ports, float scalar) {
+  virtual void run(int entry, const std::int64_t* dims, void* const* ports, float scalar) {
     const Call call = admit(entries_[entry], dims, ports, scalar, Use::host);
     is_unsettled_ = true;
     entries_[entry].path->run(call);
@@ -44,7 +49,8 @@ class Engine : Immovable {
     device_.raise_failure(Caller::host);
   }
 
-  void enqueue(int entry, cudaStream_t stream, const std::int64_t* dims, void* const* ports, float scalar) {
+  virtual void enqueue(int entry, cudaStream_t stream, const std::int64_t* dims, void* const* ports,
+                       float scalar) {
     Entry& state = entries_[entry];
     const ApiScope scope(device_.options.device);
     cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
@@ -67,13 +73,13 @@ class Engine : Immovable {
     }
   }
 
-  void check() {
+  virtual void check() {
     const ApiScope scope(device_.options.device);
     is_idle(device_.stream.get());
     device_.raise_failure(Caller::stream);
   }
 
-  GpuHandle register_buffer(const void* pointer, std::size_t bytes) {
+  virtual GpuHandle register_buffer(const void* pointer, std::size_t bytes) {
     const ApiScope scope(device_.options.device);
     return device_.registry.add(device_.options.device, pointer, bytes);
   }

@@ -7,7 +7,7 @@
 // Matrix products of any size, as kernels of their own.
 namespace onnx2cpp_runtime {
 inline namespace ONNX2CPP_TARGET {
-namespace cuda {
+namespace ONNX2CPP_HIDDEN cuda {
 
 /// output[r, c] = clamp(bias[c] + sum over k of left[r, k] * right[r / rows, k, c]).
 struct Gemm {

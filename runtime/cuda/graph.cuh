@@ -7,7 +7,7 @@
 
 namespace onnx2cpp_runtime {
 inline namespace ONNX2CPP_TARGET {
-namespace cuda {
+namespace ONNX2CPP_HIDDEN cuda {
 
 /// A CUDA graph of kernels in a line. It is built from nodes, so no other thread can break it as it could a
 /// capture. Later calls only update the nodes whose arguments or grids have changed.

@@ -5,7 +5,7 @@
 // Products with constant matrices on the tensor cores, as stages of a kernel.
 namespace onnx2cpp_runtime {
 inline namespace ONNX2CPP_TARGET {
-namespace cuda {
+namespace ONNX2CPP_HIDDEN cuda {
 
 /// A block's tile of rows in shared memory. A warp takes one panel of some of the rows at a time.
 /// The constructor starts loading a warp's first weights, so it belongs before the stage that makes the rows.

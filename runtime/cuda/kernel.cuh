@@ -11,7 +11,7 @@
 // constants `threads` and `shared_bytes` and a call operator.
 namespace onnx2cpp_runtime {
 inline namespace ONNX2CPP_TARGET {
-namespace cuda {
+namespace ONNX2CPP_HIDDEN cuda {
 
 /// A session's few words in the GPU's memory. The measured dimensions follow it.
 struct alignas(8) Control {

@@ -13,7 +13,7 @@
 // written where the header points.
 namespace onnx2cpp_runtime {
 inline namespace ONNX2CPP_TARGET {
-namespace cuda {
+namespace ONNX2CPP_HIDDEN cuda {
 
 constexpr int mailbox_words = 512;
 

@@ -15,7 +15,7 @@
 // operand.
 namespace onnx2cpp_runtime {
 inline namespace ONNX2CPP_TARGET {
-namespace cuda {
+namespace ONNX2CPP_HIDDEN cuda {
 
 struct LeftFragment {
   std::uint32_t pairs[4];  ///< Upper rows and lower rows of the first 8 of the depth, then of the second 8.

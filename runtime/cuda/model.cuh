@@ -9,7 +9,7 @@
 // What a generated header tells the runtime about its model.
 namespace onnx2cpp_runtime {
 inline namespace ONNX2CPP_TARGET {
-namespace cuda {
+namespace ONNX2CPP_HIDDEN cuda {
 
 inline void require_countable(std::int64_t count) {
   if (count > INT32_MAX)

@@ -5,7 +5,7 @@
 // Products with constant matrices in float32, as stages of a kernel.
 namespace onnx2cpp_runtime {
 inline namespace ONNX2CPP_TARGET {
-namespace cuda {
+namespace ONNX2CPP_HIDDEN cuda {
 
 template <int Depth, int Columns>
 struct RowWeights {

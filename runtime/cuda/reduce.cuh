@@ -9,7 +9,7 @@
 // Reductions. Threads join their parts in a fixed order, so that every run gives the same bits.
 namespace onnx2cpp_runtime {
 inline namespace ONNX2CPP_TARGET {
-namespace cuda {
+namespace ONNX2CPP_HIDDEN cuda {
 
 #define ONNX2CPP_ACCUMULATOR(Name, operation)                                                   \
   template <class T>                                                                            \

@@ -10,7 +10,7 @@
 
 namespace onnx2cpp_runtime {
 inline namespace ONNX2CPP_TARGET {
-namespace cuda {
+namespace ONNX2CPP_HIDDEN cuda {
 
 struct AddressRange {
   std::uintptr_t begin;
@@ -24,8 +24,8 @@ struct AddressRange {
 /// registrations share disjoint pieces.
 class PinTable {
  public:
-  /// Never destroyed: a registration may outlive any static object.
-  static PinTable& instance() {
+  /// One for all libraries, and never destroyed: a registration may outlive any static object.
+  __attribute__((visibility("default"))) static PinTable& instance() {
     static PinTable* const table = new PinTable;
     return *table;
   }

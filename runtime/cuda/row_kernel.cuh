@@ -8,7 +8,7 @@
 
 namespace onnx2cpp_runtime {
 inline namespace ONNX2CPP_TARGET {
-namespace cuda {
+namespace ONNX2CPP_HIDDEN cuda {
 
 /// A resident kernel leaves after this long, busy or idle. While it runs, other threads' calls that wait for
 /// the whole device can't finish.

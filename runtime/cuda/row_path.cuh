@@ -10,7 +10,7 @@
 
 namespace onnx2cpp_runtime {
 inline namespace ONNX2CPP_TARGET {
-namespace cuda {
+namespace ONNX2CPP_HIDDEN cuda {
 
 /// Serves host calls to a model that is one kernel over rows. The kernel itself reads and writes the host's
 /// memory, and each block says when its rows are done.

@@ -16,7 +16,7 @@
 // threads of one block, so that a CPU thread can stand in for them.
 namespace onnx2cpp_runtime {
 inline namespace ONNX2CPP_TARGET {
-namespace cuda {
+namespace ONNX2CPP_HIDDEN cuda {
 
 /// The base of a kernel's description. Each port, inputs first, has so many bytes in a row; 0 stands for an
 /// input that isn't read row by row. `SpanRows` rows of all ports are held in shared memory at once.
@@ -74,7 +74,7 @@ struct Pace {
 
   /// Given the looks that came before the last request.
   ONNX2CPP_DEVICE Pace after(int misses) const {
-    if (misses == 0) return {greater(pause - 2, 0)};
+    if (misses == 0) return {greater(pause - 32, 0)};
     return {misses <= 4 && pause < longest ? pause + 128 : pause * 7 / 8};
   }
 };
@@ -95,8 +95,7 @@ class RowServer {
         // The next request is likely to be as long, and then it arrives in one trip over the bus.
         polled_words_ = header + scratch_.request.eager_words;
         if ((is_whole && polled_words_ <= polled) || team_.all(missing >= polled_words_)) {
-          // A longer call has many blocks, of which one would always guess wrong.
-          pace_ = polled_words_ == header ? Pace() : pace_.after(misses);
+          pace_ = pace_.after(misses);
           return true;
         }
       } else if (team_.expired()) {

@@ -8,7 +8,7 @@
 
 namespace onnx2cpp_runtime {
 inline namespace ONNX2CPP_TARGET {
-namespace cuda {
+namespace ONNX2CPP_HIDDEN cuda {
 
 /// A row kernel's ports as the host sees them. See RowPorts.
 struct RowLayout {

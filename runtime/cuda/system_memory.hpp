@@ -9,7 +9,7 @@
 // so nothing here reads, modifies and writes.
 namespace onnx2cpp_runtime {
 inline namespace ONNX2CPP_TARGET {
-namespace cuda {
+namespace ONNX2CPP_HIDDEN cuda {
 
 using Byte = unsigned char;
 using Word = std::uint64_t;

@@ -8,7 +8,7 @@
 
 namespace onnx2cpp_runtime {
 inline namespace ONNX2CPP_TARGET {
-namespace cuda {
+namespace ONNX2CPP_HIDDEN cuda {
 
 /// Serves host calls to any model, a whole tensor at a time.
 ///

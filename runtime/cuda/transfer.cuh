@@ -7,7 +7,7 @@
 
 namespace onnx2cpp_runtime {
 inline namespace ONNX2CPP_TARGET {
-namespace cuda {
+namespace ONNX2CPP_HIDDEN cuda {
 
 /// Copies ranges, and may then raise a flag in the host's memory. For a few kilobytes a kernel is quicker
 /// than a copy engine, and it is a node like any other in a graph.

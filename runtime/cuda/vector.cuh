@@ -7,7 +7,7 @@
 
 namespace onnx2cpp_runtime {
 inline namespace ONNX2CPP_TARGET {
-namespace cuda {
+namespace ONNX2CPP_HIDDEN cuda {
 
 /// Neighbouring elements that one instruction loads or stores.
 template <class T, int Count>

@@ -7,7 +7,7 @@
 
 namespace onnx2cpp_runtime {
 inline namespace ONNX2CPP_TARGET {
-namespace cuda {
+namespace ONNX2CPP_HIDDEN cuda {
 
 /// Ends a wait that lasts too long. A short wait never reads the clock.
 class Watchdog {

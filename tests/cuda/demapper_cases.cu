@@ -117,17 +117,28 @@ GPU_CASE(registered_buffers_work_at_any_alignment) {
   const Sample sample(50'000);
   Llrs output(sample.llrs.size() + 16);
   for (const auto& options : cases::all_modes<Options>()) {
+    Session session(options);
+    const auto values = session.register_buffer(sample.symbols.values.data(), 4 * 50'000);
+    const auto head = session.register_buffer(output.data(), 2 * 9001);
+    const auto tail = session.register_buffer(&output[9001], 2 * (output.size() - 9001));
+    for (std::size_t skew = 1; skew < 9; ++skew) {
+      EXPECT(sample.matches(session, skew, 2240 + skew, &output[skew]));
+      EXPECT(sample.matches(session, skew, 45864, &output[9000 + skew]));
+    }
+  }
+}
+
+GPU_CASE(registrations_may_overlap_and_end_in_any_order) {
+  const Sample sample(3276);
+  Llrs output(sample.llrs.size() + 2);
+  for (const auto& options : cases::all_modes<Options>()) {
     Session first(options);
     Session second(options);
-    const auto values = first.register_buffer(sample.symbols.values.data(), 4 * 50'000);
     auto head = first.register_buffer(output.data(), 2 * 9001);
-    const auto tail = first.register_buffer(&output[9001], 2 * (output.size() - 9001));
     const auto overlapping = second.register_buffer(&output[1], 2 * (output.size() - 1));
-    for (std::size_t skew = 1; skew < 9; ++skew) {
-      EXPECT(sample.matches(first, skew, 2000 + skew, &output[skew]));
-      EXPECT(sample.matches(first, skew, 45864, &output[9001 + skew]));
-      EXPECT(sample.matches(second, skew, 3276, &output[skew]));
-      if (skew == 4) head = {};
+    for (int round = 0; round < 2; ++round, head = {}) {
+      EXPECT(sample.matches(first, 0, 2000, output.data()));
+      EXPECT(sample.matches(second, 0, 3276, &output[1]));
     }
   }
 }

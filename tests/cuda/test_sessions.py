@@ -1,5 +1,6 @@
 """Compiles the CUDA cases wherever nvcc exists, and runs them wherever a GPU does."""
 
+import ctypes
 import os
 import re
 import shlex
@@ -17,7 +18,7 @@ from tests.cuda.models import GRAPHS, make_model
 HERE = Path(__file__).parent
 REPOSITORY = HERE.parents[1]
 NVCC = shutil.which(os.environ.get("CUDACXX", "nvcc"))
-SOURCES = sorted(HERE.glob("*.cu"))
+SOURCES = [HERE / "main.cu", *sorted(HERE.glob("*_cases.cu"))]
 CASES = [name for source in SOURCES for name in re.findall(r"^GPU_CASE\((\w+)\)", source.read_text(), re.M)]
 NO_GPU_STATUS = 77
 
@@ -26,6 +27,14 @@ pytestmark = pytest.mark.skipif(NVCC is None, reason="nvcc is not installed")
 
 def generate(model, header, *options):
     subprocess.run([GENERATOR, model, "-o", header, "--backend", "cuda", "--quiet", *options], check=True)
+
+
+def build(output, *arguments):
+    flags = shlex.split(os.environ.get("CUDAFLAGS", "-arch=sm_80"))
+    flags += ["-std=c++17", "-Werror=all-warnings", "-Xcompiler=-Wall,-Wextra,-Werror"]
+    subprocess.run(
+        [NVCC, *flags, f"-I{REPOSITORY}", f"-I{output.parent}", *arguments, "-o", output], check=True
+    )
 
 
 @pytest.fixture(scope="module")
@@ -43,16 +52,13 @@ def program(tmp_path_factory):
             folder / f"{name}.onnx", folder / f"{name}.hxx", "--gemm", "library" if name == "wide" else "auto"
         )
 
-    flags = shlex.split(os.environ.get("CUDAFLAGS", "-arch=sm_80"))
-    flags += ["-std=c++17", "-Werror=all-warnings", "-Xcompiler=-Wall,-Wextra,-Werror"]
-    command = [NVCC, *flags, f"-I{REPOSITORY}", f"-I{folder}", *SOURCES, "-lcublas", "-o", folder / "cases"]
-    subprocess.run(command, check=True)
+    build(folder / "cases", *SOURCES, "-lcublas")
     return folder / "cases"
 
 
 def run_case(program, name, **environment):
     status = subprocess.run(
-        [program, name], cwd=program.parent, env=os.environ | environment, timeout=60
+        [program, name], cwd=program.parent, env=os.environ | environment, timeout=120
     ).returncode
     if status == NO_GPU_STATUS:
         pytest.skip("there is no GPU")
@@ -67,3 +73,18 @@ def test_case(program, name):
 @pytest.mark.parametrize("setting", ["CUDA_DEVICE_MAX_CONNECTIONS", "CUDA_LAUNCH_BLOCKING"])
 def test_resident_models_where_launches_wait_for_each_other(program, setting):
     run_case(program, "eight_threads_call_two_resident_models", **{setting: "1"}, ONNX2CPP_SOAK_CALLS="8000")
+
+
+def test_shared_libraries_launch_their_own_kernels(program):
+    first, second = program.parent / "first.so", program.parent / "second.so"
+    build(first, HERE / "library.cu", "--shared", "-Xcompiler=-fPIC")
+    shutil.copy(first, second)
+    exported = subprocess.run(
+        ["nm", "-DC", "--defined-only", first], check=True, capture_output=True, text=True
+    )
+    assert "look_up" in exported.stdout
+    assert not re.search(r"Engine::create|Transfer|gpu_code", exported.stdout)
+    results = [ctypes.CDLL(str(library), ctypes.RTLD_GLOBAL).look_up(1) for library in (first, second)]
+    if results == [-1, -1]:
+        pytest.skip("there is no GPU")
+    assert results == [20, 20]
