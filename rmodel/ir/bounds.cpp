@@ -94,9 +94,20 @@ std::optional<Interval> exact_interval(const ExprNode& node) {
   }
 }
 
+bool is_ring_operation(Op op) { return op == Op::add || op == Op::sub || op == Op::mul; }
+
+// Addresses are linear in their indices and have moderate constants. A hash of a Range has neither property.
+bool leaves_addressing(const ExprNode& node) {
+  constexpr std::int64_t largest_stride = std::int64_t{1} << 30;
+  if (!is_ring_operation(node.op) || node.type != DType::int64) return false;
+  const Expr right = node.operands[1];
+  const Wide limit = node.op == Op::mul ? largest_stride : tame_limit;
+  if (right.is_constant()) return right->low > limit || right->low < -limit;
+  return node.op == Op::mul && node.operands[0]->index_mask != 0 && right->index_mask != 0;
+}
+
 bool may_have_wrapped(const ExprNode& node, Interval result) {
-  const bool is_ring_operation = node.op == Op::add || node.op == Op::sub || node.op == Op::mul;
-  return is_ring_operation && node.reads_memory && (result.low == least || result.high == most);
+  return is_ring_operation(node.op) && node.is_number && (result.low == least || result.high == most);
 }
 
 }  // namespace
@@ -130,13 +141,17 @@ bool fits(Expr value, DType type) {
 
 bool is_tame(Expr value) {
   if (value.type() != DType::int64) return false;
-  if (value->reads_memory) return value->low > -tame_limit && value->high < tame_limit;
+  if (value->is_number) return value->low > -tame_limit && value->high < tame_limit;
   return value->low < tame_limit && value->high > -tame_limit;
 }
 
 Wide floor_quotient(Wide value, Wide divisor) { return value / divisor - (value % divisor < 0 ? 1 : 0); }
 
 void set_bounds(ExprNode& node) {
+  const bool has_numbers =
+      node.op > Op::index && std::any_of(node.operands.begin(), node.operands.end(),
+                                         [](Expr operand) { return operand->is_number; });
+  node.is_number = node.reads_memory || has_numbers || leaves_addressing(node);
   if (is_float(node.type)) {
     node.low = is_never_negative_float(node) ? 0 : -1;
     return;

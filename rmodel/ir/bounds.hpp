@@ -6,9 +6,10 @@
 
 // Constant bounds of every node.
 //
-// Arithmetic on data may wrap, and then has the bounds of its type. Arithmetic on sizes and indices doesn't,
-// because each call checks its sizes, so its bounds saturate. Of a float, only "never below +0" is kept, as a
-// lower bound of 0. A uint64 has the bounds of an int64, which say nothing.
+// Arithmetic on data may wrap, and then has the bounds of its type. So may products of indices, and those
+// with huge constants. Other arithmetic on sizes and indices doesn't, because each call checks its sizes, so
+// its bounds saturate. Of a float, only "never below +0" is kept, as a lower bound of 0. A uint64 has the
+// bounds of an int64, which say nothing.
 namespace onnx2cpp::ir {
 
 __extension__ using Wide = __int128;

@@ -80,6 +80,7 @@ struct ExprNode {
   std::uint64_t index_mask = 0;  ///< Bit p: the index of position p appears.
   bool reads_memory = false;
   bool has_late_dim = false;  ///< A counter or measured dimension appears.
+  bool is_number = false;     ///< Data, or arithmetic that no address needs: it may wrap.
   std::int64_t low = 0;       ///< Inclusive bounds of an integer or boolean value.
   std::int64_t high = 0;
 
