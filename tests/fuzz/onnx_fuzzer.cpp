@@ -133,7 +133,12 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   using namespace onnx2cpp;
   try {
     const RModel model = RModelParser_ONNX().parse_bytes({reinterpret_cast<const char*>(data), size});
-    codegen::Generation(model, {.name = "model", .c_api = true}).emit("model.hxx");
+    // The options that change the code vary with the input's length.
+    const Options options{.name = "model",
+                          .precision = size % 2 == 0 ? Precision::fp32 : Precision::fp16,
+                          .gemm = static_cast<Gemm>(size % 3),
+                          .c_api = true};
+    codegen::Generation(model, options).emit("model.hxx");
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): a refusal is a right answer
   }
   return 0;

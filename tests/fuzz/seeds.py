@@ -1,7 +1,10 @@
-"""Fills a folder with each fuzzer's first inputs, from ONNX's own test data: seeds.py PROGRAM FOLDER."""
+"""Fills a folder with a fuzzer's first inputs: seeds.py READER PROGRAM FOLDER."""
 
+import io
+import json
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -9,8 +12,11 @@ import onnx
 from onnx import numpy_helper
 
 from tests.conformance.cases import ONNX_DATA
+from tests.differential.harness import all_generators
+from tests.differential.sample import Sample
 
 MOST_BYTES = 8192
+CUSTOM_EXAMPLE = Path(__file__).parents[2] / "examples/custom_op"
 
 
 def with_constant_parameters(case):
@@ -28,26 +34,61 @@ def with_constant_parameters(case):
     return model.SerializeToString()
 
 
-def main(program, folder):
-    for reader in ("onnx", "rmodel", "tensor"):
-        (folder / reader).mkdir(parents=True, exist_ok=True)
-    for number, case in enumerate(sorted(ONNX_DATA.glob("node/*"))):
-        if "expanded" in case.name or len(model := with_constant_parameters(case)) > MOST_BYTES:
-            continue
-        (folder / "onnx" / case.name).write_bytes(model)
-        if number % 8 == 0:
-            subprocess.run(
-                [program, folder / "onnx" / case.name, "--save-ir", folder / "rmodel" / case.name],
-                capture_output=True,
-            )
+def onnx_models(_program):
+    """ONNX's node tests, and our random graphs, which have free dimensions and more to fuse."""
+    for case in sorted(ONNX_DATA.glob("node/*")):
+        if "expanded" not in case.name:
+            yield with_constant_parameters(case)
+    for generate in all_generators().values():
+        for seed in range(4):
+            sample = Sample(np.random.default_rng(seed))
+            generate(sample)
+            yield sample.model().SerializeToString()
+
+
+def saved_models(program):
+    with tempfile.TemporaryDirectory() as folder:
+        source, saved = Path(folder, "m.onnx"), Path(folder, "m.rmodel")
+        for model in [model for model in onnx_models(program) if len(model) <= MOST_BYTES][::4]:
+            source.write_bytes(model)
+            if subprocess.run([program, source, "--save-ir", saved], capture_output=True).returncode == 0:
+                yield saved.read_bytes()
+
+
+def tensors(_program):
     for dtype in ("?", "i1", ">i4", "u8", "f2", "f8"):
         values = np.arange(6).reshape(2, 3).astype(dtype)
-        np.save(folder / "tensor" / f"{values.dtype.name}.npy", values.T)
-        onnx.save_tensor(
-            numpy_helper.from_array(values.astype(values.dtype.name)),
-            folder / "tensor" / f"{values.dtype.name}.pb",
-        )
+        np.save(file := io.BytesIO(), values.T)
+        yield file.getvalue()
+        yield numpy_helper.from_array(values.astype(values.dtype.name)).SerializeToString()
+
+
+def custom_operators(_program):
+    metadata = {"name": "rms_norm", "target": {"backend": "cuda", "arch": 90}, "num_warps": 4, "shared": 0}
+    sources = [(CUSTOM_EXAMPLE / name).read_text() for name in ("rms_norm.hpp", "rms_norm.cuh")]
+    ptx = ".target sm_90a\n.visible .entry rms_norm() {}"
+    cubin = "\x7fELF".ljust(18, "\0").encode() + b"\xbe".ljust(46, b"\0") + b".text.rms_norm\0"
+    for name, kernel in (("cuda.json", b""), ("triton.json", ptx.encode()), ("triton.json", cubin)):
+        declaration = (CUSTOM_EXAMPLE / name).read_text()
+        yield "\f".join([declaration, json.dumps(metadata), *sources, ""]).encode() + kernel
+
+
+SEEDS = {
+    "onnx": onnx_models,
+    "rmodel": saved_models,
+    "tensor": tensors,
+    "custom": custom_operators,
+    "weights": lambda _program: [bytes(range(256))],
+    "capture": lambda _program: [b"0.000000001\n1.5\nQPSK\n2\n80 -80\n-240 80\n1.6\nQAM16\n1\n1 2 3 4\n"],
+}
+
+
+def main(reader, program, folder):
+    seeds = [seed for seed in SEEDS[reader](program) if len(seed) <= MOST_BYTES]
+    folder.mkdir(parents=True)
+    for number, seed in enumerate(seeds):
+        (folder / f"seed-{number}").write_bytes(seed)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], Path(sys.argv[2]))
+    main(sys.argv[1], sys.argv[2], Path(sys.argv[3]))

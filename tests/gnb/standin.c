@@ -95,10 +95,21 @@ static void sweep(void) {
          allocations, largest_difference);
 }
 
+static Capture open_capture(const char* path) {
+  FILE* file = fopen(path, "r");
+  if (!file) die("%s: can't be read", path);
+  return start_capture(file);
+}
+
+static void finish_capture(Capture* capture, const char* path) {
+  if (capture->expected) die("%s:%ld: expected %s", path, capture->line_number, capture->expected);
+  close_capture(capture);
+}
+
 static void replay(const char* input_path, const char* output_path) {
   static Record input, output;
-  static _Alignas(32) c16_t samples[largest_call], magnitudes[largest_call], unused[largest_call];
-  static int16_t llrs[largest_call * most_bits];
+  static _Alignas(32) c16_t samples[most_rows], magnitudes[most_rows], unused[most_rows];
+  static int16_t llrs[most_rows * most_bits];
   Capture inputs = open_capture(input_path);
   Capture outputs = open_capture(output_path);
   long records = 0, fallbacks = 0, compared = 0, agreeing = 0;
@@ -121,8 +132,8 @@ static void replay(const char* input_path, const char* output_path) {
       agreeing += captured * llrs[index] > 0;
     }
   }
-  close_capture(&inputs);
-  close_capture(&outputs);
+  finish_capture(&inputs, input_path);
+  finish_capture(&outputs, output_path);
   plugin.shutdown();
   if (compared == 0)
     die("%s: none of its %ld whole records has an LLR that the plugin computes", input_path, records);
