@@ -39,14 +39,4 @@ struct Compilation {
 /// `options.name` is a legal identifier, and the options' shapes, dims and constants are already applied.
 Compilation compile(const RModel& model, const Options& options);
 
-struct Header {
-  std::string text;
-  std::vector<std::byte> weights_file;  ///< Empty unless `options.weights` is set.
-  std::string fingerprint;              ///< 16 hexadecimal digits.
-  bool may_call_cblas = false;
-  bool may_call_cublas = false;
-};
-
-Header emit_header(const Compilation& compilation);
-
 }  // namespace onnx2cpp::codegen

@@ -64,7 +64,7 @@ std::string address_of(const Function& function, Support& support) {
 void define_triton_kernel(const Operator& declared, const TritonBinary& binary, CodeWriter& out) {
   const GpuCode& code = declared.gpu.value();
   const std::span<const std::byte> bytes = std::as_bytes(std::span(binary.code));
-  out.line("alignas(16) static const char code[] =\n{};", codegen::byte_string({bytes.begin(), bytes.end()}));
+  out.line("alignas(16) static const char code[] =\n{};", codegen::byte_string(bytes));
   out.line("static const cuda::TritonKernel<{}> kernel({{{}, code, {}, {}, {}}}, {}, {});",
            parameter_types(declared, code.arguments), codegen::string_literal(declared.name),
            codegen::string_literal(binary.name), binary.architecture, binary.scratch_pointers, code.block[0],

@@ -1,7 +1,8 @@
 // Puts a header together: comment, runtime, signature, sessions, weights.
+#include "codegen/emit/header.hpp"
+
 #include <array>
 
-#include "codegen/compile.hpp"
 #include "codegen/cpu/emit.hpp"
 #include "codegen/cuda/emit.hpp"
 #include "codegen/custom/emit.hpp"
@@ -19,7 +20,8 @@ namespace {
 // Compilers need several times this much memory to read it.
 constexpr std::size_t most_embedded_bytes = std::size_t{256} << 20;
 
-std::string bare_name(const std::string& path) { return path.substr(path.find_last_of('/') + 1); }
+// Stands for the weights in the text, until the file is written.
+constexpr std::string_view weights_mark = "@weights@\n";
 
 std::string linking_comment(const DeviceText& text, const char* macro, const char* library) {
   if (text.needs_blas) return fmt::format("link {}", library);
@@ -47,7 +49,7 @@ std::string usage_comment(const Compilation& compilation, const DeviceText& cpu,
                         linking_comment(cuda, "ONNX2CPP_USE_CUBLAS", "-lcublas"));
   if (!compilation.options.weights.empty()) {
     text += fmt::format("// The weights are read from {}, or from Options::weights.\n",
-                        comment_text(bare_name(compilation.options.weights)));
+                        comment_text(file_name_of(compilation.options.weights)));
   }
   return text;
 }
@@ -56,13 +58,25 @@ std::string weights_definition(const Options& options, const WeightTable& table,
                                const std::vector<std::byte>& bytes, std::uint64_t sum) {
   if (!options.weights.empty()) {
     return fill_template("weights_file.hxx.in", {{"listing", table.listing()},
-                                                 {"file", string_literal(bare_name(options.weights))},
+                                                 {"file", string_literal(file_name_of(options.weights))},
                                                  {"checksum", fmt::format("{:#x}U", sum)}});
   }
   if (bytes.size() > most_embedded_bytes)
     fail("{} MB of weights are too much for a header; add --weights FILE", bytes.size() >> 20);
   return fill_template("weights_embedded.hxx.in",
-                       {{"listing", table.listing()}, {"bytes", byte_string(bytes)}});
+                       {{"listing", table.listing()}, {"bytes", std::string(weights_mark)}});
+}
+
+// As text the weights take three times their size, so it is made a piece at a time.
+OutputFile::Pieces with_weights(std::string text, std::vector<std::byte> bytes) {
+  return [text = std::move(text), bytes = std::move(bytes)](const OutputFile::Sink& write) {
+    constexpr std::size_t piece = std::size_t{1} << 16;
+    const std::size_t mark = text.rfind(weights_mark);  // No text of the user's follows it.
+    write(std::string_view(text).substr(0, mark));
+    for (std::size_t first = 0; first < bytes.size(); first += piece)
+      write(byte_string(std::span(bytes).subspan(first, std::min(piece, bytes.size() - first))));
+    write(std::string_view(text).substr(mark + weights_mark.size()));
+  };
 }
 
 std::string only_for_cuda(const std::string& code) {
@@ -116,8 +130,13 @@ Header emit_header(const Compilation& compilation) {
   holes["fingerprint"] = header.fingerprint;
   holes["runtime"] = std::move(runtime);
   holes["weights"] = weights_definition(options, table, bytes, weights_sum);
-  header.text = fill_template("header.hxx.in", holes);
-  if (!options.weights.empty()) header.weights_file = std::move(bytes);
+  std::string text = fill_template("header.hxx.in", holes);
+  if (options.weights.empty()) {
+    header.text = with_weights(std::move(text), std::move(bytes));
+  } else {
+    header.text = std::move(text);
+    header.weights_file = std::move(bytes);
+  }
   return header;
 }
 

@@ -86,7 +86,7 @@ std::string weight_pointer(DType type, std::size_t offset) {
   return fmt::format("at<{}>(weights, {})", cpp_type(type), offset);
 }
 
-std::string byte_string(const std::vector<std::byte>& bytes) {
+std::string byte_string(std::span<const std::byte> bytes) {
   const std::string_view all(reinterpret_cast<const char*>(bytes.data()), bytes.size());
   std::string text;
   for (std::size_t first = 0; first < all.size(); first += bytes_per_line) {

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <map>
+#include <span>
 #include <string>
 #include <tuple>
 #include <unordered_map>
@@ -43,6 +44,6 @@ class WeightTable {
 std::string weight_pointer(DType type, std::size_t offset);
 
 /// Bytes as the lines of one string literal: what compilers read fastest.
-std::string byte_string(const std::vector<std::byte>& bytes);
+std::string byte_string(std::span<const std::byte> bytes);
 
 }  // namespace onnx2cpp::codegen

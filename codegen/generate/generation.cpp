@@ -1,5 +1,6 @@
 #include "codegen/generate/generation.hpp"
 
+#include "codegen/emit/header.hpp"
 #include "codegen/generate/c_interface.hpp"
 #include "codegen/generate/model_name.hpp"
 #include "codegen/generate/oai_plugin.hpp"

@@ -1,6 +1,9 @@
 #include "codegen/text/text.hpp"
 
 #include <algorithm>
+#include <array>
+#include <cstdint>
+#include <cstring>
 
 namespace onnx2cpp::codegen {
 namespace {
@@ -11,6 +14,25 @@ bool is_digit(char c) { return c >= '0' && c <= '9'; }
 bool is_lower(char c) { return c >= 'a' && c <= 'z'; }
 bool is_alphanumeric(char c) { return is_digit(c) || is_lower(c) || (c >= 'A' && c <= 'Z'); }
 bool is_printable(char c) { return c >= ' ' && c <= '~'; }
+
+struct Escape {
+  static constexpr std::size_t longest = 4;
+  std::array<char, longest> text;
+  std::uint8_t size;
+};
+
+Escape escape_of(char c, bool precedes_digit) {
+  if (c == '"' || c == '\\' || c == '?') return {{'\\', c}, 2};
+  if (is_printable(c)) return {{c}, 1};
+  // An octal escape may drop its leading zeros unless a digit follows.
+  const auto code = static_cast<unsigned char>(c);
+  Escape escape{{'\\'}, 1};
+  for (int shift = 6; shift >= 0; shift -= 3) {
+    if (precedes_digit || shift == 0 || code >> shift != 0)
+      escape.text[escape.size++] = static_cast<char>('0' + (code >> shift & 7));
+  }
+  return escape;
+}
 
 }  // namespace
 
@@ -41,25 +63,26 @@ std::string comment_text(std::string_view text) {
 }
 
 std::string string_literal(std::string_view text) {
-  std::string result = "\"";
-  for (std::size_t position = 0; position < text.size(); ++position) {
-    const char c = text[position];
-    if (c == '"' || c == '\\' || c == '?') {
-      result += {'\\', c};
-    } else if (is_printable(c)) {
-      result += c;
-    } else {
-      // An octal escape may drop its leading zeros unless a digit follows.
-      const auto code = static_cast<unsigned char>(c);
-      const bool is_padded = position + 1 < text.size() && is_digit(text[position + 1]);
-      result += '\\';
-      for (int shift = 6; shift >= 0; shift -= 3) {
-        if (is_padded || shift == 0 || code >> shift != 0)
-          result += static_cast<char>('0' + (code >> shift & 7));
-      }
+  // All embedded weights come through here, so each character's escape is looked up and copied whole.
+  static const auto escapes = [] {
+    std::array<std::array<Escape, 256>, 2> all{};
+    for (std::size_t code = 0; code < 256; ++code) {
+      all[0][code] = escape_of(static_cast<char>(code), false);
+      all[1][code] = escape_of(static_cast<char>(code), true);
     }
+    return all;
+  }();
+  std::string result(Escape::longest * text.size() + 2, '"');
+  std::size_t end = 1;
+  for (std::size_t position = 0; position < text.size(); ++position) {
+    const bool precedes_digit = position + 1 < text.size() && is_digit(text[position + 1]);
+    const Escape& escape = escapes[precedes_digit ? 1 : 0][static_cast<unsigned char>(text[position])];
+    std::memcpy(&result[end], escape.text.data(), Escape::longest);
+    end += escape.size;
   }
-  return result + "\"";
+  result.resize(end);
+  result += '"';
+  return result;
 }
 
 std::string upper_case(std::string text) {

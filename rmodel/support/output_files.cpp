@@ -13,6 +13,7 @@
 #include <span>
 
 #include "rmodel/support/fail.hpp"
+#include "rmodel/support/overloaded.hpp"
 
 namespace onnx2cpp {
 namespace {
@@ -68,13 +69,11 @@ class PendingFile {
 
   void write() {
     open();
-    auto rest = std::visit([](const auto& bytes) { return std::as_bytes(std::span(bytes)); }, file_.contents);
-    while (!rest.empty()) {
-      const ssize_t written = ::write(descriptor_, rest.data(), rest.size());
-      if (written < 0 && errno == EINTR) continue;
-      require(written >= 0);
-      rest = rest.subspan(static_cast<std::size_t>(written));
-    }
+    const auto append_text = [this](std::string_view text) { append(std::as_bytes(std::span(text))); };
+    std::visit(Overloaded{[&](const std::string& text) { append_text(text); },
+                          [&](const std::vector<std::byte>& bytes) { append(bytes); },
+                          [&](const OutputFile::Pieces& pieces) { pieces(append_text); }},
+               file_.contents);
     // Some file systems report a full disk only now.
     if (!is_stream_) require(::fsync(descriptor_) == 0 || errno == EINVAL);
   }
@@ -96,6 +95,15 @@ class PendingFile {
  private:
   void require(bool succeeded) const {
     if (!succeeded) fail_to_write(file_.path, errno);
+  }
+
+  void append(std::span<const std::byte> rest) const {
+    while (!rest.empty()) {
+      const ssize_t written = ::write(descriptor_, rest.data(), rest.size());
+      if (written < 0 && errno == EINTR) continue;
+      require(written >= 0);
+      rest = rest.subspan(static_cast<std::size_t>(written));
+    }
   }
 
   template <class Create>

@@ -1,15 +1,22 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <string>
+#include <string_view>
 #include <variant>
 #include <vector>
 
 namespace onnx2cpp {
 
 struct OutputFile {
+  using Sink = std::function<void(std::string_view)>;
+  /// Hands over a text piece by piece, where the whole would take too much memory.
+  using Pieces = std::function<void(const Sink&)>;
+  using Contents = std::variant<std::string, std::vector<std::byte>, Pieces>;
+
   std::string path;
-  std::variant<std::string, std::vector<std::byte>> contents;
+  Contents contents;
   bool is_executable = false;
 };
 
