@@ -126,8 +126,9 @@ class EntryWriter {
     call_.open("");
     call_.line("int status = 0;");
     call_.line("{}({}, &status);", function.name, join(arguments));
-    call_.line("if (status != 0) fail({});",
-               string_literal("an index or a size from the data is out of range in: " + nodes_comment(step)));
+    call_.line(
+        "if (status != 0) fail({});",
+        string_literal("an index or a size from the data is out of range in: " + nodes_in_message(step)));
     call_.close();
   }
 

@@ -7,7 +7,8 @@ namespace onnx2cpp::codegen {
 namespace {
 
 constexpr std::size_t longest_stem = 28;
-constexpr std::size_t most_listed_nodes = 12;
+constexpr std::size_t comment_width = 100;
+constexpr std::size_t message_width = 1000;
 
 // Exporters put the telling part of a name last.
 std::string stem_of(std::string_view text) {
@@ -15,6 +16,18 @@ std::string stem_of(std::string_view text) {
   if (stem.size() <= longest_stem) return stem;
   const std::size_t gap = stem.find('_', stem.size() - longest_stem);
   return stem.substr(gap == std::string::npos ? stem.size() - longest_stem : gap + 1);
+}
+
+// The first node, and as many more as fit.
+std::string listed_nodes(const ir::Step& step, std::size_t width) {
+  std::string text;
+  for (std::size_t position = 0; position < step.nodes.size(); ++position) {
+    const std::string next = comment_text(step.nodes[position]);
+    if (position > 0 && text.size() + next.size() > width)
+      return fmt::format("{} and {} more", text, step.nodes.size() - position);
+    text += (position > 0 ? ", " : "") + next;
+  }
+  return text.empty() ? "a copy" : text;
 }
 
 const char* prefix_of(ir::Role role) {
@@ -77,14 +90,7 @@ std::string Names::unique(std::string_view prefix, std::string_view text) {
   return name;
 }
 
-std::string nodes_comment(const ir::Step& step) {
-  std::vector<std::string> listed;
-  for (const std::string& node : step.nodes) {
-    if (listed.size() == most_listed_nodes)
-      return fmt::format("{} and {} more", join(listed), step.nodes.size() - listed.size());
-    listed.push_back(comment_text(node));
-  }
-  return listed.empty() ? "a copy" : join(listed);
-}
+std::string nodes_comment(const ir::Step& step) { return listed_nodes(step, comment_width); }
+std::string nodes_in_message(const ir::Step& step) { return listed_nodes(step, message_width); }
 
 }  // namespace onnx2cpp::codegen

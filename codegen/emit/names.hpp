@@ -33,7 +33,8 @@ class Names {
   std::size_t kernels_ = 0;
 };
 
-/// Lists a step's nodes for a comment.
+/// Lists a step's nodes: a line of them for a comment, and more for an error's message.
 std::string nodes_comment(const ir::Step& step);
+std::string nodes_in_message(const ir::Step& step);
 
 }  // namespace onnx2cpp::codegen
