@@ -19,6 +19,12 @@ set_target_properties(onnx2cpp_cli PROPERTIES
   OUTPUT_NAME onnx2cpp EXPORT_NAME onnx2cpp RUNTIME_OUTPUT_DIRECTORY "${onnx2cpp_BINARY_DIR}/bin")
 target_include_directories(onnx2cpp_cli PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
 target_link_libraries(onnx2cpp_cli PRIVATE onnx2cpp_codegen onnx2cpp_parser CLI11::CLI11 nlohmann_json::nlohmann_json)
+# A large graph is millions of small blocks. mimalloc keeps them in order, where glibc scatters them over the
+# caches: 20,000 nodes take half the time. The sanitizers have an allocator of their own.
+find_library(ONNX2CPP_MIMALLOC mimalloc DOC "An allocator for the onnx2cpp program; OFF for the system's")
+if(ONNX2CPP_MIMALLOC AND NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
+  target_link_libraries(onnx2cpp_cli PRIVATE "${ONNX2CPP_MIMALLOC}")
+endif()
 # Reading the command line takes no time, but optimizing CLI11 does.
 set_source_files_properties(command_line.cpp PROPERTIES
   COMPILE_OPTIONS -O0 COMPILE_DEFINITIONS "ONNX2CPP_VERSION=\"${onnx2cpp_VERSION}\"")

@@ -29,6 +29,16 @@ double typical_from(Expr node, double first, double last) {
   }
 }
 
+void note(std::vector<StepOrder::Positions>& by_id, const Buffer* buffer, std::size_t position) {
+  if (buffer->id >= by_id.size()) by_id.resize(std::size_t{buffer->id} + 1);
+  by_id[buffer->id].push_back(position);
+}
+
+const StepOrder::Positions& noted(const std::vector<StepOrder::Positions>& by_id, const Buffer* buffer) {
+  static const StepOrder::Positions none;
+  return buffer != nullptr && buffer->id < by_id.size() ? by_id[buffer->id] : none;
+}
+
 }  // namespace
 
 double typical(Expr size) {
@@ -63,9 +73,9 @@ void StepOrder::add(Block& block, std::optional<std::size_t> loop) {
   for (Step& step : block.steps) {
     const std::size_t position = entries_.size();
     entries_.push_back({&step, &block, loop, 0});
-    for (const Buffer* buffer : reads_of(step)) readers_[buffer].push_back(position);
+    for (const Buffer* buffer : reads_of(step)) note(readers_, buffer, position);
     for (const Buffer* buffer : writes_of(step)) {
-      writers_[buffer].push_back(position);
+      note(writers_, buffer, position);
       has_variables_ |= buffer->role == Role::variable;
     }
     for (Block* inner : blocks_of(step)) add(*inner, step.as<Loop>() != nullptr ? position : loop);
@@ -82,15 +92,11 @@ std::size_t StepOrder::outermost_apart_from(std::size_t position, std::optional<
 }
 
 const StepOrder::Positions& StepOrder::readers_of(const Buffer* buffer) const {
-  static const Positions none;
-  const auto found = readers_.find(buffer);
-  return found == readers_.end() ? none : found->second;
+  return noted(readers_, buffer);
 }
 
 const StepOrder::Positions& StepOrder::writers_of(const Buffer* buffer) const {
-  static const Positions none;
-  const auto found = writers_.find(buffer);
-  return found == writers_.end() ? none : found->second;
+  return noted(writers_, buffer);
 }
 
 bool StepOrder::stays_current(Expr value, std::size_t position, const Buffer* result) const {

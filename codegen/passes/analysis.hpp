@@ -59,8 +59,8 @@ class StepOrder {
 
   std::vector<Entry> entries_;
   bool has_variables_ = false;
-  std::unordered_map<const ir::Buffer*, Positions> readers_;
-  std::unordered_map<const ir::Buffer*, Positions> writers_;
+  std::vector<Positions> readers_;  ///< By the buffer's id.
+  std::vector<Positions> writers_;
 };
 
 /// Whether a Map or Reduce writes the buffer, and may do so in any order of its axes.

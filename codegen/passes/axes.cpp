@@ -65,8 +65,12 @@ const Shape* shape_of(const Step& step) { return shape_of(const_cast<Step&>(step
 Expr reindexed(Expr value, const Index& values) {
   value = substitute_indices(value, values);
   if (!value->reads_memory) return value;
-  return rewrite(value, [](Expr node) {
-    return node.op() == Op::load ? load(node->buffer, {recombine(node.operand(1))}, node.operand(0)) : node;
+  Substitution recombined;  // Most loads of a step share a few offsets.
+  return rewrite(value, [&](Expr node) {
+    if (node.op() != Op::load) return node;
+    Expr& offset = recombined[node.operand(1)];
+    if (!offset.defined()) offset = recombine(node.operand(1));
+    return load(node->buffer, {offset}, node.operand(0));
   });
 }
 

@@ -152,8 +152,9 @@ class Fuser {
       }
     }
     Step result{std::move(kernel)};
-    for (auto step = group.steps.rbegin(); step != group.steps.rend(); ++step)
-      credit_nodes(result, (*step)->nodes);
+    std::vector<std::string> nodes;
+    for (const Step* step : group.steps) nodes.insert(nodes.end(), step->nodes.begin(), step->nodes.end());
+    credit_nodes(result, nodes);
     return result;
   }
 

@@ -46,7 +46,9 @@ void visit_expressions(StepType& step, const Visit& visit) {
 using Buffers = std::vector<const Buffer*>;
 
 Buffers without_repeats(Buffers buffers) {
-  std::unordered_set<const Buffer*> seen{nullptr};
+  std::erase(buffers, nullptr);
+  if (buffers.size() < 2 || (buffers.size() == 2 && buffers[0] != buffers[1])) return buffers;
+  std::unordered_set<const Buffer*> seen(buffers.size());
   std::erase_if(buffers, [&](const Buffer* buffer) { return !seen.insert(buffer).second; });
   return buffers;
 }
@@ -88,7 +90,9 @@ void for_each_block(Block& block, const std::function<void(Block&)>& visit) {
 }
 
 std::vector<Expr> expressions_of(const Step& step) {
+  constexpr std::size_t usual_count = 8;
   std::vector<Expr> expressions;
+  expressions.reserve(usual_count);
   visit_expressions(step, [&](Expr value) { expressions.push_back(value); });
   return expressions;
 }

@@ -13,8 +13,11 @@ thread_local std::uint64_t walks = 0;
 template <class Predicate>
 std::vector<Expr> ordered(const std::vector<Expr>& roots, const Predicate& enters) {
   const std::uint64_t walk = ++walks;
+  constexpr std::size_t usual_nodes = 32;
   std::vector<Expr> order;
+  order.reserve(usual_nodes);
   std::vector<std::pair<Expr, std::size_t>> stack;
+  stack.reserve(usual_nodes);
   const auto push = [&](Expr node) {
     if (std::exchange(node->walk, walk) != walk)
       stack.emplace_back(node, enters(node) ? 0 : node->operands.size());
@@ -42,6 +45,7 @@ Expr rebuild(Expr root, const Predicate& enters, const Replace& replace) {
   std::vector<Expr> nodes = ordered({root}, enters);
   // Noted first, since replacing may walk again.
   std::vector<std::uint32_t> operand_places;
+  operand_places.reserve(2 * nodes.size());
   for (const Expr node : nodes) {
     if (!enters(node)) continue;
     for (const Expr operand : node->operands) operand_places.push_back(operand->place);
