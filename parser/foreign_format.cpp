@@ -20,6 +20,7 @@ struct Format {
 
 constexpr auto from_pytorch = "export the model with torch.onnx.export"sv;
 constexpr auto from_keras = "export it with model.export(path, format=\"onnx\") or tf2onnx"sv;
+constexpr auto from_tensorflow = "convert it with `python -m tf2onnx.convert`"sv;
 constexpr auto use_original = "use the .onnx file that it was made from"sv;
 constexpr auto unpack_first = "unpack it first"sv;
 
@@ -33,6 +34,7 @@ constexpr std::array formats{
     Format{0, "PK\3\4", "", "a zip archive", unpack_first},
     Format{0, "\x1f\x8b", "", "a gzip archive", unpack_first},
     Format{0, "\xfd\x37zXZ", "", "an xz archive", unpack_first},
+    Format{0, "7z\xbc\xaf", "", "a 7z archive", unpack_first},
     Format{0, "BZh", "", "a bzip2 archive", unpack_first},
     Format{0, "\x28\xb5\x2f\xfd", "", "a zstd archive", unpack_first},
     Format{257, "ustar\0"sv, "", "a tar archive", unpack_first},
@@ -46,6 +48,10 @@ constexpr std::array formats{
     Format{2, "\0\0ORTM"sv, "", "an ONNX Runtime .ort file", use_original},
     Format{0, "ptrt", "", "a TensorRT engine", use_original},
     Format{0, "ftrt", "", "a TensorRT engine", use_original},
+    Format{2, "\0\0{\""sv, "ftrt", "a TensorRT engine", use_original},
+    Format{0, "\x0a", "\x12\x0bPlaceholder", "a TensorFlow graph", from_tensorflow},
+    Format{0, "\0\5\x16\7"sv, "", "macOS's record of a file's attributes",
+           "name the file without the leading ._"},
     Format{4, "\0\0\0\0{\""sv, "", "a safetensors file, which holds weights but no graph", from_pytorch},
     Format{0, "GGUF", "", "a GGUF file", "export the original model to ONNX"},
     Format{0, "\x93NUMPY", "", "a NumPy array", "name the .onnx file"},

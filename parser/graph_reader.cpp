@@ -18,9 +18,6 @@ constexpr int function_defaults_field = 11;
 constexpr int function_overload_field = 13;
 constexpr int node_overload_field = 8;
 
-constexpr std::int64_t newest_opset = 26;
-constexpr std::int64_t newest_ml_opset = 5;
-
 /// What copies of function bodies may take in names and attributes.
 constexpr std::size_t max_expanded_bytes = std::size_t{128} << 20;
 
@@ -228,8 +225,8 @@ class GraphReader {
     if (found == opsets.end() && !domain.empty()) return 1;
     if (found == opsets.end())
       fail("it imports no opset of ONNX, so it may be cut off; download or export it again");
-    const std::int64_t newest = domain.empty()           ? newest_opset
-                                : domain == "ai.onnx.ml" ? newest_ml_opset
+    const std::int64_t newest = domain.empty()           ? limits::opset
+                                : domain == "ai.onnx.ml" ? limits::ml_opset
                                                          : INT32_MAX;
     if (found->second < 1 || found->second > newest) {
       fail("it uses opset {} of {}, and the newest supported is {}; export it with a supported opset",

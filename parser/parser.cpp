@@ -25,7 +25,8 @@ void check_file_size(std::uint64_t size) {
 void decode_model(std::string_view bytes, onnx::ModelProto& proto) {
   parser::survey_model(bytes);
   parser::decode(bytes, proto);
-  if (!proto.has_graph()) fail("it holds no graph: it is cut off, or it is not an ONNX model");
+  if (!proto.has_graph())
+    fail("it holds no graph: it is cut off, or it is not an ONNX model; download or export it again");
 }
 
 /// Weights lie beside the path as given or, if only the model is a link, beside its target.
@@ -38,10 +39,11 @@ std::vector<std::string> folders_of(const std::string& path) {
 }
 
 RModel read_model(const onnx::ModelProto& proto, std::vector<std::string> folders) {
+  // A model past a limit is refused before any of its weights are loaded.
+  parser::TensorReader sizes({}, parser::TensorReader::Mode::measure);
+  check_limits(parser::read_main_graph(proto, sizes));
   parser::TensorReader tensors(std::move(folders));
-  RModel model{parser::read_main_graph(proto, tensors), tensors.external_files()};
-  check_limits(model.graph);
-  return model;
+  return {parser::read_main_graph(proto, tensors), tensors.external_files()};
 }
 
 }  // namespace

@@ -109,9 +109,14 @@ TensorData TensorReader::read(const onnx::TensorProto& proto) {
   if (proto.has_segment()) fail("it is stored in segments, which aren't supported");
   const DType type = element_type(proto.data_type());
   const auto shape = shape_of(proto.dims());
-  Bytes bytes = proto.data_location() == onnx::TensorProto::EXTERNAL
-                    ? read_external(proto, packed_size(type, element_count(shape)))
-                    : inline_bytes(proto, type);
+  const bool is_external = proto.data_location() == onnx::TensorProto::EXTERNAL;
+  const std::size_t external_size = is_external ? packed_size(type, element_count(shape)) : 0;
+  if (external_size > max_external_bytes - external_bytes_) {
+    fail("the external data would pass the limit of {} bytes", max_external_bytes);
+  }
+  external_bytes_ += external_size;
+  if (mode_ == Mode::measure) return decoded_[&proto];
+  Bytes bytes = is_external ? read_external(proto, external_size) : inline_bytes(proto, type);
   return decoded_[&proto] = unpack(type, shape, std::move(bytes));
 }
 
@@ -119,12 +124,13 @@ TensorData TensorReader::read(const onnx::SparseTensorProto& proto) {
   if (const auto found = decoded_.find(&proto); found != decoded_.end()) return found->second;
   const auto shape = shape_of(proto.dims());
   const TensorData values = read(proto.values());
-  const std::size_t width = byte_size(values.type());
+  const std::size_t width = byte_size(element_type(proto.values().data_type()));
   const auto count = static_cast<std::uint64_t>(element_count(shape));
   if (count > (max_sparse_bytes - sparse_bytes_) / width) {
     fail("made dense, the sparse tensors would pass the limit of {} bytes", max_sparse_bytes);
   }
   sparse_bytes_ += count * width;
+  if (mode_ == Mode::measure) return decoded_[&proto];
 
   Bytes bytes(count * width);
   if (values.size() != 0) {
@@ -148,10 +154,6 @@ Bytes TensorReader::read_external(const onnx::TensorProto& proto, std::size_t si
   const std::uint64_t length = external_number(proto, "length", size);
   if (length != size && length != 0)
     fail("its shape takes {} bytes, but its external data has {}", size, length);
-  if (size > max_external_bytes - external_bytes_) {
-    fail("the external data would pass the limit of {} bytes", max_external_bytes);
-  }
-  external_bytes_ += size;
   files_.insert(path);
   return concerning("its external data " + path, [&] {
     const InputFile file(path);

@@ -22,8 +22,12 @@ DType element_type(std::int64_t code);
 /// the messages must outlive the reader.
 class TensorReader {
  public:
+  /// A reader that only measures applies the limits, and gives empty tensors.
+  enum class Mode : std::uint8_t { decode, measure };
+
   /// External data is looked up in each folder in turn.
-  explicit TensorReader(std::vector<std::string> folders) : folders_(std::move(folders)) {}
+  explicit TensorReader(std::vector<std::string> folders, Mode mode = Mode::decode)
+      : folders_(std::move(folders)), mode_(mode) {}
 
   TensorData read(const onnx::TensorProto& proto);
   TensorData read(const onnx::SparseTensorProto& proto);
@@ -35,6 +39,7 @@ class TensorReader {
   std::string locate(const std::string& location) const;
 
   std::vector<std::string> folders_;
+  Mode mode_;
   std::set<std::string> files_;
   std::unordered_map<const void*, TensorData> decoded_;
   std::uint64_t external_bytes_ = 0;

@@ -22,7 +22,7 @@ constexpr int max_message_depth = 3 * limits::nesting + 32;
 
 enum WireType : std::uint8_t { varint = 0, fixed64 = 1, length_delimited = 2, fixed32 = 5 };
 
-enum class Message : std::uint8_t { model, function, graph, node, attribute };
+enum class Message : std::uint8_t { model, function, graph, node, attribute, port, type, tensor_type, shape };
 
 struct Nesting {
   Message outer;
@@ -31,13 +31,18 @@ struct Nesting {
 };
 
 constexpr std::array nestings{
-    Nesting{Message::model, 7, Message::graph},     Nesting{Message::model, 25, Message::function},
-    Nesting{Message::function, 7, Message::node},   Nesting{Message::function, 11, Message::attribute},
-    Nesting{Message::graph, 1, Message::node},      Nesting{Message::node, 5, Message::attribute},
-    Nesting{Message::attribute, 6, Message::graph}, Nesting{Message::attribute, 11, Message::graph},
+    Nesting{Message::model, 7, Message::graph},      Nesting{Message::model, 25, Message::function},
+    Nesting{Message::function, 7, Message::node},    Nesting{Message::function, 11, Message::attribute},
+    Nesting{Message::graph, 1, Message::node},       Nesting{Message::node, 5, Message::attribute},
+    Nesting{Message::attribute, 6, Message::graph},  Nesting{Message::attribute, 11, Message::graph},
+    Nesting{Message::graph, 11, Message::port},      Nesting{Message::graph, 12, Message::port},
+    Nesting{Message::graph, 13, Message::port},      Nesting{Message::port, 2, Message::type},
+    Nesting{Message::type, 1, Message::tensor_type}, Nesting{Message::tensor_type, 2, Message::shape},
 };
 
-[[noreturn]] void fail_damaged() { fail("it is damaged, or it is not an ONNX model"); }
+[[noreturn]] void fail_damaged() {
+  fail("it is damaged, or it is not an ONNX model; download or export it again");
+}
 
 CodedInputStream stream_over(std::string_view bytes) {
   return CodedInputStream(reinterpret_cast<const std::uint8_t*>(bytes.data()),
@@ -81,7 +86,7 @@ class Survey {
     }
     for_each_field(bytes, message == Message::model, [&](int field, std::string_view value) {
       if (++items_ > max_items)
-        fail("the model has more names and attributes than the limit of {}", max_items);
+        fail("the model has more names, axes and attributes than the limit of {}", max_items);
       for (const Nesting& nesting : nestings) {
         if (nesting.outer == message && nesting.field == field) visit(value, nesting.inner, graphs);
       }

@@ -13,6 +13,7 @@ namespace {
 
 constexpr std::int64_t most_size_elements = 64;
 constexpr std::int64_t most_traced_elements = 8;
+constexpr std::int64_t longest_list = 1 << 20;
 constexpr std::size_t longest_trace = 24;
 constexpr std::size_t longest_formula = 12;
 constexpr double most_static_elements = 1e15;
@@ -253,7 +254,14 @@ std::optional<std::vector<Expr>> Builder::elements(const Tensor& tensor) {
   std::vector<Expr> values = tensor.buffer()->elements;
   if (values.empty()) {
     const std::optional<TensorData> known = data(tensor);
-    if (!known) return std::nullopt;
+    if (!known) {
+      state_->folder.refuse_if_fixed(tensor.buffer());
+      return std::nullopt;
+    }
+    if (known->size() > longest_list) {
+      fail("'{}' is a list of {} values, and the limit is {}", tensor.buffer()->name, known->size(),
+           longest_list);
+    }
     const DType type = tensor.buffer()->type;
     for (std::int64_t position = 0; position < known->size(); ++position) {
       values.push_back(Expr::from_bits(type, read_element(type, known->bytes().data(), position)));

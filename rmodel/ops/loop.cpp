@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "rmodel/graph/limits.hpp"
 #include "rmodel/ir/traverse.hpp"
 #include "rmodel/ops/axes.hpp"
 #include "rmodel/ops/movement.hpp"
@@ -144,11 +145,20 @@ class RolledLoop {
 std::optional<LoopState> unroll(const Node& node, const LoopSpecification& loop) {
   const auto trips = loop.trips.as_int();
   if (!trips) return std::nullopt;
+  std::size_t& lowered = node.scope().lowering().lowered_nodes;
+  std::size_t fewest_per_iteration = limits::nodes;
   LoopState state = loop.start;
   std::vector<Tensors> stacks;
   for (std::int64_t iteration = 0; iteration < *trips && !state.resume.is(0); ++iteration) {
     if (!state.resume.is(1) || iteration == most_unrolled) return std::nullopt;
+    const std::size_t before = lowered;
     state = loop.body(iteration, state.carried);
+    fewest_per_iteration = std::min(fewest_per_iteration, lowered - before);
+    if (iteration > 0 && *trips <= most_unrolled) {
+      // Iterations that would pass the limit are counted ahead, so that the next node is refused.
+      const std::size_t ahead = fewest_per_iteration * static_cast<std::size_t>(*trips - iteration - 1);
+      if (lowered + ahead > limits::nodes) lowered += ahead;
+    }
     if (!loop.stops_early) state.resume = true;
     stacks.resize(state.scanned.size());
     for (std::size_t position = 0; position < stacks.size(); ++position)
