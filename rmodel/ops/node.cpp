@@ -1,5 +1,7 @@
 #include "rmodel/ops/node.hpp"
 
+#include <array>
+
 #include "rmodel/ops/scope.hpp"
 
 namespace onnx2cpp::ops {
@@ -66,6 +68,14 @@ void Node::refuse_unknown(std::size_t position) const {
 }
 
 bool Node::has(const std::string& attribute) const { return source_.attributes.contains(attribute); }
+
+void Node::refuse_type(const std::string& name, const Attribute& wanted) const {
+  constexpr std::array<const char*, std::variant_size_v<Attribute>> kinds{
+      "an integer",         "a float",          "a string",         "a tensor", "a graph",
+      "a list of integers", "a list of floats", "a list of strings"};
+  fail("the attribute '{}' has the wrong type: it is {}, but must be {}", name,
+       kinds[source_.attributes.at(name).index()], kinds[wanted.index()]);
+}
 
 std::int64_t Node::int_or(const std::string& name, std::int64_t fallback) const {
   return has(name) ? attribute<std::int64_t>(name) : fallback;

@@ -75,7 +75,7 @@ class Node {
     const auto found = source_.attributes.find(name);
     if (found == source_.attributes.end()) fail("the attribute '{}' is missing", name);
     const T* value = std::get_if<T>(&found->second);
-    if (value == nullptr) fail("the attribute '{}' has the wrong type", name);
+    if (value == nullptr) refuse_type(name, T{});
     return *value;
   }
   std::int64_t int_or(const std::string& name, std::int64_t fallback) const;
@@ -84,6 +84,8 @@ class Node {
   Ints ints_or(const std::string& name, const Ints& fallback) const;
 
  private:
+  [[noreturn]] void refuse_type(const std::string& name, const Attribute& wanted) const;
+
   Builder& builder_;
   const ROperator& source_;
   Scope& scope_;

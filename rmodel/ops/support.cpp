@@ -6,11 +6,13 @@
 #include <string_view>
 #include <unordered_set>
 
+#include "rmodel/graph/limits.hpp"
+#include "rmodel/ops/attribute_names.hpp"
+#include "rmodel/ops/scope.hpp"
+#include "rmodel/support/suggestion.hpp"
+
 namespace onnx2cpp::ops {
 namespace {
-
-constexpr int newest_default_opset = 26;
-constexpr int newest_ml_opset = 5;
 
 /// Why an operator is left out on purpose; empty for any other.
 std::string_view exclusion(const ROperator& source) {
@@ -35,7 +37,7 @@ std::string_view exclusion(const ROperator& source) {
 
 void check_opset(const ROperator& source) {
   if (!source.domain.empty() && source.domain != "ai.onnx.ml") return;
-  const int newest = source.domain.empty() ? newest_default_opset : newest_ml_opset;
+  const int newest = source.domain.empty() ? limits::opset : limits::ml_opset;
   if (source.opset < 1) fail("{}: the opset {} is invalid", describe(source), source.opset);
   if (source.opset > newest) {
     fail("{}: the opset {} is newer than the newest supported, {}; export the model with an older one",
@@ -53,7 +55,7 @@ void check_arity(const ROperator& source, Arity arity) {
   } else if (arity.most != arity.least) {
     expected += fmt::format(" to {}", arity.most);
   }
-  fail("{}: the number of inputs is {}, but must be {}", describe(source), count, expected);
+  throw Refusal(fmt::format("the number of inputs is {}, but must be {}", count, expected));
 }
 
 struct Uses {
@@ -62,12 +64,16 @@ struct Uses {
 };
 
 [[noreturn]] void refuse(const std::map<std::string, Uses>& unsupported) {
+  constexpr std::size_t most_suggestions = 100;
+  std::vector<std::string> supported;
+  for (const auto& [name, entry] : operator_table().entries()) supported.push_back(name);
   std::string list;
   for (const auto& [type, uses] : unsupported) {
     list += fmt::format("\n  {}, at node '{}'", type, node_name(*uses.first));
     if (uses.count > 1) list += fmt::format(" and {} more", uses.count - 1);
     const std::string_view reason = exclusion(*uses.first);
     if (!reason.empty()) list += fmt::format(": {} are out of scope", reason);
+    if (reason.empty() && unsupported.size() <= most_suggestions) list += suggestion_if_near(type, supported);
   }
   fail("the model uses unsupported operators:{}\nTo supply your own code for them, use --custom-ops.", list);
 }
@@ -79,6 +85,11 @@ const OperatorTable::Entry* find_operator(const ROperator& source, const Operato
   return entry != nullptr || custom == nullptr ? entry : custom->find(source);
 }
 
+void check_signature(const ROperator& source, Arity inputs) {
+  check_arity(source, inputs);
+  if (const std::string message = unknown_attribute(source); !message.empty()) throw Refusal(message);
+}
+
 void check_support(const Graph& graph, const Schedule& schedule, const OperatorTable* custom) {
   std::map<std::string, Uses> unsupported;
   std::vector<const Graph*> graphs{&graph};
@@ -86,10 +97,8 @@ void check_support(const Graph& graph, const Schedule& schedule, const OperatorT
   for (std::size_t next = 0; next < graphs.size(); ++next) {
     for (const ROperator* source : schedule.order(*graphs[next])) {
       check_opset(*source);
-      if (const auto* entry = find_operator(*source, custom)) {
-        check_arity(*source, entry->inputs);
-      } else if (Uses& uses = unsupported[qualified_type(*source)]; uses.count++ == 0) {
-        uses.first = source;
+      if (find_operator(*source, custom) == nullptr) {
+        if (Uses& uses = unsupported[qualified_type(*source)]; uses.count++ == 0) uses.first = source;
       }
       for (const Graph* subgraph : subgraphs_of(*source)) {
         if (seen.insert(subgraph).second) graphs.push_back(subgraph);

@@ -6,14 +6,21 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <filesystem>
 #include <system_error>
 
 namespace onnx2cpp {
 namespace {
 
-[[noreturn]] void fail_to_read() {
-  if (errno == ENOENT) fail("there is no such file");
-  fail("it can't be read: {}", std::generic_category().message(errno));
+[[noreturn]] void fail_to_read() { fail("it can't be read: {}", std::generic_category().message(errno)); }
+
+[[noreturn]] void fail_to_open(const std::string& path) {
+  if (errno != ENOENT) fail_to_read();
+  std::error_code error;
+  const std::filesystem::path target = std::filesystem::read_symlink(path, error);
+  if (!error)
+    fail("it is a link to {}, and there is no such file; fetch it, or copy the real file", target.string());
+  fail("there is no such file");
 }
 
 }  // namespace
@@ -21,7 +28,7 @@ namespace {
 // Without O_NONBLOCK, opening a pipe would wait for a writer.
 InputFile::InputFile(const std::string& path)
     : descriptor_(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
-  if (descriptor_ < 0) fail_to_read();
+  if (descriptor_ < 0) fail_to_open(path);
   struct stat status {};
   if (::fstat(descriptor_, &status) != 0 || !S_ISREG(status.st_mode)) {
     ::close(descriptor_);

@@ -1,9 +1,11 @@
 """Files that aren't models, invalid models and models past the limits get a message with the cause."""
 
+import collections
 import gzip
 import io
 import os
 import pickle
+import re
 import resource
 import zipfile
 
@@ -13,6 +15,7 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 from tests.support.program import IS_SANITIZED, inspect, parse, refusal, run, save
+from tests.support.toolchain import REPOSITORY
 
 SIMPLE = "g (float[2] x) => (float[2] y) <float[2] w = {1, 2}> { y = Add(x, w) }"
 LOCAL = '"" : 21, "local" : 1'
@@ -53,6 +56,9 @@ def refuse(tmp_path, model):
         (b"\x1c\0\0\0TFL3\0\0", "TFLite"),
         (b"\x14\0\0\0ORTM\0\0", ".ort"),
         (b"ftrt\0\0\0\0", "TensorRT"),
+        (b'\2\0\0\0{"author": ""}ftrt\0', "TensorRT"),
+        (b"\x0a\x10\x0a\x01x\x12\x0bPlaceholder", "TensorFlow"),
+        (b"\0\5\x16\7\0\2\0\0Mac OS X", "macOS"),
         (gzip.compress(b"model", mtime=0), "gzip"),
         (zipped("model.onnx"), "zip"),
         (b"\xff\xfe\x07\x01" * 9, "not an ONNX model"),
@@ -66,7 +72,13 @@ def test_other_kinds_of_file(tmp_path, contents, cause):
 
 def test_paths_that_are_no_file(tmp_path):
     os.mkfifo(tmp_path / "pipe")
-    for path, cause in [("missing", "no such file"), (".", "directory"), ("pipe", "pipe")]:
+    (tmp_path / "link").symlink_to("blob")
+    for path, cause in [
+        ("missing", "no such file"),
+        ("link", "a link to blob"),
+        (".", "directory"),
+        ("pipe", "pipe"),
+    ]:
         assert cause in refusal("inspect", tmp_path / path)
 
 
@@ -88,7 +100,10 @@ def test_every_truncation(tmp_path):
         ("g (float[2] x) => (y) { a = Add(x, y) y = Relu(a) }", ["cycle"]),
         ("g (float[2] x) => (y) { y = Add(x, ghost) }", ["'ghost'", "Add"]),
         ("g (float[2] x) => (y) { y = Relu(x) y = Neg(x) }", ["'y'", "twice"]),
-        ("g (float[2] x) => (y) { y = Add(x) }", ["Add", "input"]),
+        ("g (float[2] x) => (y) { y = Add(x) }", ["Add", "float32[2]", "number of inputs is 1"]),
+        ("g (float[2] x) => (y) { y = Elu<alpah = 2.0>(x) }", ["Elu", "float32[2]", "did you mean 'alpha'?"]),
+        ("g (float[2] x) => (y) { y = Relu<alpha = 0.1>(x) }", ["no attribute 'alpha'"]),
+        ("g (float[2] x) => (y) { y = Elu<alpha = 2>(x) }", ["it is an integer, but must be a float"]),
         ('g (float[2] x) => (y) { y = Softmax<axis = "last">(x) }', ["Softmax", "'axis'", "float32[2]"]),
         ("g (float[2] x) => (y) { y = Softmax<axis = 0, axis = 0>(x) }", ["'axis'", "twice"]),
         ("g (float[2] x, int32[2] k) => (y) { y = Add(x, k) }", ["Add", "float32[2]", "int32[2]"]),
@@ -106,6 +121,22 @@ def test_every_truncation(tmp_path):
 def test_invalid_graphs(tmp_path, graph, causes):
     message = refuse(tmp_path, graph)
     assert all(cause in message for cause in causes), message
+
+
+def test_the_attributes_that_are_taken_are_those_of_onnx():
+    source = re.sub(r'"\s+"', "", (REPOSITORY / "rmodel/ops/attribute_names.cpp").read_text())
+    rows = re.findall(r'\{"([\w. ]+)",\s+"([\w ]*)"\}', source)
+    listed = {name: set(attributes.split()) for names, attributes in rows for name in names.split()}
+    wanted = collections.defaultdict(set)
+    for schema in onnx.defs.get_all_schemas_with_history():
+        if not schema.domain.endswith("training"):
+            wanted[f"{schema.domain}.{schema.name}".lstrip(".")] |= {*schema.attributes} - {"consumed_inputs"}
+    assert listed == wanted
+
+
+def test_only_a_mistyped_operator_gets_a_suggestion(tmp_path):
+    path = save("g (float[2] x) => (y) { t = relu(x) y = Wobble(t) }", tmp_path / "m.onnx")
+    assert "Wobble, at node 'y'\n  relu, at node 't'; did you mean 'Relu'?" in refusal("inspect", path)
 
 
 def test_newer_opset(tmp_path):
@@ -220,3 +251,39 @@ def test_functions_that_never_end(tmp_path):
         (chain, "limit of 64"),
     ]:
         assert cause in refuse(tmp_path, parse(main + functions, LOCAL))
+
+
+def test_no_weights_are_loaded_before_a_refusal(tmp_path):
+    (tmp_path / "weights").touch()
+    os.truncate(tmp_path / "weights", 1 << 30)
+    model = with_external_weights("weights")
+    weights = model.graph.initializer[0]
+    weights.dims[:] = [1 << 28]
+    model.opset_import[0].version = 27
+    assert "opset 27" in refuse(tmp_path, model)
+    for number in range(16):
+        model.graph.initializer.append(weights)
+        model.graph.initializer[-1].name = f"w{number}"
+    assert "external data would pass the limit" in refuse(tmp_path, model)
+
+
+def doubled_ramp(last_nodes):
+    """t20 has 2^30 elements, and no step more than doubles what it reads."""
+    constants = "<float start = {0}, float end = {1024}, float step = {1}, int64[1] zero = {0}>"
+    steps = "".join(f"t{n + 1} = Concat<axis = 0>(t{n}, t{n}) " for n in range(20))
+    top = "top = ReduceMin(t20)"
+    return (
+        f"g (float[2, 3] x) => (y) {constants} {{ t0 = Range(start, end, step) {steps} {top} {last_nodes} }}"
+    )
+
+
+def test_folding_has_one_budget_for_the_model(tmp_path):
+    model = doubled_ramp("axes = Cast<to = 7>(top) y = ReduceSum(x, axes)")
+    assert "'axes' would pass the limit on constant folding" in refuse(tmp_path, model)
+
+
+def test_unrolled_loops_are_refused_ahead(tmp_path):
+    inner = "Loop<body = b (j, on, from) => (on, to) { to = Concat<axis = 0>(from, x) }>(trips, , before)"
+    outer = f"Loop<body = a (i, go, before) => (go, after) {{ after = {inner} }}>(trips, , x)"
+    model = f"g (float[1] x) => (y) <int64 trips = {{1000}}> {{ y = {outer} }}"
+    assert "limit of 250000" in refuse(tmp_path, model)
