@@ -1,8 +1,8 @@
 #include "cli/assignments.hpp"
 
 #include <algorithm>
-#include <charconv>
 
+#include "cli/number.hpp"
 #include "parser/parser.hpp"
 #include "rmodel/support/fail.hpp"
 
@@ -21,12 +21,10 @@ Text trimmed(Text text) {
   return text.substr(0, text.find_last_not_of(' ') + 1);
 }
 
-template <class Number>
-std::optional<Number> number_in(Text text) {
-  if (text.starts_with('+')) text.remove_prefix(1);
-  Number number{};
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  return error == std::errc{} && end == text.data() + text.size() ? std::optional(number) : std::nullopt;
+/// As Python prints a name, and as trtexec wants one that holds a colon.
+Text unquoted(Text text) {
+  const bool is_quoted = text.size() > 2 && (text[0] == '\'' || text[0] == '"') && text.back() == text[0];
+  return is_quoted ? text.substr(1, text.size() - 2) : text;
 }
 
 bool is_bracketed(Text text) {
@@ -80,14 +78,14 @@ std::optional<std::vector<Dimension>> shape_in(Text text, const Graph& graph) {
   const bool is_list = text.empty() || is_bracketed(text) || text.find(',') != none;
   std::vector<Dimension> shape;
   for (const Text item : is_list ? items_of(text) : factors_of(text, graph)) {
-    if (item == "-1" || item == "?") {
+    if (item == "-1" || item == "?" || item == "None") {
       shape.emplace_back("");
     } else if (const auto extent = number_in<std::int64_t>(item); extent && *extent >= 0) {
       shape.emplace_back(*extent);
     } else if (item.empty() || item.find_first_of("0123456789+-.[(") == 0) {
       return std::nullopt;
     } else {
-      shape.emplace_back(std::string(item));
+      shape.emplace_back(std::string(unquoted(item)));
     }
   }
   return shape;
@@ -116,10 +114,8 @@ void read_shapes(Text given, const Graph& graph, Options& options) {
     const std::size_t known = end_of_input_name(rest, graph, "=:");
     const std::size_t separator = rest.find_last_of("=:", rest.find(',', known == none ? 0 : known));
     if (separator == none) wrong_form("--shape", form, given);
-    Text name = rest.substr(0, separator);
-    if (separator != known && name.size() > 2 && name.starts_with('\'') && name.ends_with('\'')) {
-      name = name.substr(1, name.size() - 2);  // As trtexec quotes a name that holds a colon.
-    }
+    const Text typed = rest.substr(0, separator);
+    const Text name = separator == known ? typed : unquoted(trimmed(typed));
     rest.remove_prefix(separator + 1);
     const std::size_t end = end_of_shape(rest, graph);
     const auto shape = shape_in(trimmed(rest.substr(0, end)), graph);
@@ -177,11 +173,17 @@ void read_int16(Text given, const Graph& graph, Options& options) {
 std::map<std::string, std::int64_t> read_sizes(const char* option, const std::vector<std::string>& texts) {
   std::map<std::string, std::int64_t> sizes;
   for (const Text given : texts) {
-    const std::size_t equals = given.rfind('=');
-    const auto size =
-        equals == none ? std::nullopt : number_in<std::int64_t>(trimmed(given.substr(equals + 1)));
-    if (!size || *size < 0) wrong_form(option, "NAME=N, with a whole number that isn't negative", given);
-    assign(option, sizes, given.substr(0, equals), *size);
+    for (std::size_t first = 0, end = 0; end <= given.size(); ++end) {
+      if (end < given.size() && given[end] != ',') continue;
+      const Text item = given.substr(first, end - first);
+      const std::size_t equals = item.rfind('=');
+      const auto size =
+          equals == none ? std::nullopt : number_in<std::int64_t>(trimmed(item.substr(equals + 1)));
+      if (!size && end < given.size()) continue;  // This comma is in a name.
+      if (!size || *size < 0) wrong_form(option, "NAME=N, with a whole number that isn't negative", given);
+      assign(option, sizes, trimmed(item.substr(0, equals)), *size);
+      first = end + 1;
+    }
   }
   return sizes;
 }

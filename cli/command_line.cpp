@@ -5,6 +5,7 @@
 #include <array>
 #include <cmath>
 
+#include "cli/number.hpp"
 #include "cli/request.hpp"
 #include "codegen/generate/model_name.hpp"
 #include "rmodel/support/suggestion.hpp"
@@ -50,7 +51,8 @@ class Section {
   template <class Number>
   void number(const char* name, const char* placeholder, std::optional<Number>& value, const char* help) {
     add(name, placeholder, help, [name, &value](const std::string& given) {
-      if (!CLI::detail::lexical_cast(given, value.emplace()) || !std::isfinite(*value) || *value < 0) {
+      value = number_in<Number>(given);
+      if (!value || !std::isfinite(*value) || *value < 0) {
         throw UsageError(fmt::format("{} takes a number that isn't negative, not '{}'", name, given));
       }
     });
@@ -162,6 +164,19 @@ std::string list_of_commands() {
   return text;
 }
 
+/// Such as "verify, bench".
+std::string commands_with(const std::string& option) {
+  std::vector<std::string> names;
+  for (const CommandEntry& entry : commands) {
+    Request request{.command = entry.command};
+    CLI::App app;
+    declare_command_options(app, request);
+    declare_file_options(app, request);
+    if (app.get_option_no_throw(option) != nullptr) names.emplace_back(entry.name);
+  }
+  return CLI::detail::join(names, ", ");
+}
+
 void refuse_extras(const CLI::App& app, const Request& request) {
   std::vector<std::string> extras = app.remaining();
   std::erase(extras, "--");
@@ -172,10 +187,14 @@ void refuse_extras(const CLI::App& app, const Request& request) {
       for (const std::string& name : option->get_lnames()) known.push_back("--" + name);
     }
     const std::string option = extras.front().substr(0, extras.front().find('='));
-    throw UsageError(fmt::format("there is no option '{}' here{}", option, suggestion(option, known)));
+    const std::string owners = commands_with(option);
+    throw UsageError(fmt::format("there is no option '{}' here{}", option,
+                                 owners.empty() ? suggestion(option, known) : "; it is for " + owners));
   }
   if (request.command == Command::header && request.model.find_first_of("./") == std::string::npos) {
     for (const CommandEntry& entry : commands) known.emplace_back(entry.name);
+    if (std::find(known.begin(), known.end(), request.model) != known.end())
+      throw UsageError(fmt::format("the command '{}' must come first", request.model));
     throw UsageError(
         fmt::format("there is no command '{}'{}", request.model, suggestion(request.model, known)));
   }
@@ -209,6 +228,7 @@ void check_combination(const Request& request) {
 }  // namespace
 
 std::optional<Request> read_command_line(std::vector<std::string> arguments) {
+  if (arguments == std::vector<std::string>{"help"}) arguments = {"--help"};
   CommandEntry chosen = header_command;
   for (const CommandEntry& entry : commands) {
     if (!arguments.empty() && arguments.front() == entry.name) chosen = entry;

@@ -33,12 +33,15 @@ def test_free_dimensions_are_read_off_the_inputs(pair):
     [
         *(
             (["--shape", text], [[1, 2], ["batch", "z.shape[1]"]])
-            for text in ("x=1x2", "x=1X2", "x=1,2", "x=[1, 2]", "x=(1, 2)", "x:1x2", "'x':1x2")
+            for text in ("x=1x2", "x=1X2", "x=1,2", "x=[1, 2]", "x=(1, 2)", "x:1x2", "'x':1x2", "x = 1 x 2")
         ),
         (["--shape", "x:1x2,z:1x4"], [[1, 2], [1, 4]]),
         (["--shape", "x=1,2,z=1,4"], [[1, 2], [1, 4]]),
         (["--shape", "x=Bxmax_len", "--shape", "z=Bxmax_len"], [["B", "max_len"], ["B", "max_len"]]),
         (["--dim", "batch=3", "--dim", "z.shape[1]=0"], [[3, "max_len"], [3, 0]]),
+        (["--dim", "batch = 3,max_len=010"], [[3, 10], [3, "z.shape[1]"]]),
+        (["--shape", "x=(None, None)"], [["x.shape[0]", "x.shape[1]"], ["batch", "z.shape[1]"]]),
+        (["--shape", "x=['batch', 2]"], [["batch", 2], ["batch", "z.shape[1]"]]),
         (["--shape", "z=batchxK", "--dim", "K=7"], [["batch", "max_len"], ["batch", 7]]),
     ],
 )
@@ -70,7 +73,7 @@ def test_a_constant_leaves_the_signature(tmp_path):
     "options, status, cause",
     [
         (["--shpae", "x=1x2"], 2, "did you mean '--shape'?"),
-        (["--device", "cpu"], 2, "no option '--device'"),
+        (["--device", "cpu"], 2, "no option '--device' here; it is for build, verify, bench"),
         (["--shape", "x=1x"], 2, "INPUT=SHAPE"),
         (["--shape", "x=1x-3"], 2, "INPUT=SHAPE"),
         (["--shape", "x=1x99999999999999999999"], 2, "INPUT=SHAPE"),
@@ -78,6 +81,7 @@ def test_a_constant_leaves_the_signature(tmp_path):
         (["--dim", "batch=-1"], 2, "NAME=N"),
         (["--const", "x=one"], 2, "INPUT=2,7,11"),
         (["--precision", "fp8"], 2, "fp32 or fp16"),
+        (["--bits", "0x4"], 2, "number"),
         (["--bits", "many"], 2, "number"),
         (["--demapper", "--no-demapper"], 2, "excludes"),
         (["--name", "log"], 2, "log_model"),
@@ -103,6 +107,7 @@ def test_help_version_and_missing_arguments(pair):
     assert "name a model" in refusal(status=2)
     assert "-o model.hxx" in refusal(pair, status=2)
     assert "did you mean 'inspect'?" in refusal("inspcet", pair, status=2)
+    assert "must come first" in refusal("--quiet", "inspect", pair, status=2)
 
 
 @pytest.mark.parametrize(
