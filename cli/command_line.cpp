@@ -115,6 +115,7 @@ void declare_model_options(CLI::App& app, Request& request) {
   code.choice("--precision", {"fp32", "fp16"}, options.precision, "fp16: half operands on the GPU");
   code.choice("--backend", {"all", "cpu", "cuda"}, options.backend, "Which sessions the header holds");
   code.choice("--gemm", {"auto", "builtin", "library"}, options.gemm, "Which GEMMs call CBLAS and cuBLAS");
+  code.choice("--convolution", {"auto", "direct"}, options.convolution, "direct: never Winograd's method");
   code.list("--custom-ops", "FILE.json", options.custom_ops,
             "Declare operators of your own, with their code");
   code.text("--weights", "FILE", options.weights, "Put large constants in a side file");

@@ -63,7 +63,8 @@ Request probing_request(const Job& job) {
                      .gemm = given.gemm,
                      .weights = given.weights,
                      .c_api = true,
-                     .custom_ops = given.custom_ops};
+                     .custom_ops = given.custom_ops,
+                     .convolution = given.convolution};
   for (const ValueInfo& input : job.generation.model().graph.inputs) {
     if (const auto found = given.int16.find(input.name); found != given.int16.end())
       request.options.int16.insert(*found);

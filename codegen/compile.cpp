@@ -10,21 +10,46 @@
 namespace onnx2cpp::codegen {
 namespace {
 
-// The passes that are the same for both devices.
-ir::Program optimized(ir::Program program, const Options& options) {
-  remove_dead_steps(program);
-  find_matmuls(program, options.gemm);
-  unroll_windows(program);
-  inline_maps(program);
-  choose_layouts(program);
-  remove_copies(program);
-  arrange_constants(program);
-  return program;
-}
+struct Programs {
+  ir::Program portable;
+  std::optional<ir::Program> for_cpu;  ///< Where some product has a form that only the CPU takes.
+
+  const ir::Program& on(Device device) const {
+    return device == Device::cpu && for_cpu ? *for_cpu : portable;
+  }
+};
+
+// The passes before fusion.
+class Optimizer {
+ public:
+  explicit Optimizer(const Options& options) : options_(options) {}
+
+  Programs operator()(const ir::Program& source) {
+    ir::Program first = optimized(source, options_.backend == Backend::cuda ? Device::cuda : Device::cpu);
+    if (!has_cpu_forms(first)) return {std::move(first), std::nullopt};
+    return {optimized(source, Device::cuda), std::move(first)};
+  }
+
+ private:
+  ir::Program optimized(ir::Program program, Device device) {
+    remove_dead_steps(program);
+    find_matmuls(program, target_of(device, options_));
+    unroll_windows(program);
+    inline_maps(program);
+    choose_layouts(program);
+    remove_copies(program);
+    arrange_constants(program, weights_);
+    return program;
+  }
+
+  const Options& options_;
+  FoldedWeights weights_;
+};
 
 Schedule scheduled(ir::Program program, Device device, const Options& options) {
   if (device == Device::cuda) custom::secure_gpu_launches(program);
-  fuse_rows(program, {device, options.gemm, options.precision});
+  if (device == Device::cpu) reserve_panels(program);
+  fuse_rows(program, target_of(device, options));
   if (device == Device::cuda) cuda::split_unfit_chains(program, options);
   MemoryPlan memory = plan_memory(program);
   return {std::move(program), std::move(memory)};
@@ -39,18 +64,19 @@ Compilation compile(const RModel& model, const Options& options) {
   Compilation compilation{.options = options,
                           .reference = lower_run(model, options, lowering),
                           .custom_checksum = declarations.checksum};
-  const ir::Program run = optimized(compilation.reference, options);
-  std::optional<Demapper> demapper =
-      lower_demap(model, options.int16.empty() ? run : optimized(ops::lower(model, lowering), options),
-                  options, lowering);
+  Optimizer optimized(options);
+  const Programs run = optimized(compilation.reference);
+  const std::optional<Demapper> demapper = lower_demap(
+      model, options.int16.empty() ? run.portable : optimized(ops::lower(model, lowering)).portable, options,
+      lowering);
+  const std::optional<Programs> demap = demapper ? std::optional(optimized(demapper->program)) : std::nullopt;
   if (demapper) {
-    demapper->program = optimized(std::move(demapper->program), options);
     compilation.bits_per_symbol = demapper->bits;
     compilation.demap_inputs = demapper->inputs;
   }
   const auto code_for = [&](Device device) {
-    return DeviceCode{scheduled(run, device, options),
-                      demapper ? std::optional(scheduled(demapper->program, device, options)) : std::nullopt};
+    return DeviceCode{scheduled(run.on(device), device, options),
+                      demap ? std::optional(scheduled(demap->on(device), device, options)) : std::nullopt};
   };
   if (options.backend != Backend::cuda) compilation.cpu = code_for(Device::cpu);
   if (options.backend != Backend::cpu) compilation.cuda = code_for(Device::cuda);

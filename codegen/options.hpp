@@ -13,6 +13,7 @@ namespace onnx2cpp {
 enum class Precision { fp32, fp16 };
 enum class Backend { all, cpu, cuda };
 enum class Gemm { automatic, builtin, library };
+enum class Convolution { automatic, direct };
 
 /// The command line's options, one field each.
 struct Options {
@@ -32,6 +33,7 @@ struct Options {
   bool c_api = false;
   bool oai_demapper = false;
   std::vector<std::string> custom_ops;  ///< The paths of JSON files that declare operators.
+  Convolution convolution = Convolution::automatic;
 };
 
 }  // namespace onnx2cpp

@@ -53,6 +53,13 @@
 #else
 #define ONNX2CPP_TARGET_EXTRA
 #endif
+#if defined(__AVX512VNNI__) || defined(__ARM_FEATURE_DOTPROD)
+#define ONNX2CPP_TARGET_DOT _dot
+#elif defined(__AVXVNNI__)
+#define ONNX2CPP_TARGET_DOT _vexdot
+#else
+#define ONNX2CPP_TARGET_DOT
+#endif
 #if defined(__FAST_MATH__) || (defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__)
 #define ONNX2CPP_TARGET_MATH _fast
 #else
@@ -78,14 +85,14 @@
 #define ONNX2CPP_TARGET_BLAS
 #endif
 
-#define ONNX2CPP_PASTE_TOKENS(a, b, c, d, e, f, g, h) a##b##c##d##e##f##g##h
+#define ONNX2CPP_PASTE_TOKENS(a, b, c, d, e, f, g, h, i) a##b##c##d##e##f##g##h##i
 #define ONNX2CPP_PASTE(...) ONNX2CPP_PASTE_TOKENS(__VA_ARGS__)
 #define ONNX2CPP_QUOTE_TOKEN(token) #token
 #define ONNX2CPP_QUOTE(token) ONNX2CPP_QUOTE_TOKEN(token)
 
-#define ONNX2CPP_TARGET                                                                                  \
-  ONNX2CPP_PASTE(ONNX2CPP_TARGET_SIMD, ONNX2CPP_TARGET_FMA, ONNX2CPP_TARGET_HALF, ONNX2CPP_TARGET_EXTRA, \
-                 ONNX2CPP_TARGET_MATH, ONNX2CPP_TARGET_ERRORS, ONNX2CPP_TARGET_THREADS,                  \
+#define ONNX2CPP_TARGET                                                                                      \
+  ONNX2CPP_PASTE(ONNX2CPP_TARGET_SIMD, ONNX2CPP_TARGET_FMA, ONNX2CPP_TARGET_HALF, ONNX2CPP_TARGET_EXTRA,     \
+                 ONNX2CPP_TARGET_DOT, ONNX2CPP_TARGET_MATH, ONNX2CPP_TARGET_ERRORS, ONNX2CPP_TARGET_THREADS, \
                  ONNX2CPP_TARGET_BLAS)
 
 // For the member functions of a class that crosses files, and so can't be in the target's namespace.

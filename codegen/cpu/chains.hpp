@@ -11,7 +11,6 @@ ir::Expr write_column_lanes(KernelWriter& writer, const ir::Kernel& kernel, cons
 
 /// Whether the chain's ends are so narrow that it runs faster with rows in the lanes, and can.
 bool suits_row_lanes(const ir::Kernel& kernel);
-constexpr std::int64_t row_lanes_tile = 48;  // row_lanes::tile_rows
 ir::Expr write_row_lanes(KernelWriter& writer, const ir::Kernel& kernel, const Tile& tile);
 
 }  // namespace onnx2cpp::codegen::cpu

@@ -3,7 +3,10 @@
 #include "codegen/cpu/chains.hpp"
 #include "codegen/cpu/lines.hpp"
 #include "codegen/cpu/loops.hpp"
+#include "codegen/cpu/product_call.hpp"
+#include "codegen/passes/analysis.hpp"
 #include "codegen/passes/axes.hpp"
+#include "rmodel/ir/index_math.hpp"
 #include "rmodel/ir/traverse.hpp"
 
 namespace onnx2cpp::codegen::cpu {
@@ -20,6 +23,8 @@ class ColumnLanes {
   Expr declare_locals(std::int64_t tile_rows) {
     std::vector<TileBuffer> buffers;
     for (std::size_t stage = 0; stage < kernel_.stages.size(); ++stage) {
+      if (const auto* product = kernel_.stages[stage].as<MatMul>(); product != nullptr && product->view)
+        add_tables(*product, stage, tile_rows, buffers);
       const Buffer* output = writes_of(kernel_.stages[stage])[0];
       if (std::find(kernel_.locals.begin(), kernel_.locals.end(), output) == kernel_.locals.end()) continue;
       const Expr width = row_width(kernel_.stages[stage]);
@@ -47,32 +52,57 @@ class ColumnLanes {
   }
 
   void write_product(const MatMul& product, bool has_few_rows) {
-    writer_.need("matmul.hpp");
-    const bool is_packed =
-        product.right->data && product.depth.is_constant() && product.columns.is_constant();
-    ExprPrinter& scalars = writer_.scalars;
-    const std::string left =
-        writer_.address(product.left, in_tile(product.left, tile_.first * product.depth));
-    const std::string output =
-        writer_.address(product.output, in_tile(product.output, tile_.first * product.columns));
-    const std::string depth = scalars.print(product.depth);
-    const std::string operands =
-        fmt::format("{{{}, {}, {}, {}, {}, {}}}", left,
-                    is_packed ? panels_of(writer_, product) : writer_.name(product.right), output, depth,
-                    scalars.print(product.columns), finish_of(writer_, product));
-    const char* storage = is_packed ? "Storage::panels" : "Storage::rows";
-    const std::string count = scalars.print(tile_.count);
-    if (product.rows_per_matrix == product.rows) {
-      writer_.out.line("{}<{}>({}, {});", has_few_rows ? "multiply_by_row" : "multiply", storage, operands,
-                       count);
-    } else {
-      const std::string first = scalars.print(tile_.first);
-      writer_.out.line("multiply_batch<{}>({}, {}, {}, {});", storage, operands, first, count,
-                       scalars.print(product.rows_per_matrix));
+    ProductOperands operands{
+        product.view ? writer_.name(product.left)
+                     : writer_.address(product.left, in_tile(product.left, tile_.first * product.depth)),
+        writer_.address(product.output, in_tile(product.output, tile_.first * product.columns))};
+    if (product.view) {
+      const ViewTables& tables = tables_.at(&product);
+      write_nest({tables.starts, {}});
+      operands.starts = writer_.name(tables.starts.output);
+      operands.offsets = list_offsets(tables.offsets);
     }
+    write_product_call(writer_, product, operands, tile_, has_few_rows);
   }
 
  private:
+  /// Maps of where a view's rows start, and of the offsets from there.
+  struct ViewTables {
+    Map starts;
+    Map offsets;
+  };
+
+  void add_tables(const MatMul& product, std::size_t stage, std::int64_t tile_rows,
+                  std::vector<TileBuffer>& buffers) {
+    const View& view = *product.view;
+    const Expr row = index(0, product.rows);
+    const Map starts{new_buffer(Role::temporary, DType::int64, {product.rows}, "starts"),
+                     {product.rows},
+                     start_of_row(view, delinearize(row, extents_of(view.rows)))};
+    // A product of bytes steps through the innermost axis by words.
+    View steps{view.depth, {}, 0};
+    if (product.zero_point != nullptr) {
+      steps.rows.back() = {floor_div(steps.rows.back().extent, layout::bytes_per_word),
+                           layout::bytes_per_word};
+    }
+    const Shape shape = extents_of(steps.rows);
+    const Map offsets{new_buffer(Role::temporary, DType::int64, shape, "offsets"), shape,
+                      start_of_row(steps, indices(shape))};
+    skipped_.emplace(starts.output, tile_.first);
+    buffers.push_back({starts.output, tile_rows, stage, stage});
+    if (!is_fixed(offsets.value)) buffers.push_back({offsets.output, ir::product(shape), stage, stage});
+    tables_.emplace(&product, ViewTables{starts, offsets});
+  }
+
+  std::string list_offsets(const Map& offsets) {
+    if (is_fixed(offsets.value)) {
+      const Buffer* table = tabulate(offsets.shape, offsets.value, offsets.output->name);
+      return weight_pointer(DType::int64, writer_.unit.weights.offset_of(table));
+    }
+    write_loops(writer_, nest_of({offsets, {}}));
+    return writer_.name(offsets.output);
+  }
+
   void write_runs(const Lines& lines) {
     ExprPrinter& scalars = writer_.scalars;
     const Tile run{new_dim(DimKind::counter, lines.width - 1), new_dim(DimKind::counter, lines.width)};
@@ -124,6 +154,7 @@ class ColumnLanes {
   const Kernel& kernel_;
   Tile tile_;
   std::unordered_map<const Buffer*, Expr> skipped_;  ///< Of each local, the elements before the tile.
+  std::unordered_map<const MatMul*, ViewTables> tables_;
 };
 
 }  // namespace

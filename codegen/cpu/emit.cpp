@@ -148,7 +148,7 @@ class EntryWriter {
 
 DeviceText emit(const Compilation& compilation, WeightTable& weights) {
   const DeviceCode& code = compilation.cpu.value();
-  const Target target{Device::cpu, compilation.options.gemm, compilation.options.precision};
+  const Target target = target_of(Device::cpu, compilation.options);
   DeviceText text{.runtime_headers = {"runtime/cpu/workspace.hpp"}};
   Names names(code.run.program);
   const Parameters dims = dimension_parameters(code.run.program, names);

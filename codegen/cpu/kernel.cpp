@@ -6,7 +6,9 @@
 
 #include "codegen/cpu/chains.hpp"
 #include "codegen/cpu/loops.hpp"
+#include "codegen/cpu/product_call.hpp"
 #include "codegen/cpu/vector_forms.hpp"
+#include "codegen/cpu/winograd.hpp"
 #include "codegen/custom/emit.hpp"
 #include "codegen/passes/analysis.hpp"
 #include "codegen/passes/axes.hpp"
@@ -23,7 +25,6 @@ namespace {
 
 constexpr double first_level_bytes = 24 << 10;
 constexpr double second_level_bytes = 256 << 10;
-constexpr std::int64_t block_rows = 24;   // A multiple of the rows of every block in matmul.hpp.
 constexpr double work_of_an_element = 4;  // In multiply-adds of a product.
 constexpr double work_of_a_task = 1 << 16;
 
@@ -39,10 +40,16 @@ std::int64_t choose_tile_rows(const Kernel& kernel) {
   double weight_bytes = 0;
   for (const Step& stage : kernel.stages) {
     const auto* product = stage.as<MatMul>();
-    row_bytes = std::max(row_bytes,
-                         sizeof(float) * (typical(row_width(stage)) +
-                                          typical(product != nullptr ? product->depth : row_width(stage))));
-    weight_bytes += product != nullptr ? sizeof(float) * work_per_row(stage) : 0;
+    const double written = sizeof(float) * typical(row_width(stage));
+    if (product == nullptr) {
+      row_bytes = std::max(row_bytes, 2 * written);
+      continue;
+    }
+    // The rows of a view share most of their data.
+    const auto factor_bytes = static_cast<double>(byte_size(product->left->type));
+    row_bytes =
+        std::max(row_bytes, written + factor_bytes * typical(product->depth) / (product->view ? 4 : 1));
+    weight_bytes += factor_bytes * work_per_row(stage);
   }
   const auto fitting = static_cast<std::int64_t>(first_level_bytes / row_bytes);
   std::int64_t rows = fitting >= 16 ? fitting / 16 * 16 : std::max<std::int64_t>(fitting, 1);
@@ -57,9 +64,12 @@ std::int64_t choose_tile_rows(const Kernel& kernel) {
 
 Expr write_chain(KernelWriter& writer, const Kernel& kernel) {
   const bool uses_row_lanes = suits_row_lanes(kernel);
-  const std::int64_t tile_rows = uses_row_lanes ? row_lanes_tile : choose_tile_rows(kernel);
+  const std::int64_t tile_rows = uses_row_lanes ? layout::lane_tile_rows : choose_tile_rows(kernel);
   double work = 0;
-  for (const Step& stage : kernel.stages) work += work_per_row(stage);
+  for (const Step& stage : kernel.stages) {
+    work += work_per_row(stage);
+    if (const auto* product = stage.as<MatMul>()) write_packing(writer, *product);
+  }
   Expr scratch_bytes;
   write_tiles(writer, kernel.rows, tile_rows, work, [&](const Tile& tile) {
     if (!uses_row_lanes) {
@@ -156,6 +166,11 @@ void write_body(KernelWriter& writer, const Kernel& kernel, const Target& target
   if (kernel.stages.size() == 1 && first.as<MatMul>() == nullptr) {
     const std::optional<Kernel> stencil = over_pixels(first);
     return stencil ? static_cast<void>(write_chain(writer, *stencil)) : write_lone_nest(writer, first);
+  }
+  if (const auto pairing =
+          first.as<MatMul>() != nullptr ? pairing_of(*first.as<MatMul>(), target) : std::nullopt) {
+    function.scratch_bytes = write_winograd(writer, *first.as<MatMul>(), *pairing);
+    return;
   }
   if (function.may_call_blas && target.gemm == Gemm::library)
     return write_blas_call(writer, *first.as<MatMul>());

@@ -5,8 +5,11 @@
 
 #include "codegen/emit/expr_printer.hpp"
 #include "codegen/emit/weights.hpp"
+#include "runtime/cpu/layout.hpp"
 
 namespace onnx2cpp::codegen::cpu {
+
+namespace layout = onnx2cpp_runtime::layout;
 
 /// What all the kernels of one entry point share.
 struct Unit {

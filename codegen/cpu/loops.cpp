@@ -15,7 +15,7 @@ using namespace ir;  // NOLINT(google-build-using-namespace)
 
 namespace {
 
-constexpr std::int64_t most_lanes = 16;
+using layout::most_lanes;
 
 using Axes = std::vector<std::size_t>;
 using Body = std::function<void()>;

@@ -58,8 +58,8 @@ class Planner {
   }
 
   bool takes(const MatMul& product) {
-    return product.right->data && product.rows_per_matrix == product.rows &&
-           add(product.left, product.depth, true, false);
+    return product.right->data && product.rows_per_matrix == product.rows && !product.view &&
+           product.zero_point == nullptr && add(product.left, product.depth, true, false);
   }
 
   // The lanes beyond the last row compute too, so they may neither check an index nor look one up.
@@ -89,7 +89,7 @@ class RowLanes {
         kernel_(kernel),
         tile_(tile),
         tiled_(Planner(kernel).plan()),
-        padded_(new_dim(DimKind::counter, row_lanes_tile)) {}
+        padded_(new_dim(DimKind::counter, layout::lane_tile_rows)) {}
 
   Expr write() {
     writer_.need("row_lanes.hpp");
@@ -98,10 +98,11 @@ class RowLanes {
     writer_.scalars.bind(padded_, "padded_rows");
     std::vector<TileBuffer> buffers;
     for (const Tiled& next : tiled_) {
-      const Buffer* tile = tiles_[next.buffer] = new_buffer(
-          Role::temporary, next.buffer->type, {next.width, row_lanes_tile}, next.buffer->name + " tile");
-      buffers.push_back(
-          {tile, next.width * row_lanes_tile, next.first_stage, last_stage_using(kernel_, next.buffer)});
+      const Buffer* tile = tiles_[next.buffer] =
+          new_buffer(Role::temporary, next.buffer->type, {next.width, layout::lane_tile_rows},
+                     next.buffer->name + " tile");
+      buffers.push_back({tile, next.width * layout::lane_tile_rows, next.first_stage,
+                         last_stage_using(kernel_, next.buffer)});
     }
     const Expr scratch_bytes = declare_tile_buffers(writer_, buffers);
     for (std::size_t position = 0; position < kernel_.stages.size(); ++position) {
@@ -141,7 +142,8 @@ class RowLanes {
     nest.value = rewrite(nest.value, [&](Expr node) {
       if (node.op() != Op::load || !node.operand(1).uses_index(0)) return node;
       const Buffer* tile = tiles_.at(node->buffer);
-      return load(tile, {(node.operand(1) - row * tile->shape[0]) * row_lanes_tile + lane}, node.operand(0));
+      return load(tile, {(node.operand(1) - row * tile->shape[0]) * layout::lane_tile_rows + lane},
+                  node.operand(0));
     });
     const std::size_t lane_axis = nest.shape.size();
     nest.shape[0] = 1;
@@ -149,7 +151,7 @@ class RowLanes {
     old_index[0] = tile_.first + index(lane_axis, padded_);
     for (const Expr position : indices(nest.reduced, lane_axis + 1)) old_index.push_back(position);
     old_index.resize(lane->payload + 1, index(lane_axis, padded_));
-    nest.offset = nest.offset * row_lanes_tile + lane;
+    nest.offset = nest.offset * layout::lane_tile_rows + lane;
     nest.reindex(old_index);
     nest.shape.push_back(padded_);
     nest.output = tiles_.at(nest.output);

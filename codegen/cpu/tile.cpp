@@ -72,6 +72,18 @@ void write_tiles(KernelWriter& writer, Expr rows, std::int64_t tile_rows, double
   writer.out.close(");");
 }
 
+Shape extents_of(const std::vector<View::Axis>& axes) {
+  Shape extents;
+  for (const View::Axis& axis : axes) extents.push_back(axis.extent);
+  return extents;
+}
+
+Expr start_of_row(const View& view, const Index& at) {
+  Expr start = view.first;
+  for (std::size_t axis = 0; axis < at.size(); ++axis) start = start + at[axis] * view.rows[axis].stride;
+  return start;
+}
+
 std::string finish_of(KernelWriter& writer, const MatMul& product) {
   return fmt::format("{{{}, {}, {}}}", product.bias != nullptr ? writer.name(product.bias) : "nullptr",
                      limit_fields(product.low, product.low > -INFINITY),

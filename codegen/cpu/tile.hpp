@@ -9,6 +9,9 @@
 // What both ways of running a row chain share.
 namespace onnx2cpp::codegen::cpu {
 
+/// A multiple of the rows of every block in runtime/cpu/matmul.hpp.
+constexpr std::int64_t block_rows = 24;
+
 /// Rows [first, first + count) of a kernel.
 struct Tile {
   ir::Expr first;
@@ -33,6 +36,10 @@ std::size_t last_stage_using(const ir::Kernel& kernel, const ir::Buffer* buffer)
 /// Writes a loop over tiles. Its body has `scratch`.
 void write_tiles(KernelWriter& writer, ir::Expr rows, std::int64_t tile_rows, double work_per_row,
                  const std::function<void(const Tile&)>& body);
+
+ir::Shape extents_of(const std::vector<ir::View::Axis>& axes);
+/// The offset of the row that has this index among a view's axes.
+ir::Expr start_of_row(const ir::View& view, const ir::Index& at);
 
 /// The arguments of a product.
 std::string finish_of(KernelWriter& writer, const ir::MatMul& product);

@@ -103,12 +103,26 @@ std::optional<std::int64_t> slope_of_comparison(Expr node, Expr lane_index) {
   return slope && *slope != 0 && std::abs(*slope) <= steepest ? slope : std::nullopt;
 }
 
+std::vector<Expr> wide_terms(Expr node, Expr lane_index) {
+  if (node.op() != Op::cast || node.type() != DType::float32 || node.operand(0).type() != DType::int32)
+    return {};
+  const Expr sum = node.operand(0);
+  std::vector<Expr> terms = sum.op() == Op::add ? sum->operands : std::vector{sum};
+  const bool are_vectors = std::all_of(terms.begin(), terms.end(), [&](Expr term) {
+    return (term->index_mask & lane_index->index_mask) == 0 ||
+           (term.op() == Op::load && term.operand(0).is(1) &&
+            stride_of(term.operand(1), lane_index) == Expr(1));
+  });
+  return are_vectors ? terms : std::vector<Expr>{};
+}
+
 bool is_vector_source(Expr node, Expr lane_index) {
-  return node.op() == Op::load || slope_of_comparison(node, lane_index);
+  return node.op() == Op::load || slope_of_comparison(node, lane_index) ||
+         !wide_terms(node, lane_index).empty();
 }
 
 bool has_vector_form(Expr node, Expr lane_index) {
-  if (slope_of_comparison(node, lane_index)) return true;
+  if (slope_of_comparison(node, lane_index) || !wide_terms(node, lane_index).empty()) return true;
   if (!is_lane_type(node.type())) return false;
   if (node.op() == Op::load)
     return (node.operand(0)->index_mask & lane_index->index_mask) == 0 &&

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <optional>
+#include <vector>
 
 #include "codegen/cpu/nest.hpp"
 
@@ -23,6 +24,10 @@ bool is_vector_source(ir::Expr node, ir::Expr lane_index);
 
 /// Whether runtime/cpu/simd_math.hpp has the function.
 bool has_vector_math(ir::Op op);
+
+/// Where a float is cast from an int32 in memory, or from a sum of two, such as an integer product and its
+/// bias: those terms. Floats couldn't hold them.
+std::vector<ir::Expr> wide_terms(ir::Expr node, ir::Expr lane_index);
 
 /// The position of the index to run in the lanes; none if scalar loops are better.
 std::optional<std::size_t> choose_lane_axis(const Nest& nest);

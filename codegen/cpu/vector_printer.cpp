@@ -16,8 +16,6 @@ using namespace ir;  // NOLINT(google-build-using-namespace)
 
 namespace {
 
-constexpr std::int64_t zero_count = 1024;  // simd::zeros
-constexpr std::int64_t most_lanes = 16;
 constexpr std::size_t lane_position = max_index_positions - 1;
 constexpr std::size_t longest_inline_text = 72;
 
@@ -89,7 +87,7 @@ void VectorPrinter::declare_branches(const std::vector<Expr>& selections) {
 }
 
 void VectorPrinter::point_masked_loads(const std::vector<Expr>& roots) {
-  if (lane_index_.operand(0)->high > zero_count) return;
+  if (lane_index_.operand(0)->high > layout::zero_count) return;
   const std::unordered_map<Expr, int> uses = count_uses(roots);
   for (const Expr node : post_order(roots)) {
     if (node.op() != Op::load) continue;
@@ -190,6 +188,13 @@ std::string VectorPrinter::spell_load(Expr node) {
 }
 
 std::string VectorPrinter::spell_cast(Expr node) {
+  std::vector<std::string> terms;
+  for (const Expr term : wide_terms(node, lane_index_)) {
+    terms.push_back(varies(term) ? fmt::format("simd::load_words({}, count)",
+                                               writer_.address(term->buffer, term.operand(1)))
+                                 : fmt::format("static_cast<uint32_t>({})", writer_.scalars.print(term)));
+  }
+  if (!terms.empty()) return fmt::format("simd::signed_to_floats({})", join(terms, " + "));
   const Expr source = node.operand(0);
   const std::string text = operand(source);
   if (is_truth(source)) return as_number(text);
@@ -215,7 +220,7 @@ std::string VectorPrinter::spell_function(Expr node) {
 }
 
 void VectorPrinter::declare_lane_by_lane(Expr node, const std::string& name) {
-  const Expr lane = index(lane_position, most_lanes);
+  const Expr lane = index(lane_position, layout::most_lanes);
   writer_.out.open(
       "const simd::{} {} = {}simd::gather(count, [&]([[maybe_unused]] int64_t lane) ONNX2CPP_INLINED",
       is_truth(node) ? "Ints" : "Floats", name, is_truth(node) ? "simd::is_nonzero(" : "");

@@ -8,6 +8,7 @@
 #include "rmodel/ir/index_math.hpp"
 #include "rmodel/support/fail.hpp"
 #include "runtime/checksum.hpp"
+#include "runtime/cpu/layout.hpp"
 
 namespace onnx2cpp::codegen {
 namespace {
@@ -22,8 +23,10 @@ const TensorData& data_of(const ir::Buffer* constant) {
   return *constant->data;
 }
 
+}  // namespace
+
 TensorData pack_panels(const TensorData& right, std::int64_t depth, std::int64_t columns) {
-  constexpr std::int64_t width = WeightTable::panel_width;
+  constexpr std::int64_t width = onnx2cpp_runtime::layout::panel_width;
   const std::int64_t matrices = right.size() / (depth * columns);
   const std::vector<std::int64_t> shape{matrices, (columns + width - 1) / width, depth, width};
   std::vector<std::byte> packed(static_cast<std::size_t>(element_count(shape)) * sizeof(float));
@@ -37,10 +40,8 @@ TensorData pack_panels(const TensorData& right, std::int64_t depth, std::int64_t
       }
     }
   }
-  return {DType::float32, shape, std::move(packed)};
+  return {right.type(), shape, std::move(packed)};
 }
-
-}  // namespace
 
 std::size_t WeightTable::offset_of(const ir::Buffer* constant) {
   return add(data_of(constant), constant->name);

@@ -17,11 +17,9 @@ namespace onnx2cpp::codegen {
 /// Equal contents are stored once. Every offset is a multiple of 64.
 class WeightTable {
  public:
-  static constexpr std::int64_t panel_width = 16;
-
   /// Of a constant as it is.
   std::size_t offset_of(const ir::Buffer* constant);
-  /// Of a MatMul's constant right side as [matrix][panel][depth][16], the last panel padded with zeros.
+  /// Of a MatMul's constant right side, in panels.
   std::size_t offset_of_panels(const ir::MatMul& product);
   /// Of any other data. The name is for the listing.
   std::size_t add(const TensorData& data, const std::string& name);
@@ -39,6 +37,9 @@ class WeightTable {
   std::map<std::tuple<std::uint32_t, std::int64_t, std::int64_t>, std::size_t> panels_;
   std::string listing_;
 };
+
+/// Matrices of 32-bit elements as [matrix][panel][depth][16], the last panel padded with zeros.
+TensorData pack_panels(const TensorData& right, std::int64_t depth, std::int64_t columns);
 
 /// The pointer to a constant, in code that has `const unsigned char* weights`.
 std::string weight_pointer(DType type, std::size_t offset);

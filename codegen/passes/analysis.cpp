@@ -5,6 +5,7 @@
 #include <string_view>
 #include <unordered_set>
 
+#include "rmodel/ir/index_math.hpp"
 #include "rmodel/ir/interpreter.hpp"
 #include "rmodel/ir/traverse.hpp"
 
@@ -67,6 +68,12 @@ bool is_fixed(Expr value) {
   });
 }
 
+bool reads_variable(Expr value) {
+  const std::vector<Expr> loads = find_all(value, Op::load);
+  return std::any_of(loads.begin(), loads.end(),
+                     [](Expr node) { return node->buffer->role == Role::variable; });
+}
+
 StepOrder::StepOrder(Program& program) { add(program.body, std::nullopt); }
 
 void StepOrder::add(Block& block, std::optional<std::size_t> loop) {
@@ -97,6 +104,11 @@ const StepOrder::Positions& StepOrder::readers_of(const Buffer* buffer) const {
 
 const StepOrder::Positions& StepOrder::writers_of(const Buffer* buffer) const {
   return noted(writers_, buffer);
+}
+
+const Map* StepOrder::map_behind(const Buffer* buffer) const {
+  const Positions& writers = writers_of(buffer);
+  return buffer->role == Role::temporary && writers.size() == 1 ? (*this)[writers[0]].as<Map>() : nullptr;
 }
 
 bool StepOrder::stays_current(Expr value, std::size_t position, const Buffer* result) const {
@@ -159,6 +171,7 @@ void rename_buffers(Step& step, const Renaming& renaming) {
   if (auto* product = step.as<MatMul>()) {
     rename(product->left);
     rename(product->right);
+    rename(product->zero_point);
   } else if (auto* call = step.as<Call>()) {
     std::for_each(call->inputs.begin(), call->inputs.end(), rename);
     std::for_each(call->outputs.begin(), call->outputs.end(), rename);
@@ -175,6 +188,16 @@ void credit_nodes(Step& step, const std::vector<std::string>& nodes) {
   }
   all.insert(all.end(), step.nodes.begin(), step.nodes.end());
   step.nodes = std::move(all);
+}
+
+bool folds_as_weights(const Map& map) {
+  // A weight matrix may be this much larger than the constants that it is made from.
+  constexpr double most_growth = 4;
+  constexpr double always_folded_elements = 1 << 22;
+  if (!static_shape(map.shape) || !is_fixed(map.value)) return false;
+  double source_elements = 0;
+  for (const Buffer* buffer : reads_of({map, {}})) source_elements += typical(buffer->shape);
+  return typical(map.shape) <= std::max(always_folded_elements, most_growth * source_elements);
 }
 
 const Buffer* tabulate(const Shape& shape, Expr value, const std::string& name) {

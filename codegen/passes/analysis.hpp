@@ -20,6 +20,8 @@ inline ir::Index index_of(ir::Expr load) { return {load->operands.begin() + 1, l
 /// Whether it reads only constants and holds no dimension.
 bool is_fixed(ir::Expr value);
 
+bool reads_variable(ir::Expr value);
+
 /// The steps of a program in one sequence, each before those of its blocks, and who reads and writes what.
 /// Steps may be edited meanwhile, but not added or removed.
 class StepOrder {
@@ -40,6 +42,9 @@ class StepOrder {
 
   const Positions& readers_of(const ir::Buffer* buffer) const;
   const Positions& writers_of(const ir::Buffer* buffer) const;
+
+  /// The Map that writes a temporary, or null if another kind of step does.
+  const ir::Map* map_behind(const ir::Buffer* buffer) const;
 
   /// Whether all readers of `result` come before any variable that `value` reads is written again, after
   /// the step at `position`.
@@ -77,6 +82,9 @@ void rename_buffers(ir::Step& step, const Renaming& renaming);
 
 /// Adds the nodes that the step doesn't list yet, before its own.
 void credit_nodes(ir::Step& step, const std::vector<std::string>& nodes);
+
+/// Whether a Map of a product's right side can be computed at generation, and isn't too large for that.
+bool folds_as_weights(const ir::Map& map);
 
 /// The data of a fixed expression over a static shape, as a new constant.
 const ir::Buffer* tabulate(const ir::Shape& shape, ir::Expr value, const std::string& name);

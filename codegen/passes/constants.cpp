@@ -5,7 +5,9 @@
 #include "codegen/passes/axes.hpp"
 #include "codegen/passes/passes.hpp"
 #include "rmodel/ir/index_math.hpp"
+#include "rmodel/ir/interpreter.hpp"
 #include "rmodel/ir/traverse.hpp"
+#include "runtime/checksum.hpp"
 
 namespace onnx2cpp::codegen {
 
@@ -13,16 +15,16 @@ using namespace ir;  // NOLINT(google-build-using-namespace)
 
 namespace {
 
-// A weight matrix may be this much larger than the constants that it is made from.
-constexpr double most_growth = 4;
-constexpr double always_folded_elements = 1 << 22;
-
-bool folds_as_weights(const Step& step) {
-  const auto* map = step.as<Map>();
-  if (map == nullptr || !static_shape(map->shape) || !is_fixed(map->value)) return false;
-  double source_elements = 0;
-  for (const Buffer* buffer : reads_of(step)) source_elements += typical(buffer->shape);
-  return typical(map->shape) <= std::max(always_folded_elements, most_growth * source_elements);
+// Each entry point and device folds its own weights, which must not be held more than once.
+const Buffer* folded_weights(const Map& map, FoldedWeights& known) {
+  const TensorData data = fold({Step{map}}, {map.output})[0];
+  const std::span<const std::byte> bytes = data.bytes();
+  const std::uint64_t sum = onnx2cpp_runtime::checksum(bytes.data(), bytes.size());
+  for (auto [entry, end] = known.equal_range(sum); entry != end; ++entry) {
+    const TensorData& other = *entry->second->data;
+    if (other.shape() == data.shape() && std::ranges::equal(other.bytes(), bytes)) return entry->second;
+  }
+  return known.emplace(sum, new_constant(data, map.output->name))->second;
 }
 
 // The index along which the step's data lie in sequence, which the innermost loop will follow.
@@ -62,17 +64,15 @@ Expr in_sequence(Expr node, Expr innermost) {
 
 }  // namespace
 
-void arrange_constants(Program& program) {
+void arrange_constants(Program& program, FoldedWeights& known) {
   const StepOrder order(program);
   Renaming folded;
   for (std::size_t position = 0; position < order.size(); ++position) {
     auto* multiply = order[position].as<MatMul>();
-    if (multiply == nullptr || order.writers_of(multiply->right).size() != 1) continue;
-    const Step& writer = order[order.writers_of(multiply->right)[0]];
-    if (!folds_as_weights(writer)) continue;
+    const Map* writer = multiply != nullptr ? order.map_behind(multiply->right) : nullptr;
+    if (writer == nullptr || !folds_as_weights(*writer)) continue;
     const Buffer*& weights = folded[multiply->right];
-    if (weights == nullptr)
-      weights = tabulate(writer.as<Map>()->shape, writer.as<Map>()->value, multiply->right->name);
+    if (weights == nullptr) weights = folded_weights(*writer, known);
     multiply->right = weights;
   }
   remove_dead_steps(program);

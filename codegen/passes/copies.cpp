@@ -22,12 +22,6 @@ const Buffer* copied_buffer(const Map& map) {
   return is_copy ? value->buffer : nullptr;
 }
 
-bool reads_variable(Expr value) {
-  const std::vector<Expr> loads = find_all(value, Op::load);
-  return std::any_of(loads.begin(), loads.end(),
-                     [](Expr node) { return node->buffer->role == Role::variable; });
-}
-
 // Readers of a copy or a repeat read the original.
 void redirect_readers(Program& program) {
   const StepOrder order(program);

@@ -92,7 +92,8 @@ class Fuser {
     for (const Buffer* buffer : writes_of(step)) {
       for (const std::size_t reader : order_.readers_of(buffer)) {
         const auto* multiply = order_[reader].as<MatMul>();
-        if (multiply != nullptr && multiply->left == buffer && has_rows(step, multiply->rows))
+        if (multiply != nullptr && multiply->left == buffer && !multiply->view &&
+            has_rows(step, multiply->rows))
           return multiply->rows;
       }
     }

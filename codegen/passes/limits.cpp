@@ -18,7 +18,14 @@ bool suits_library(const ir::MatMul& product, const Target& target) {
   // Measured against OpenBLAS (docs/performance.md). Constant weights are packed at generation, which a
   // library has to do in every call. Any other right side is read as it is, and from this size on that misses
   // the caches.
-  return !product.right->data && depth >= 512 && columns >= 512 && typical(product.rows_per_matrix) >= 64;
+  return !product.right->data && !product.view && depth >= 512 && columns >= 512 &&
+         typical(product.rows_per_matrix) >= 64;
+}
+
+// A wide matrix's rows lie in few sets of the caches, which then hold little of a strip of its columns.
+bool suits_panels(const ir::MatMul& product) {
+  return !product.right->data && typical(product.columns) >= 256 && typical(product.depth) >= 128 &&
+         typical(product.rows_per_matrix) >= 64;
 }
 
 }  // namespace onnx2cpp::codegen

@@ -1,11 +1,16 @@
 #include <algorithm>
-#include <numeric>
+#include <cmath>
 #include <optional>
 
+#include "codegen/passes/bytes.hpp"
+#include "codegen/passes/contraction.hpp"
 #include "codegen/passes/epilogue.hpp"
 #include "codegen/passes/passes.hpp"
+#include "codegen/passes/views.hpp"
 #include "rmodel/ir/index_math.hpp"
+#include "rmodel/ir/interpreter.hpp"
 #include "rmodel/ir/traverse.hpp"
+#include "runtime/cpu/layout.hpp"
 
 namespace onnx2cpp::codegen {
 
@@ -13,66 +18,29 @@ using namespace ir;  // NOLINT(google-build-using-namespace)
 
 namespace {
 
-using Axes = std::vector<std::size_t>;
+using onnx2cpp_runtime::layout::bytes_per_word;
+using onnx2cpp_runtime::layout::panel_width;
 
-Axes joined(Axes first, const Axes& second, const Axes& third) {
-  first.insert(first.end(), second.begin(), second.end());
-  first.insert(first.end(), third.begin(), third.end());
-  return first;
+// Deeper sums of bytes could wrap, which a sum of floats doesn't.
+constexpr double deepest_byte_sum = 1 << 16;
+
+// Unlike a dot product or a depthwise convolution, it has a matrix on one side.
+bool is_matrix_product(const Contraction& parts) {
+  return !parts.columns.empty() ||
+         (parts.batch.empty() && is_fixed(parts.right) && parts.right->reads_memory);
 }
 
-// A sum of left * right, with its index positions sorted by which factor uses them.
-struct Contraction {
-  Expr left;
-  Expr right;
-  Shape extents;
-  Axes batch;
-  Axes rows;
-  Axes columns;
-  Axes depth;
-
-  Contraction(const Reduce& sum, Expr left_factor, Expr right_factor)
-      : left(left_factor), right(right_factor), extents(sum.shape), depth(sum.reduced.size()) {
-    extents.insert(extents.end(), sum.reduced.begin(), sum.reduced.end());
-    for (std::size_t axis = 0; axis < sum.shape.size(); ++axis) {
-      (!right.uses_index(axis) ? rows : left.uses_index(axis) ? batch : columns).push_back(axis);
-    }
-    std::iota(depth.begin(), depth.end(), sum.shape.size());
-  }
-
-  Shape shape_of(const Axes& axes) const {
-    Shape shape;
-    for (const std::size_t axis : axes) shape.push_back(extents[axis]);
-    return shape;
-  }
-
-  /// A Map of a factor over the given axes.
-  Map staged(Expr factor, const Axes& axes, const std::string& name) const {
-    Index renumbered(extents.size(), 0);
-    for (std::size_t position = 0; position < axes.size(); ++position)
-      renumbered[axes[position]] = index(position, extents[axes[position]]);
-    const Shape shape = shape_of(axes);
-    return {new_buffer(Role::temporary, DType::float32, shape, name), shape,
-            substitute_indices(factor, renumbered)};
-  }
-
-  /// Unlike a dot product or a depthwise convolution, it has a matrix on one side.
-  bool is_matrix_product() const {
-    return !columns.empty() || (batch.empty() && is_fixed(right) && right->reads_memory);
-  }
-
-  /// Otherwise a plain reduction, with the depth or the batch in the lanes, does as well and stages nothing.
-  bool pays() const {
-    const double width = typical(shape_of(columns));
-    if (!is_fixed(right)) return width >= 4 && typical(shape_of(rows)) >= 4;
-    return width >= 4 || (width >= 2 && batch.empty() && typical(shape_of(depth)) <= 128);
-  }
-};
+// Otherwise a plain reduction, with the depth or the batch in the lanes, does as well and stages nothing.
+bool pays(const Contraction& parts) {
+  const double width = typical(parts.shape_of(parts.columns));
+  if (!is_fixed(parts.right)) return width >= 4 && typical(parts.shape_of(parts.rows)) >= 4;
+  return width >= 4 || (width >= 2 && parts.batch.empty() && typical(parts.shape_of(parts.depth)) <= 128);
+}
 
 std::optional<Contraction> as_contraction(const Step& step, Gemm gemm) {
   const auto* sum = step.as<Reduce>();
   if (sum == nullptr || sum->combine != Combine::sum || sum->value.op() != Op::mul ||
-      sum->value.type() != DType::float32) {
+      (sum->value.type() != DType::float32 && sum->value.type() != DType::int32)) {
     return std::nullopt;
   }
   Contraction first(*sum, sum->value.operand(0), sum->value.operand(1));
@@ -82,70 +50,176 @@ std::optional<Contraction> as_contraction(const Step& step, Gemm gemm) {
     return std::pair(is_fixed(c.right), c.columns.empty() ? 0 : c.columns.back() + 1);
   };
   if (merit(second) > merit(first)) std::swap(first, second);
-  const bool is_wanted = gemm == Gemm::library ? first.is_matrix_product() : first.pays();
+  const bool is_wanted = gemm == Gemm::library ? is_matrix_product(first) : pays(first);
   return is_wanted ? std::optional(first) : std::nullopt;
 }
 
-std::string name_of_source(Expr factor, const std::string& fallback) {
-  const std::vector<Expr> loads = find_all(factor, Op::load);
-  return loads.empty() ? fallback : loads.back()->buffer->name;
-}
+// Turns one Reduce into the Maps of its factors, a MatMul, and a Map that puts its axes back.
+class ProductBuilder {
+ public:
+  ProductBuilder(const StepOrder& order, std::size_t position, Contraction parts, const Target& target)
+      : order_(order),
+        position_(position),
+        sum_(*order[position].as<Reduce>()),
+        parts_(std::move(parts)),
+        has_cpu_forms_(target.device == Device::cpu && target.gemm != Gemm::library) {
+    const Expr rows_per_matrix = product(parts_.shape_of(parts_.rows));
+    multiply_ = {.rows = product(parts_.shape_of(parts_.batch)) * rows_per_matrix,
+                 .depth = product(sum_.reduced),
+                 .columns = product(parts_.shape_of(parts_.columns)),
+                 .rows_per_matrix = rows_per_matrix};
+  }
 
-std::vector<Step> as_matmul(const Step& step, const Contraction& parts, const Epilogue& epilogue) {
-  const Reduce& sum = *step.as<Reduce>();
-  const Shape columns = parts.shape_of(parts.columns);
-  const auto per_column = [&](const std::vector<float>& values, const char* suffix) {
-    return new_constant(TensorData::of(DType::float32, *static_shape(columns), values),
-                        sum.output->name + suffix);
-  };
-  const auto index_of = [&](const Axes& axes) {
-    Index at;
-    for (const std::size_t axis : axes) at.push_back(index(axis, parts.extents[axis]));
-    return at;
-  };
-  const Expr scale =
-      epilogue.scale.empty() ? Expr(1) : load(per_column(epilogue.scale, " scale"), index_of(parts.columns));
-  const Map right = parts.staged(parts.right * scale, joined(parts.batch, parts.depth, parts.columns),
-                                 name_of_source(parts.right, sum.output->name));
-  const Map left = parts.staged(parts.left, joined(parts.batch, parts.rows, parts.depth),
-                                name_of_source(parts.left, sum.output->name));
+  /// Empty if there is no MatMul for it.
+  std::vector<Step> build() {
+    if (!(has_cpu_forms_ && take_bytes())) {
+      if (sum_.value.type() != DType::float32) return {};
+      take_floats();
+    }
+    const Axes axes = joined(parts_.batch, parts_.rows, parts_.columns);
+    multiply_.output =
+        new_buffer(Role::temporary, sum_.value.type(), parts_.shape_of(axes), sum_.output->name);
+    multiply_.bias = epilogue_.bias.empty() ? nullptr : per_column(epilogue_.bias, " bias");
+    multiply_.low = epilogue_.low;
+    multiply_.high = epilogue_.high;
+    credit_nodes(steps_.emplace_back(Step{multiply_, epilogue_.nodes}), order_[position_].nodes);
+    steps_.push_back({Map{sum_.output, sum_.shape, load(multiply_.output, parts_.index_of(axes))}, {}});
+    return std::move(steps_);
+  }
 
-  const Axes result_axes = joined(parts.batch, parts.rows, parts.columns);
-  const Expr rows_per_matrix = product(parts.shape_of(parts.rows));
-  const MatMul multiply{
-      .output = new_buffer(Role::temporary, DType::float32, parts.shape_of(result_axes), sum.output->name),
-      .left = left.output,
-      .right = right.output,
-      .bias = epilogue.bias.empty() ? nullptr : per_column(epilogue.bias, " bias"),
-      .rows = product(parts.shape_of(parts.batch)) * rows_per_matrix,
-      .depth = product(sum.reduced),
-      .columns = product(columns),
-      .rows_per_matrix = rows_per_matrix,
-      .low = epilogue.low,
-      .high = epilogue.high};
-  Step main{multiply, epilogue.nodes};
-  credit_nodes(main, step.nodes);
-  return {{right, step.nodes},
-          {left, step.nodes},
-          main,
-          {Map{sum.output, sum.shape, load(multiply.output, index_of(result_axes))}, {}}};
-}
+ private:
+  const Buffer* add(const Map& map) {
+    steps_.push_back({map, order_[position_].nodes});
+    return map.output;
+  }
+
+  const Buffer* per_column(const std::vector<float>& values, const char* suffix) const {
+    return new_constant(
+        TensorData::of(DType::float32, *static_shape(parts_.shape_of(parts_.columns)), values),
+        sum_.output->name + suffix);
+  }
+
+  void take_floats() {
+    epilogue_ = absorb_epilogue(order_, position_, parts_.columns, is_fixed(parts_.right));
+    if (!epilogue_.scale.empty())
+      parts_.right =
+          parts_.right * load(per_column(epilogue_.scale, " scale"), parts_.index_of(parts_.columns));
+    multiply_.right = add(parts_.staged_right());
+    const std::optional<LeftSide> windows =
+        has_cpu_forms_ && is_fixed(parts_.right) ? viewed_windows(parts_, order_, false) : std::nullopt;
+    multiply_.left = add(windows ? windows->map : parts_.staged_left());
+    if (windows) multiply_.view = windows->view;
+  }
+
+  bool take_bytes() {
+    if (!parts_.batch.empty() || !is_fixed(parts_.right) || !multiply_.depth.is_constant() ||
+        multiply_.depth->low < bytes_per_word || typical(multiply_.depth) > deepest_byte_sum)
+      return false;
+    const std::optional<Quantized> left = quantized_form(parts_.left, order_);
+    const Map right = parts_.staged_right();
+    if (!left || !folds_as_weights(right)) return false;
+    const std::optional<ByteWeights> weights =
+        byte_weights(fold({Step{right}}, {right.output})[0], *multiply_.columns.as_int());
+    if (!weights) return false;
+
+    const std::int64_t run = *parts_.extents[parts_.inner_depth()].as_int();
+    const std::int64_t padded_run = add_left_bytes(*left, run);
+    multiply_.right = new_constant(padded_rows(weights->counts, run, padded_run), right.output->name);
+    multiply_.depth = multiply_.right->shape[0];
+    multiply_.zero_point = left->zero_point.is_constant() ? tabulate({}, left->zero_point, "zero point")
+                                                          : add(new_map({}, left->zero_point));
+    if (sum_.value.type() == DType::int32) return true;
+    epilogue_ = absorb_epilogue(order_, position_, parts_.columns, true);
+    std::vector<float> scale = weights->steps;
+    for (std::size_t column = 0; column < scale.size(); ++column) {
+      scale[column] = static_cast<float>(static_cast<double>(scale[column]) * left->scale *
+                                         (epilogue_.scale.empty() ? 1 : epilogue_.scale[column]));
+    }
+    multiply_.scale = per_column(scale, " scale");
+    return true;
+  }
+
+  // The depth must come in whole words, so its innermost axis may be lengthened. Gives that axis's extent.
+  std::int64_t add_left_bytes(const Quantized& left, std::int64_t run) {
+    const std::size_t inner = parts_.inner_depth();
+    const std::int64_t whole_words = (run + bytes_per_word - 1) / bytes_per_word * bytes_per_word;
+    Contraction padded = parts_;
+    padded.extents[inner] = whole_words;
+    const std::optional<LeftSide> windows = viewed_windows(padded, order_, true);
+    if (const auto image = windows ? quantized_form(windows->map.value, order_) : std::nullopt) {
+      multiply_.left = add(new_map(windows->map.shape, image->stored));
+      multiply_.view = windows->view;
+      return whole_words;
+    }
+    if (floor_mod(multiply_.depth, bytes_per_word).is(0)) padded.extents[inner] = run;
+    const Expr term = index(inner, padded.extents[inner]);
+    padded.left = masked(term < run, substitute(left.stored, {{index(inner, run), term}}), left.zero_point);
+    multiply_.left = add(padded.staged_left());
+    return *padded.extents[inner].as_int();
+  }
+
+  TensorData padded_rows(const std::vector<std::int8_t>& counts, std::int64_t run,
+                         std::int64_t padded_run) const {
+    const std::int64_t columns = *multiply_.columns.as_int();
+    const std::int64_t runs = *multiply_.depth.as_int() / run;
+    std::vector<std::int8_t> padded(static_cast<std::size_t>(runs * padded_run * columns));
+    for (std::int64_t next = 0; next < runs; ++next)
+      std::copy_n(counts.begin() + next * run * columns, run * columns,
+                  padded.begin() + next * padded_run * columns);
+    return TensorData::of(DType::int8, {runs * padded_run, columns}, padded);
+  }
+
+  const StepOrder& order_;
+  std::size_t position_;
+  const Reduce& sum_;
+  Contraction parts_;
+  bool has_cpu_forms_;
+  MatMul multiply_{};
+  Epilogue epilogue_;
+  std::vector<Step> steps_;
+};
 
 }  // namespace
 
-void find_matmuls(Program& program, Gemm gemm) {
+void find_matmuls(Program& program, const Target& target) {
   const StepOrder order(program);
   Insertions products;
   for (std::size_t position = 0; position < order.size(); ++position) {
     Step& step = order[position];
-    const std::optional<Contraction> parts = as_contraction(step, gemm);
+    const std::optional<Contraction> parts = as_contraction(step, target.gemm);
     if (!parts) continue;
-    std::vector<Step>& steps = products[&step] =
-        as_matmul(step, *parts, absorb_epilogue(order, position, parts->columns, is_fixed(parts->right)));
+    std::vector<Step> steps = ProductBuilder(order, position, *parts, target).build();
+    if (steps.empty()) continue;
     step = std::move(steps.back());
     steps.pop_back();
+    products.emplace(&step, std::move(steps));
   }
   insert_steps(program, std::move(products));
+  // A product of bytes leaves their dequantization behind.
+  if (has_cpu_forms(program)) remove_dead_steps(program);
+}
+
+void reserve_panels(Program& program) {
+  for_each_block(program.body, [](Block& block) {
+    for (Step& step : block.steps) {
+      auto* multiply = step.as<MatMul>();
+      if (multiply == nullptr || !suits_panels(*multiply)) continue;
+      const std::optional<Expr> matrices = exact_quotient(multiply->rows, multiply->rows_per_matrix);
+      if (!matrices) continue;
+      const Shape shape{*matrices, ceil_div(multiply->columns, panel_width), multiply->depth, panel_width};
+      multiply->panels =
+          new_buffer(Role::temporary, DType::float32, shape, multiply->right->name + " panels");
+    }
+  });
+}
+
+bool has_cpu_forms(const Program& program) {
+  bool found = false;
+  for_each_step(program.body, [&](const Step& step) {
+    const auto* multiply = step.as<MatMul>();
+    found |= multiply != nullptr && (multiply->view || multiply->zero_point != nullptr);
+  });
+  return found;
 }
 
 }  // namespace onnx2cpp::codegen

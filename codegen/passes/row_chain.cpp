@@ -5,6 +5,7 @@
 
 #include "codegen/passes/analysis.hpp"
 #include "codegen/passes/axes.hpp"
+#include "codegen/passes/pairing.hpp"
 #include "rmodel/ir/index_math.hpp"
 #include "rmodel/ir/traverse.hpp"
 #include "rmodel/support/fail.hpp"
@@ -27,11 +28,18 @@ std::vector<Expr> loads_of(const Step& stage) {
   return nodes;
 }
 
+// One of the buffers, of which each row of the product may read any part.
+const Buffer* read_whole(const MatMul& product, const Widths& widths) {
+  for (const Buffer* buffer : {product.right, product.zero_point, product.view ? product.left : nullptr}) {
+    if (widths.contains(buffer)) return buffer;
+  }
+  return nullptr;
+}
+
 // One of the buffers, of which the stage reads more than its own row.
 const Buffer* read_across_rows(const Step& stage, const std::vector<Expr>& loads, Expr rows,
                                const Widths& widths) {
-  if (const auto* multiply = stage.as<MatMul>())
-    return widths.contains(multiply->right) ? multiply->right : nullptr;
+  if (const auto* multiply = stage.as<MatMul>()) return read_whole(*multiply, widths);
   for (const Expr node : loads) {
     const auto found = widths.find(node->buffer);
     if (found != widths.end() && !offset_in_row(node, rows, found->second)) return node->buffer;
@@ -77,6 +85,8 @@ std::string RowChains::exceeded_limit(const Steps& steps, Expr rows, const Targe
     if (const auto* multiply = stage.as<MatMul>(); multiply != nullptr && suits_library(*multiply, target)) {
       return fmt::format("'{}' is a product for the BLAS library", name);
     }
+    if (const auto* multiply = stage.as<MatMul>(); multiply != nullptr && pairing_of(*multiply, target))
+      return fmt::format("'{}' is a convolution by Winograd's method", name);
     if (!width.is_constant() && (limits.needs_static_widths || rows.is(1) || !width.is_entry_size())) {
       return fmt::format("a row of '{}' has no fixed width", name);
     }
@@ -113,7 +123,7 @@ bool has_independent_rows(const Program& program, Expr rows) {
     // A product may have several of its own rows in each of ours.
     const MatMul& multiply = *step.as<MatMul>();
     const std::optional<Expr> width = exact_quotient(multiply.rows, rows);
-    if (!width || widths.contains(multiply.right)) return false;
+    if (!width || read_whole(multiply, widths) != nullptr) return false;
     widths.emplace(multiply.output, *width * multiply.columns);
   }
   return true;

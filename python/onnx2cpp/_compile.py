@@ -59,6 +59,7 @@ def compile(
     input_scale: float | None = None,
     precision: Literal["fp32", "fp16"] = "fp32",
     gemm: Literal["auto", "builtin", "library"] = "auto",
+    convolution: Literal["auto", "direct"] = "auto",
     session: Mapping[str, str | int] | None = None,
 ) -> Model:
     """Compiles a model, given as a path, a ModelProto or its bytes, or loads it from the cache.
@@ -69,7 +70,13 @@ def compile(
     if device not in ("cpu", "cuda"):
         raise ValueError(f"the device must be 'cpu' or 'cuda', not {device!r}")
     shape_texts = {name: f"[{','.join(map(str, shape))}]" for name, shape in (shapes or {}).items()}
-    scalars = {"--bits": bits, "--input-scale": input_scale, "--precision": precision, "--gemm": gemm}
+    scalars = {
+        "--bits": bits,
+        "--input-scale": input_scale,
+        "--precision": precision,
+        "--gemm": gemm,
+        "--convolution": convolution,
+    }
     arguments = (
         *_assignments("--shape", shape_texts),
         *_assignments("--dim", dims),

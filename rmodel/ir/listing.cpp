@@ -101,10 +101,12 @@ std::string headline(const Step& step) {
                                name_of(scatter.combine), to_string(scatter.value));
           },
           [](const MatMul& product) {
-            return fmt::format("{} = matmul{}({}) within [{}, {}], {} rows a matrix", label(product.output),
-                               to_string(Shape{product.rows, product.depth, product.columns}),
-                               labels({product.left, product.right, product.bias}), product.low, product.high,
-                               to_string(product.rows_per_matrix));
+            return fmt::format(
+                "{} = matmul{}({}) within [{}, {}], {} rows a matrix{}", label(product.output),
+                to_string(Shape{product.rows, product.depth, product.columns}),
+                labels({product.left, product.right, product.bias, product.zero_point, product.scale}),
+                product.low, product.high, to_string(product.rows_per_matrix),
+                product.view ? ", through a view" : "");
           },
           [](const Call& call) {
             return fmt::format("{} = {}({})", labels(call.outputs), call.routine.function,

@@ -28,6 +28,11 @@ void visit_expressions(StepType& step, const Visit& visit) {
     each(scatter->offset, scatter->value, scatter->mask);
   } else if (auto* product = step.template as<MatMul>()) {
     each(product->rows, product->depth, product->columns, product->rows_per_matrix);
+    if (!product->view) return;
+    each(product->view->first);
+    for (auto* axes : {&product->view->rows, &product->view->depth}) {
+      for (auto& axis : *axes) each(axis.extent, axis.stride);
+    }
   } else if (auto* call = step.template as<Call>()) {
     all(call->sizes);
     each(call->tasks);
@@ -103,14 +108,14 @@ void transform_expressions(Step& step, const std::function<Expr(Expr)>& transfor
 
 std::vector<const Buffer*> reads_of(const Step& step) {
   if (const auto* kernel = step.as<Kernel>()) return over_stages(*kernel, reads_of);
-  Buffers buffers = std::visit(Overloaded{[](const MatMul& product) {
-                                            return Buffers{product.left, product.right, product.bias};
-                                          },
-                                          [](const Call& call) { return call.inputs; },
-                                          [](const Loop& loop) { return Buffers{loop.resume}; },
-                                          [](const Size& size) { return Buffers{size.source}; },
-                                          [](const auto&) { return Buffers{}; }},
-                               step.action);
+  Buffers buffers = std::visit(
+      Overloaded{
+          [](const MatMul& product) {
+            return Buffers{product.left, product.right, product.bias, product.zero_point, product.scale};
+          },
+          [](const Call& call) { return call.inputs; }, [](const Loop& loop) { return Buffers{loop.resume}; },
+          [](const Size& size) { return Buffers{size.source}; }, [](const auto&) { return Buffers{}; }},
+      step.action);
   for (const Expr node : post_order(expressions_of(step))) {
     if (node.op() == Op::load) buffers.push_back(node->buffer);
   }
@@ -119,6 +124,10 @@ std::vector<const Buffer*> reads_of(const Step& step) {
 
 std::vector<const Buffer*> writes_of(const Step& step) {
   return std::visit(Overloaded{[](const Call& call) { return call.outputs; },
+                               [](const MatMul& product) {
+                                 return product.panels != nullptr ? Buffers{product.output, product.panels}
+                                                                  : Buffers{product.output};
+                               },
                                [](const Kernel& kernel) { return over_stages(kernel, writes_of); },
                                [](const auto& action) {
                                  if constexpr (requires { action.output; }) return Buffers{action.output};

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <span>
 #include <string>
 #include <variant>
@@ -59,8 +60,23 @@ struct Scatter {
   Combine combine;
 };
 
+/// A matrix that is read where it lies, such as the windows of an image. A row and a term of the depth each
+/// count through some axes in row-major order, and their element is that many strides from `first`.
+struct View {
+  struct Axis {
+    Expr extent;
+    Expr stride;
+  };
+  std::vector<Axis> rows;
+  std::vector<Axis> depth;
+  Expr first;
+};
+
 /// output[r, c] = clamp(bias[c] + sum over k of left[r, k] * right[r / rows_per_matrix, k, c]), in float32.
 /// Operators never make one: a pass finds them among the Reduces, convolutions included.
+///
+/// A product of bytes has a uint8 left side and one constant int8 matrix. It sums (left - zero_point) * right
+/// in int32, which either is the output or is multiplied by scale[c] before the bias is added.
 struct MatMul {
   const Buffer* output;
   const Buffer* left;
@@ -72,6 +88,12 @@ struct MatMul {
   Expr rows_per_matrix;  ///< Equal to `rows` where there is one right matrix.
   float low;             ///< The clamp keeps NaN. Infinite where there is none.
   float high;
+
+  // The rest are for the CPU alone.
+  std::optional<View> view{};          ///< Of the left side. Empty: it is row-major.
+  const Buffer* panels = nullptr;      ///< Room to pack a right side that isn't constant.
+  const Buffer* zero_point = nullptr;  ///< A uint8 scalar, in a product of bytes.
+  const Buffer* scale = nullptr;       ///< A constant, in a product of bytes that gives floats.
 };
 
 /// A function of runtime/routines/ that the interpreter and both back ends share. It is called as

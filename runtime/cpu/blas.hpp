@@ -11,8 +11,9 @@
 namespace onnx2cpp_runtime {
 inline namespace ONNX2CPP_TARGET {
 
-/// As multiply_batch<Storage::rows> over all rows, through CBLAS.
-inline void multiply_with_blas(const MatMul& p, std::int64_t rows, std::int64_t rows_per_matrix) {
+/// As multiply_batch over all rows, through CBLAS.
+inline void multiply_with_blas(const MatMul<Storage::rows>& p, std::int64_t rows,
+                               std::int64_t rows_per_matrix) {
   constexpr std::int64_t most_rows = 1 << 16;
   if (p.depth > INT_MAX || p.columns > INT_MAX) fail("a matrix is too large for CBLAS");
   const int depth = static_cast<int>(p.depth);

@@ -11,7 +11,24 @@ inline namespace ONNX2CPP_TARGET {
 
 enum class Storage { panels, rows };
 
+/// A row-major left side.
+struct Dense {
+  static ONNX2CPP_INLINE std::int64_t start(std::int64_t row, std::int64_t depth) { return row * depth; }
+  static ONNX2CPP_INLINE std::int64_t offset(std::int64_t step, int terms) { return step * terms; }
+};
+
+/// A left side that is read where it lies, such as the windows of an image.
+struct Listed {
+  const std::int64_t* starts;   ///< By row.
+  const std::int64_t* offsets;  ///< From a row's start, by step of the depth.
+
+  ONNX2CPP_INLINE std::int64_t start(std::int64_t row, std::int64_t /*depth*/) const { return starts[row]; }
+  ONNX2CPP_INLINE std::int64_t offset(std::int64_t step, int /*terms*/) const { return offsets[step]; }
+};
+
 /// output[rows, columns] = finish(left[rows, depth] * right[depth, columns]). The output overlaps no operand.
+/// The functions are what the blocks below need of any kind of product.
+template <Storage Right, class Left = Dense>
 struct MatMul {
   const float* left;
   const float* right;
@@ -19,148 +36,199 @@ struct MatMul {
   std::int64_t depth;
   std::int64_t columns;
   Finish finish;
+  Left places{};
+
+  using Sum = simd::Floats;
+  static constexpr Storage storage = Right;
+  static constexpr int terms_per_step = 1;
+  static constexpr int sum_registers = simd::registers == 32 ? 24 : 12;
+
+  ONNX2CPP_INLINE Sum start(std::int64_t column) const {
+    return simd::load(finish.bias != nullptr ? finish.bias + column : simd::zeros);
+  }
+  static ONNX2CPP_INLINE Sum weights(const float* source, int count) { return simd::load(source, count); }
+  static ONNX2CPP_INLINE Sum value(const float* source) { return simd::splat(*source); }
+  static ONNX2CPP_INLINE Sum add(Sum value, Sum weights, Sum sum) {
+    return simd::multiply_add(value, weights, sum);
+  }
+  template <int Rows, int Vectors>
+  ONNX2CPP_INLINE void store(Sum (&sums)[Rows][Vectors], std::int64_t row, std::int64_t column,
+                             int last_count) const {
+    clamp_sums(sums, finish);
+    store_sums(sums, output + row * columns + column, columns, last_count);
+  }
 };
 
 namespace blocks {
 
-using simd::Floats;
+using layout::panel_width;
 using simd::lanes;
 
 /// Rows x Vectors sums in registers. The block starts at a panel or lies within one. Under `Ragged` the last
 /// vector of the right side may not be read whole.
-template <Storage Right, int Rows, int Vectors, bool Ragged>
-ONNX2CPP_INLINE void block(const MatMul& p, std::int64_t row, std::int64_t column) {
-  const std::int64_t depth = p.depth;
-  const std::int64_t columns = p.columns;
-  const std::int64_t last = columns - column - std::int64_t{Vectors - 1} * lanes;
+template <int Rows, int Vectors, bool Ragged, class Product>
+ONNX2CPP_INLINE void block(const Product& p, std::int64_t row, std::int64_t column) {
+  constexpr bool has_panels = Product::storage == Storage::panels;
+  const std::int64_t steps = p.depth / Product::terms_per_step;
+  const std::int64_t last = p.columns - column - std::int64_t{Vectors - 1} * lanes;
   const int last_count = last < lanes ? static_cast<int>(last) : lanes;
-  const std::int64_t step = Right == Storage::panels ? panel_width : columns;
-  const std::int64_t panel_step = Right == Storage::panels ? depth * panel_width : panel_width;
-  const float* right = p.right + column / panel_width * panel_step + column % panel_width;
-  const float* left = p.left + row * depth;
+  const std::int64_t pitch = has_panels ? panel_width : p.columns;
+  const std::int64_t panel_pitch = has_panels ? steps * panel_width : panel_width;
+  const auto* right = p.right + column / panel_width * panel_pitch + column % panel_width;
 
-  Floats sums[Rows][Vectors];
+  decltype(p.left) left[Rows];
+  ONNX2CPP_UNROLL_BY(8)
+  for (int r = 0; r < Rows; ++r) left[r] = p.left + p.places.start(row + r, p.depth);
+  typename Product::Sum sums[Rows][Vectors];
   ONNX2CPP_UNROLL_BY(8)
   for (int v = 0; v < Vectors; ++v) {
-    const Floats bias =
-        simd::load(p.finish.bias != nullptr ? p.finish.bias + column + v * lanes : simd::zeros);
+    const auto start = p.start(column + v * lanes);
     ONNX2CPP_UNROLL_BY(8)
-    for (int r = 0; r < Rows; ++r) sums[r][v] = bias;
+    for (int r = 0; r < Rows; ++r) sums[r][v] = start;
   }
   ONNX2CPP_UNROLL_BY(2)
-  for (std::int64_t k = 0; k < depth; ++k, right += step) {
-    Floats weights[Vectors];
+  for (std::int64_t step = 0; step < steps; ++step, right += pitch) {
+    const std::int64_t offset = p.places.offset(step, Product::terms_per_step);
+    decltype(Product::weights(right, lanes)) weights[Vectors];
     ONNX2CPP_UNROLL_BY(8)
     for (int v = 0; v < Vectors; ++v) {
-      weights[v] = simd::load(right + v * lanes / panel_width * panel_step + v * lanes % panel_width,
-                              Ragged ? last_count : lanes);
+      weights[v] = Product::weights(right + v * lanes / panel_width * panel_pitch + v * lanes % panel_width,
+                                    Ragged ? last_count : lanes);
     }
     ONNX2CPP_UNROLL_BY(8)
     for (int r = 0; r < Rows; ++r) {
-      const Floats value = simd::splat(left[r * depth + k]);
+      const auto value = Product::value(left[r] + offset);
       ONNX2CPP_UNROLL_BY(8)
-      for (int v = 0; v < Vectors; ++v) sums[r][v] = simd::multiply_add(value, weights[v], sums[r][v]);
+      for (int v = 0; v < Vectors; ++v) sums[r][v] = Product::add(value, weights[v], sums[r][v]);
     }
   }
-  clamp_sums(sums, p.finish);
-  float* output = p.output + row * columns + column;
-  ONNX2CPP_UNROLL_BY(8)
-  for (int r = 0; r < Rows; ++r, output += columns) {
-    ONNX2CPP_UNROLL_BY(8)
-    for (int v = 0; v < Vectors; ++v)
-      simd::store(output + v * lanes, sums[r][v], v == Vectors - 1 ? last_count : lanes);
-  }
+  p.store(sums, row, column, last_count);
 }
 
 /// All blocks of one strip of columns, from `row` on. The last one moves back to end at `rows`.
-template <Storage Right, int Rows, int Vectors, bool Ragged>
-__attribute__((noinline)) void strip(const MatMul& product, std::int64_t row, std::int64_t rows,
+template <int Rows, int Vectors, bool Ragged, class Product>
+__attribute__((noinline)) void strip(const Product& product, std::int64_t row, std::int64_t rows,
                                      std::int64_t column) {
-  const MatMul p = product;
+  const Product p = product;
   for (; row < rows; row += Rows)
-    block<Right, Rows, Vectors, Ragged>(p, row + Rows <= rows ? row : rows - Rows, column);
+    block<Rows, Vectors, Ragged>(p, row + Rows <= rows ? row : rows - Rows, column);
 }
 
-constexpr int sum_registers = simd::registers == 32 ? 24 : 12;
 /// With fewer rows than this, they are taken by ones and twos.
 constexpr int fewest_rows = 4;
 
-template <Storage Right, int Vectors, bool Ragged>
-ONNX2CPP_INLINE void tall_strip(const MatMul& p, std::int64_t rows, std::int64_t column) {
-  constexpr int tall = sum_registers / Vectors < 8 ? sum_registers / Vectors : 8;
+template <int Vectors, bool Ragged, class Product>
+ONNX2CPP_INLINE void tall_strip(const Product& p, std::int64_t rows, std::int64_t column) {
+  constexpr int tall = Product::sum_registers / Vectors < 8 ? Product::sum_registers / Vectors : 8;
   constexpr int low = tall > fewest_rows ? fewest_rows : (tall + 1) / 2;
   const std::int64_t rest = rows % tall;
   const std::int64_t tall_rows = rest <= low || rows < tall ? rows - rest : rows;
-  if (tall_rows > 0) strip<Right, tall, Vectors, Ragged>(p, 0, tall_rows, column);
-  if (tall_rows < rows) strip<Right, low, Vectors, Ragged>(p, tall_rows, rows, column);
+  if (tall_rows > 0) strip<tall, Vectors, Ragged>(p, 0, tall_rows, column);
+  if (tall_rows < rows) strip<low, Vectors, Ragged>(p, tall_rows, rows, column);
+}
+
+/// The vectors of the next strip: 8, or at most 4. A strip of one has too few sums in flight, so a last
+/// vector takes some from the strip before it, where the panels allow that.
+constexpr int strip_width(std::int64_t vectors, int widest) {
+  if (vectors == 3 && widest == 2) return 3;
+  if (vectors == 5 && lanes == panel_width) return 3;
+  return vectors >= widest ? widest : vectors >= 4 ? 4 : static_cast<int>(vectors);
+}
+
+constexpr std::int64_t vectors_in(std::int64_t columns, Storage storage) {
+  return storage == Storage::panels ? (columns + lanes - 1) / lanes : columns / lanes;
+}
+
+constexpr bool has_strip(std::int64_t vectors, int widest, int width) {
+  if (vectors > 3 * widest) vectors = 2 * widest + vectors % widest;
+  for (; vectors > 0; vectors -= strip_width(vectors, widest)) {
+    if (strip_width(vectors, widest) == width) return true;
+  }
+  return false;
 }
 
 /// Calls `take(vectors, ragged, column)`, with constants for the first two, until the columns are covered.
-template <Storage Right, int Widest, class Take>
+/// `Columns` is 0 unless they are known, which spares the compiler the strips that don't occur.
+template <std::int64_t Columns, Storage Right, int Widest, class Take>
 ONNX2CPP_INLINE void for_strips(std::int64_t columns, const Take& take) {
-  using Whole = std::false_type;
-  std::int64_t vectors = Right == Storage::panels ? (columns + lanes - 1) / lanes : columns / lanes;
+  if constexpr (Columns != 0) columns = Columns;
+  std::int64_t vectors = vectors_in(columns, Right);
   std::int64_t column = 0;
-  const auto next = [&](auto count) ONNX2CPP_INLINED {
-    take(count, Whole(), column);
-    column += count * lanes;
-    vectors -= count;
+  const auto take_all = [&](auto count) ONNX2CPP_INLINED {
+    constexpr int width = decltype(count)::value;
+    if constexpr (Columns == 0 ? width <= Widest || width == 3
+                               : has_strip(vectors_in(Columns, Right), Widest, width)) {
+      for (; strip_width(vectors, Widest) == width; vectors -= width, column += width * lanes)
+        take(count, std::false_type(), column);
+    }
   };
-  // A strip of one vector has too few sums in flight, so a last one joins the two before it.
-  while (vectors >= Widest && !(Widest == 2 && vectors == 3)) next(std::integral_constant<int, Widest>());
-  if constexpr (Widest > 4) {
-    if (vectors >= 4) next(std::integral_constant<int, 4>());
-  }
-  if (vectors == 3) next(std::integral_constant<int, 3>());
-  if (vectors == 2) next(std::integral_constant<int, 2>());
-  if (vectors == 1) next(std::integral_constant<int, 1>());
-  if constexpr (Right == Storage::rows) {
+  take_all(std::integral_constant<int, 8>());
+  take_all(std::integral_constant<int, 4>());
+  if constexpr (Widest > 2) take_all(std::integral_constant<int, 3>());
+  take_all(std::integral_constant<int, 2>());
+  if constexpr (Widest == 2) take_all(std::integral_constant<int, 3>());
+  take_all(std::integral_constant<int, 1>());
+  if constexpr (Right == Storage::rows && (Columns == 0 || Columns % lanes != 0)) {
     if (column < columns) take(std::integral_constant<int, 1>(), std::true_type(), column);
   }
 }
 
-}  // namespace blocks
+/// With few rows the registers hold the sums of many columns.
+template <class Product>
+constexpr int widest_for(int rows) {
+  return 8 * rows <= Product::sum_registers ? 8 : 4;
+}
 
-/// Rows [row, row + Rows) of a product with few: the registers hold the sums of many columns.
-template <Storage Right, int Rows>
-ONNX2CPP_INLINE void multiply_rows(const MatMul& p, std::int64_t row) {
-  constexpr int widest = 8 * Rows <= blocks::sum_registers ? 8 : 4;
-  blocks::for_strips<Right, widest>(
+template <std::int64_t Columns, int Rows, class Product>
+ONNX2CPP_INLINE void few_rows(const Product& p, std::int64_t row) {
+  for_strips<Columns, Product::storage, widest_for<Product>(Rows)>(
       p.columns, [&](auto vectors, auto ragged, std::int64_t column) ONNX2CPP_INLINED {
-        blocks::block<Right, Rows, decltype(vectors)::value, decltype(ragged)::value>(p, row, column);
+        strip<Rows, decltype(vectors)::value, decltype(ragged)::value>(p, row, row + Rows, column);
       });
 }
 
-template <Storage Right>
-ONNX2CPP_INLINE void multiply_by_row(const MatMul& p, std::int64_t rows) {
-  for (std::int64_t row = 0; row < rows; ++row) multiply_rows<Right, 1>(p, row);
+}  // namespace blocks
+
+/// For a row or two: all of it is inlined.
+template <std::int64_t Columns, class Product>
+ONNX2CPP_INLINE void multiply_by_row(const Product& p, std::int64_t rows) {
+  for (std::int64_t row = 0; row < rows; ++row) {
+    blocks::for_strips<Columns, Product::storage, blocks::widest_for<Product>(1)>(
+        p.columns, [&](auto vectors, auto ragged, std::int64_t column) ONNX2CPP_INLINED {
+          blocks::block<1, decltype(vectors)::value, decltype(ragged)::value>(p, row, column);
+        });
+  }
 }
 
-template <Storage Right>
-__attribute__((noinline)) void multiply(const MatMul& p, std::int64_t rows) {
+template <std::int64_t Columns, class Product>
+__attribute__((noinline)) void multiply(const Product& p, std::int64_t rows) {
   if (rows < blocks::fewest_rows) {
-    if (rows >= 2) multiply_rows<Right, 2>(p, 0);
-    if (rows % 2 != 0) multiply_rows<Right, 1>(p, rows - 1);
+    if (rows >= 2) blocks::few_rows<Columns, 2>(p, 0);
+    if (rows % 2 != 0) blocks::few_rows<Columns, 1>(p, rows - 1);
     return;
   }
-  blocks::for_strips<Right, simd::lanes == 8 ? 2 : 4>(
+  blocks::for_strips<Columns, Product::storage, simd::lanes == 8 ? 2 : 4>(
       p.columns, [&](auto vectors, auto ragged, std::int64_t column) ONNX2CPP_INLINED {
-        blocks::tall_strip<Right, decltype(vectors)::value, decltype(ragged)::value>(p, rows, column);
+        blocks::tall_strip<decltype(vectors)::value, decltype(ragged)::value>(p, rows, column);
       });
 }
 
 /// Rows [first, first + rows) of a product that has a right matrix for every `rows_per_matrix` rows.
-/// The left side and the output point at row `first`.
-template <Storage Right>
-void multiply_batch(MatMul p, std::int64_t first, std::int64_t rows, std::int64_t rows_per_matrix) {
-  const std::int64_t stored_columns =
-      Right == Storage::panels ? (p.columns + panel_width - 1) / panel_width * panel_width : p.columns;
+/// The left side and the output stand at row `first`.
+template <std::int64_t Columns, Storage Right, class Left>
+void multiply_batch(MatMul<Right, Left> p, std::int64_t first, std::int64_t rows,
+                    std::int64_t rows_per_matrix) {
+  const std::int64_t stored_columns = Right == Storage::panels ? layout::whole_panels(p.columns) : p.columns;
   p.right += first / rows_per_matrix * p.depth * stored_columns;
   for (std::int64_t available = rows_per_matrix - first % rows_per_matrix; rows > 0;
        available = rows_per_matrix) {
     const std::int64_t count = available < rows ? available : rows;
-    multiply<Right>(p, count);
-    p.left += count * p.depth;
+    multiply<Columns>(p, count);
+    if constexpr (std::is_same_v<Left, Dense>) {
+      p.left += count * p.depth;
+    } else {
+      p.places.starts += count;
+    }
     p.output += count * p.columns;
     p.right += p.depth * stored_columns;
     rows -= count;

@@ -8,9 +8,6 @@
 namespace onnx2cpp_runtime {
 inline namespace ONNX2CPP_TARGET {
 
-/// Constant matrices are stored in panels of this many columns, [panel][depth][column], padded with zeros.
-constexpr int panel_width = 16;
-
 /// What is done to each sum: it starts from its column's bias, and is clamped at the end.
 struct Finish {
   const float* bias;  ///< May be null. A whole vector may be read from any element.
@@ -34,6 +31,20 @@ ONNX2CPP_INLINE void clamp_sums(simd::Floats (&sums)[Outer][Inner], const Finish
     for (int n = 0; n < Outer * Inner; ++n)
       sums[n / Inner][n % Inner] = simd::at_most(high, sums[n / Inner][n % Inner]);
   }
+}
+
+template <class T, class Sum, int Rows, int Vectors>
+ONNX2CPP_INLINE void store_sums(const Sum (&sums)[Rows][Vectors], T* output, std::int64_t pitch,
+                                int last_count) {
+  const auto store_all = [&](int count) ONNX2CPP_INLINED {
+    ONNX2CPP_UNROLL_BY(32)
+    for (int n = 0; n < Rows * Vectors; ++n) {
+      simd::store_raw(output + n / Vectors * pitch + n % Vectors * simd::lanes,
+                      reinterpret_cast<simd::Vector<T>>(sums[n / Vectors][n % Vectors]),
+                      n % Vectors == Vectors - 1 ? count : simd::lanes);
+    }
+  };
+  last_count == simd::lanes ? store_all(simd::lanes) : store_all(last_count);
 }
 
 }  // namespace ONNX2CPP_TARGET

@@ -11,10 +11,11 @@ namespace onnx2cpp_runtime {
 inline namespace ONNX2CPP_TARGET {
 namespace row_lanes {
 
+using layout::panel_width;
 using simd::Floats;
 using simd::lanes;
 
-constexpr int tile_rows = 48;
+constexpr int tile_rows = layout::lane_tile_rows;
 /// Fewer rows than this go faster with columns in the lanes.
 constexpr int fewest_rows = lanes / 2;
 

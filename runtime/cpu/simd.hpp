@@ -43,6 +43,7 @@ template <class T, int Lanes = lanes>
 using Vector = typename VectorOf<T, Lanes>::type;
 using Floats = Vector<float>;
 using Ints = Vector<std::int32_t>;
+using Words = Vector<std::uint32_t>;  ///< For integers that may wrap.
 
 template <class T, class V>
 ONNX2CPP_INLINE T lane_of(V vector, int lane) {
@@ -95,6 +96,7 @@ ONNX2CPP_INLINE Ints is_nan(Floats value) { return bits_of(abs(value)) > 0x7f800
 ONNX2CPP_INLINE Ints is_nonzero(Floats value) { return bits_of(abs(value)) > 0; }
 ONNX2CPP_INLINE Ints to_ints(Floats value) { return __builtin_convertvector(value, Ints); }
 ONNX2CPP_INLINE Floats to_floats(Ints value) { return __builtin_convertvector(value, Floats); }
+ONNX2CPP_INLINE Floats signed_to_floats(Words value) { return to_floats(reinterpret_cast<Ints>(value)); }
 
 template <class Function, class... Operands>
 ONNX2CPP_INLINE Floats each(const Function& function, Operands... operands) {

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <cstring>
 
+#include "runtime/cpu/layout.hpp"
 #include "runtime/cpu/simd.hpp"
 
 // Loads and stores. `count` is how many lanes are in use: nothing is touched beyond them.
@@ -11,8 +12,7 @@ inline namespace ONNX2CPP_TARGET {
 namespace simd {
 
 /// Masked loads read these in place of what lies outside a tensor.
-constexpr int zero_count = 1024;
-alignas(64) inline constexpr float zeros[zero_count]{};
+alignas(64) inline constexpr float zeros[layout::zero_count]{};
 
 /// The lane type with T's bits.
 template <class T>
@@ -56,6 +56,15 @@ ONNX2CPP_INLINE void store_part(T* target, Vector<Raw<T>, Width> value, int coun
   }
 }
 
+template <class T>
+ONNX2CPP_INLINE void store_raw(T* target, Vector<Raw<T>> value, int count) {
+  if (count == lanes) {
+    std::memcpy(static_cast<void*>(target), &value, sizeof value);
+  } else {
+    store_part<T, lanes>(target, value, count);
+  }
+}
+
 // Compilers convert well only between neighbouring widths.
 template <class T>
 using Midway = Vector<std::conditional_t<sizeof(T) == 1, std::int16_t, T>>;
@@ -72,6 +81,11 @@ ONNX2CPP_INLINE Floats load(const T* source, int count = lanes) {
   }
 }
 
+ONNX2CPP_INLINE Words load_words(const std::int32_t* source, int count) {
+  return reinterpret_cast<Words>(count == lanes ? load_raw<std::int32_t, lanes>(source)
+                                                : load_part<std::int32_t, lanes>(source, count));
+}
+
 /// The value is one that T can hold.
 template <class T>
 ONNX2CPP_INLINE void store(T* target, Floats value, int count = lanes) {
@@ -83,11 +97,7 @@ ONNX2CPP_INLINE void store(T* target, Floats value, int count = lanes) {
   } else {
     raw = __builtin_convertvector(__builtin_convertvector(to_ints(value), Midway<Raw<T>>), Vector<Raw<T>>);
   }
-  if (count == lanes) {
-    std::memcpy(static_cast<void*>(target), &raw, sizeof raw);
-  } else {
-    store_part<T, lanes>(target, raw, count);
-  }
+  store_raw(target, raw, count);
 }
 
 /// Asks for an element that will be read soon. It may lie beyond the buffer.

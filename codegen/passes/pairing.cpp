@@ -1,0 +1,95 @@
+#include "codegen/passes/pairing.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "codegen/passes/analysis.hpp"
+#include "rmodel/ir/index_math.hpp"
+#include "runtime/cpu/winograd_points.hpp"
+
+namespace onnx2cpp::codegen {
+
+using namespace ir;  // NOLINT(google-build-using-namespace)
+
+namespace {
+
+namespace layout = onnx2cpp_runtime::layout;
+
+// The weights grow by up to 16 / 9, which fewer patches, or larger filters, don't make up for.
+constexpr double fewest_patches = 16;
+constexpr double most_weights_per_tap = 256 * 256;
+constexpr float largest_weight = 1e30F;
+
+std::optional<PairedAxis> paired_axis(const View& view, const View::Axis& tap, std::size_t first_axis) {
+  if (!tap.extent.is(3) && !tap.extent.is(5)) return std::nullopt;
+  for (std::size_t axis = first_axis; axis < view.rows.size(); ++axis) {
+    const View::Axis& row = view.rows[axis];
+    const std::optional<Expr> quotient =
+        row.stride.is(0) ? std::nullopt : exact_quotient(tap.stride, row.stride);
+    const std::int64_t distance = quotient.value_or(0).as_int().value_or(0);
+    if (distance > 0 && 2 * static_cast<double>(distance) <= typical(row.extent))
+      return PairedAxis{axis, distance, static_cast<int>(*tap.extent.as_int()), tap.stride};
+  }
+  return std::nullopt;
+}
+
+// Filters of whole numbers, which count or take differences, are meant to be exact.
+bool may_be_transformed(const TensorData& weights) {
+  bool has_fraction = false;
+  for (std::int64_t position = 0; position < weights.size(); ++position) {
+    const auto weight = weights.at<float>(position);
+    if (!(std::abs(weight) < largest_weight)) return false;
+    has_fraction |= weight != std::trunc(weight);
+  }
+  return has_fraction;
+}
+
+// Costs are in multiply-adds of the widest vectors, whose lanes a narrow layer wastes most.
+bool pays(const MatMul& product, const Pairing& pairing) {
+  constexpr double input_transform = 3;
+  constexpr double output_transform = 5;
+  constexpr double least_gain = 1.15;
+  const auto channels = static_cast<double>(pairing.channels);
+  const double vectors = std::ceil(typical(product.columns) / layout::most_lanes);
+  const double per_point =
+      (channels + output_transform) * vectors + input_transform * std::ceil(channels / layout::most_lanes);
+  const double matrices = typical(product.rows) / typical(product.rows_per_matrix);
+  return typical(pairing.patches) >= fewest_patches * matrices &&
+         channels * typical(product.columns) <= most_weights_per_tap &&
+         least_gain * typical(pairing.patches) * static_cast<double>(pairing.points) * per_point <=
+             typical(product.rows) * typical(product.depth) * vectors;
+}
+
+}  // namespace
+
+Expr PairedAxis::count(Expr extent) const {
+  return floor_div(extent, 2 * distance) * distance + min(floor_mod(extent, 2 * distance), distance);
+}
+
+Expr PairedAxis::first(Expr pair) const { return floor_div(pair, distance) * distance + pair; }
+
+std::optional<Pairing> pairing_of(const MatMul& product, const Target& target) {
+  if (target.convolution == Convolution::direct || !product.view || product.zero_point != nullptr ||
+      !product.right->data)
+    return std::nullopt;
+  const View& view = *product.view;
+  if (view.depth.size() < 2 || view.depth.size() > 3 || !view.depth.back().stride.is(1)) return std::nullopt;
+
+  Pairing pairing{{}, view.depth.back().extent.as_int().value(), {}, view.rows.size(), 1};
+  for (const View::Axis& axis : view.rows) pairing.patches.push_back(axis.extent);
+  for (Expr rows = 1; rows != product.rows_per_matrix; rows = rows * pairing.patches[--pairing.batch_axes]) {
+    if (pairing.batch_axes == 0) return std::nullopt;
+  }
+  for (std::size_t tap = 0; tap + 1 < view.depth.size(); ++tap) {
+    const std::optional<PairedAxis> axis =
+        paired_axis(view, view.depth[tap], tap == 0 ? pairing.batch_axes : pairing.axes[0].row_axis + 1);
+    if (!axis) return std::nullopt;
+    pairing.axes.push_back(*axis);
+    pairing.patches[axis->row_axis] = axis->count(pairing.patches[axis->row_axis]);
+    pairing.points *= layout::point_count(axis->taps);
+  }
+  return pays(product, pairing) && may_be_transformed(*product.right->data) ? std::optional(pairing)
+                                                                            : std::nullopt;
+}
+
+}  // namespace onnx2cpp::codegen

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstdint>
+
+// The sizes on which the generator and the CPU's kernels must agree.
+namespace onnx2cpp_runtime {
+namespace layout {
+
+/// No target's vectors hold more floats.
+constexpr int most_lanes = 16;
+/// Right sides are packed in panels of this many columns, [panel][depth][column], padded with zeros.
+constexpr int panel_width = 16;
+constexpr std::int64_t whole_panels(std::int64_t columns) {
+  return (columns + panel_width - 1) / panel_width * panel_width;
+}
+/// In a product of bytes, this many terms of a column stand together, as one word of the panel.
+constexpr int bytes_per_word = 4;
+/// The rows of a tile that has them in the lanes.
+constexpr int lane_tile_rows = 48;
+/// How many zeros a masked load may read in place of its data.
+constexpr int zero_count = 1024;
+
+}  // namespace layout
+}  // namespace onnx2cpp_runtime

@@ -1,0 +1,108 @@
+"""Products that take the CPU's own forms: windows read in place, Winograd's method, bytes, packed inputs."""
+
+import numpy as np
+
+from tests.conformance.cases import Tolerance
+from tests.differential.harness import generator
+from tests.differential.sample import Sample
+
+
+def _filters(sample: Sample, shape: list[int]) -> str:
+    bound = float(np.prod(shape[1:])) ** -0.5
+    return sample.constant(sample.array(shape, low=-bound, high=bound))
+
+
+@generator
+def paired_convolutions(sample: Sample) -> None:
+    """Odd extents leave lone outputs, and a dilation pairs outputs that aren't neighbours."""
+    kernel = sample.pick([3], [5], [3, 3], [3, 3], [5, 5], [3, 5], [1, 5], [3, 1], [1, 3, 3])
+    group, channels, filters = sample.pick(1, 1, 2), sample.pick(16, 27, 40), sample.pick(16, 21, 72)
+    dilations = [sample.pick(1, 1, 2, 3) for _ in kernel]
+    extents = [sample.pick(14, 17, sample.free(13, 22, 15)) for _ in kernel]
+    if len(kernel) == 1:
+        channels, extents = 2 * channels, [sample.pick(101, sample.free(13, 150))]
+    x = sample.input([sample.pick(1, 2, sample.free(2, 1)), group * channels, *extents])
+    pads = [sample.integer(0, taps - 1) for taps in kernel * 2]
+    weights = _filters(sample, [group * filters, channels, *kernel])
+    bias = sample.operand([group * filters])
+    y = sample.node("Conv", x, weights, bias, group=group, dilations=dilations, pads=pads)
+    sample.output(sample.node("Relu", y) if sample.chance() else y)
+    sample.tolerance = Tolerance(relative=0, of_largest=3e-6)
+
+
+@generator
+def windows_keep_their_data(sample: Sample) -> None:
+    """A NaN, or a huge value, must reach only the outputs whose windows hold it."""
+
+    def spoilt(shape: list[int]) -> np.ndarray:
+        values = sample.array(shape)
+        values[0, 3, sample.integer(0, shape[2] - 1), sample.integer(0, shape[3] - 1)] = np.nan
+        values[0, 5, sample.integer(0, shape[2] - 1), sample.integer(0, shape[3] - 1)] = 1e12
+        return values
+
+    taps = sample.pick(3, 5)
+    x = sample.input([1, 32, sample.free(16, 13), 15], values=spoilt)
+    weights = sample.constant(sample.array([32, 32, taps, taps], low=0.01, high=0.05))
+    sample.output(sample.node("Conv", x, weights, pads=[taps // 2] * 4))
+    sample.tolerance = Tolerance(relative=1e-3, absolute=1e-4, of_largest=0)
+
+
+@generator
+def whole_filters_stay_exact(sample: Sample) -> None:
+    x = sample.input([1, 32, 12, 14], values=lambda shape: sample.array(shape, np.int32, -99, 99))
+    weights = sample.constant(sample.array([32, 32, 5, 5], np.int32, -9, 9), np.float32)
+    sample.output(sample.node("Conv", x, weights, pads=[2] * 4))
+    sample.tolerance = Tolerance(relative=0, absolute=0, of_largest=0)
+
+
+@generator
+def dequantized_layers(sample: Sample) -> None:
+    """Scales are powers of two, so the reference's floats are exact too. The bytes span their whole range."""
+    dtype = sample.pick(np.int8, np.uint8)
+    channels, filters = sample.pick(1, 3, 8, 18), sample.pick(5, 16, 40, 70)
+    kernel = sample.pick([], [], [1, 1], [3, 3], [2, 5], [4, 1], [7])
+    extents = [sample.pick(9, sample.free(8, 19)) for _ in kernel]
+    channels *= 1 if kernel else 7
+    x = sample.input([sample.pick(1, 3, sample.free(2, 29)), channels, *extents], dtype, -128, 255)
+    zero = sample.pick(
+        sample.constant(sample.array([], dtype, -128, 255)), sample.input([], dtype, -128, 255)
+    )
+    x = sample.node("DequantizeLinear", x, sample.constant(0.125), zero)
+
+    weight_type, zero_range = sample.pick(
+        *[(np.int8, (0, 0))] * 4, (np.uint8, (128, 128)), (np.uint8, (0, 255))
+    )
+    stored = sample.constant(sample.array([filters, channels, *kernel], weight_type, -128, 255))
+    steps = sample.constant(2.0 ** sample.array([filters], np.int32, -8, -5), np.float32)
+    zeros = sample.array([filters], weight_type, *zero_range)
+    weights = sample.node("DequantizeLinear", stored, steps, sample.constant(zeros), axis=0)
+    bias = sample.constant(sample.array([filters], np.int32, -99, 99), np.float32)
+    if kernel:
+        strides, dilations = ([sample.pick(1, 1, 2) for _ in kernel] for _ in range(2))
+        pads = [sample.integer(taps // 2, taps - 1) for taps in kernel * 2]
+        y = sample.node("Conv", x, weights, bias, strides=strides, dilations=dilations, pads=pads)
+    else:
+        y = sample.node("Gemm", x, weights, bias, transB=1)
+    sample.output(sample.node("Relu", y) if sample.chance() else y)
+    sample.tolerance = Tolerance(relative=0, of_largest=3e-6)
+
+
+@generator
+def deep_integer_products(sample: Sample) -> None:
+    """The sums leave float32's whole numbers. Extreme bytes would saturate a sum of two products in 16 bits."""
+    depth, columns = sample.pick(1100, 1203), sample.pick(9, 64, 81)
+    x = sample.input([sample.pick(1, 7, sample.free(3, 30)), depth], np.uint8, 250, 255)
+    weights = sample.array([depth, columns], np.int8, 120, 127)
+    weights[:, ::2] = ~weights[:, ::2]
+    sums = sample.node("MatMulInteger", x, sample.constant(weights), sample.operand([], np.uint8, 0, 9))
+    shifted = sample.node("Add", sums, sample.operand(sample.pick([], [columns]), np.int32, -999, 999))
+    sample.output(sums, sample.node("CastLike", shifted, sample.constant(0.0)))
+    sample.reference = "onnx"
+
+
+@generator
+def wide_products_of_inputs(sample: Sample) -> None:
+    batch: list[int] = sample.pick([], [2])
+    depth, columns = sample.pick(131, sample.free(9, 140)), sample.pick(256, 275, sample.free(300, 5))
+    left = sample.input([*batch, sample.pick(70, sample.free(3, 65)), depth])
+    sample.output(sample.node("MatMul", left, sample.input([*batch, depth, columns])))
