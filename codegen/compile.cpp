@@ -48,10 +48,13 @@ class Optimizer {
 
 Schedule scheduled(ir::Program program, Device device, const Options& options) {
   if (device == Device::cuda) custom::secure_gpu_launches(program);
-  if (device == Device::cpu) reserve_panels(program);
+  if (device == Device::cpu) {
+    merge_loops(program);
+    reserve_panels(program);
+  }
   fuse_rows(program, target_of(device, options));
   if (device == Device::cuda) cuda::split_unfit_chains(program, options);
-  MemoryPlan memory = plan_memory(program);
+  MemoryPlan memory = plan_memory(program, device == Device::cpu);
   return {std::move(program), std::move(memory)};
 }
 

@@ -139,10 +139,7 @@ class ColumnLanes {
                  ? load(node->buffer, {in_tile(node->buffer, node.operand(1))}, node.operand(0))
                  : node;
     });
-    for (Nest& piece : split_at_seams(nest)) {
-      merge_axes(piece);
-      write_loops(writer_, piece);
-    }
+    for (const Nest& piece : simple_pieces(nest)) write_loops(writer_, piece);
   }
 
   Expr in_tile(const Buffer* buffer, Expr offset) const {

@@ -92,8 +92,7 @@ Expr write_chain(KernelWriter& writer, const Kernel& kernel) {
 
 // Threads share the outermost axis of a large nest.
 void write_lone_nest(KernelWriter& writer, const Step& stage) {
-  for (Nest& piece : split_at_seams(nest_of(stage))) {
-    merge_axes(piece);
+  for (Nest& piece : simple_pieces(nest_of(stage))) {
     const double work = typical(piece.all_extents()) * work_of_an_element;
     if (piece.is_scatter || piece.shape[0].is(1) || work < 4 * work_of_a_task) {
       write_loops(writer, piece);
@@ -113,11 +112,11 @@ void write_lone_nest(KernelWriter& writer, const Step& stage) {
 
 // A stencil by itself is walked like one that feeds a product: with its pixels as rows.
 std::optional<Kernel> over_pixels(const Step& stage) {
-  const auto* map = stage.as<Map>();
-  if (map == nullptr || map->shape.size() < 3 || typical(map->shape.back()) < 4 ||
-      !shares_loads(nest_of(stage), map->shape.size() - 2))
+  const Shape& shape = *shape_of(stage);
+  if (stage.as<Scatter>() != nullptr || shape.size() < 3 || typical(shape.back()) < 4 ||
+      !shares_loads(nest_of(stage), shape.size() - 2))
     return std::nullopt;
-  const Expr pixels = product({map->shape.begin(), map->shape.end() - 1});
+  const Expr pixels = product({shape.begin(), shape.end() - 1});
   return Kernel{pixels, {with_rows(stage, pixels).value()}};
 }
 

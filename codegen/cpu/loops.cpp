@@ -6,6 +6,7 @@
 #include "codegen/cpu/vector_forms.hpp"
 #include "codegen/cpu/vector_printer.hpp"
 #include "codegen/passes/analysis.hpp"
+#include "codegen/passes/limits.hpp"
 #include "rmodel/ir/index_math.hpp"
 #include "rmodel/ir/traverse.hpp"
 
@@ -44,6 +45,18 @@ std::vector<Expr> values_of(const std::vector<Nest>& nests) {
   return values;
 }
 
+// A short sum, of which one factor is the same all along the axis.
+bool shares_weights(const Nest& nest, std::size_t axis) {
+  constexpr double most_terms = 2048;
+  const Expr terms = product(nest.reduced);
+  const std::vector<Expr> loads = find_all(nest.value, Op::load);
+  return nest.combine == Combine::sum && terms->low > 1 && typical(terms) <= most_terms &&
+         terms.is_constant() && nest.value.uses_index(axis) &&
+         std::any_of(loads.begin(), loads.end(), [&](Expr node) {
+           return !node.uses_index(axis) && node->index_mask >> nest.shape.size() != 0;
+         });
+}
+
 class LoopWriter {
  public:
   LoopWriter(KernelWriter& writer, const Nest& nest, std::optional<std::size_t> lane_axis, bool is_padded)
@@ -59,8 +72,12 @@ class LoopWriter {
       unopened_ |= std::uint64_t{1} << axis;
       if (axis != lane_axis) (axis < nest.shape.size() ? kept_ : reduced_).push_back(axis);
     }
-    if (lane_axis && !kept_.empty() && extents_[kept_.back()]->low >= group_size &&
-        shares_loads(nest, kept_.back())) {
+    if (lane_axis && *lane_axis < nest.shape.size() && !is_padded)
+      transposed_ = transposed_axis(nest, *lane_axis);
+    if (transposed_) {
+      std::erase(kept_, *transposed_);
+    } else if (lane_axis && (*lane_axis < nest.shape.size() || has_whole_vectors()) && !kept_.empty() &&
+               extents_[kept_.back()]->low >= group_size && shares_loads(nest, kept_.back())) {
       members_ = members_of_group(nest, kept_.back());
     }
   }
@@ -75,6 +92,7 @@ class LoopWriter {
       if (!lane_axis_) return write_scalar();
       writer_.need("simd_loops.hpp");
       writer_.need("simd_memory.hpp");
+      if (transposed_) return write_transposed();
       *lane_axis_ < nest_.shape.size() ? write_across_outputs() : write_across_terms();
     });
     out_.close();
@@ -82,6 +100,8 @@ class LoopWriter {
 
  private:
   Expr lane_index() const { return index(*lane_axis_, extents_[*lane_axis_]); }
+
+  bool has_whole_vectors() const { return is_padded_ || floor_mod(extents_[*lane_axis_], most_lanes).is(0); }
 
   void hoist() {
     const bool terms_exist =
@@ -235,7 +255,40 @@ class LoopWriter {
     }
   }
 
+  void for_each_vector(const Body& body) {
+    const auto head = [&](const std::string& extent) {
+      return fmt::format("simd::{}({}, [&](int64_t i{}, [[maybe_unused]] int count) ONNX2CPP_INLINED",
+                         has_whole_vectors() ? "for_whole_vectors" : "for_vectors", extent, *lane_axis_);
+    };
+    within(*lane_axis_, head, ");", body);
+  }
+
+  /// Declares `total0` and so on: the reduced axes joined, for each member of a group.
+  void write_group_totals() {
+    for (std::size_t place = 0; place < members_.size(); ++place)
+      out_.line("simd::Floats total{} = simd::splat({});", place,
+                literal(identity_of(nest_.combine, DType::float32)));
+    for_each(reduced_, [&] {
+      VectorPrinter vectors(writer_, lane_index());
+      const auto join_terms = [&] {
+        const std::vector<std::string> terms = vectors.print(values_of(members_));
+        for (std::size_t place = 0; place < terms.size(); ++place)
+          out_.line("total{0} = {1}::join(total{0}, {2});", place, simd_combine(nest_.combine), terms[place]);
+      };
+      if (*lane_axis_ < nest_.shape.size()) return join_terms();
+      hoist();
+      vectors.point_masked_loads(values_of(members_));
+      for_each_vector(join_terms);
+    });
+  }
+
   void write_vector(VectorPrinter& vectors) {
+    if (!reduced_.empty() && members_.size() > 1) {
+      write_group_totals();
+      for (std::size_t place = 0; place < members_.size(); ++place)
+        vectors.store(nest_.output, members_[place].offset, fmt::format("total{}", place));
+      return;
+    }
     if (!reduced_.empty()) {
       write_total(std::span(reduced_).first(reduced_.size() - 1), reduced_.back());
       return vectors.store(nest_.output, nest_.offset, "total");
@@ -252,18 +305,37 @@ class LoopWriter {
       VectorPrinter vectors(writer_, lane_index());
       hoist();
       if (reduced_.empty()) vectors.point_masked_loads(values_of(members_));
-      const bool is_whole = is_padded_ || floor_mod(extents_[*lane_axis_], most_lanes).is(0);
-      within(
-          *lane_axis_,
-          [&](const std::string& extent) {
-            return fmt::format("simd::{}({}, [&](int64_t i{}, int count) ONNX2CPP_INLINED",
-                               is_whole ? "for_whole_vectors" : "for_vectors", extent, *lane_axis_);
-          },
-          ");", [&] { write_vector(vectors); });
+      for_each_vector([&] { write_vector(vectors); });
     });
   }
 
+  void write_transposed() {
+    writer_.need("transpose.hpp");
+    const Expr column = index(*transposed_, extents_[*transposed_]);
+    const Expr pitch = stride_of(nest_.offset, lane_index()).value();
+    const std::string target = writer_.address(nest_.output, nest_.offset - column - lane_index() * pitch);
+    const std::string pitch_text = scalars_.declare(pitch);
+    const std::string columns = scalars_.declare(extents_[*transposed_]);
+    const auto head = [&](const std::string& rows) {
+      return fmt::format(
+          "simd::for_transposed({}, {}, {}, {}, [&]([[maybe_unused]] int64_t i{}, [[maybe_unused]] int64_t "
+          "i{}, "
+          "[[maybe_unused]] int count) ONNX2CPP_INLINED",
+          target, pitch_text, rows, columns, *lane_axis_, *transposed_);
+    };
+    within(*lane_axis_, head, ");",
+           [&] { out_.line("return {};", VectorPrinter(writer_, lane_index()).print({nest_.value})[0]); });
+  }
+
   void write_across_terms() {
+    if (members_.size() > 1) {
+      write_group_totals();
+      for (std::size_t place = 0; place < members_.size(); ++place) {
+        out_.line("{}[{}] = simd::fold_lanes<{}>(total{});", writer_.name(nest_.output),
+                  scalars_.print(members_[place].offset), simd_combine(nest_.combine), place);
+      }
+      return;
+    }
     write_total(reduced_, *lane_axis_);
     assign_output(fmt::format("simd::fold_lanes<{}>(total)", simd_combine(nest_.combine)));
   }
@@ -275,6 +347,7 @@ class LoopWriter {
   std::vector<Nest> members_{nest_};  ///< What one iteration computes: the nest, or a group of its places.
   Shape extents_;
   std::optional<std::size_t> lane_axis_;
+  std::optional<std::size_t> transposed_;
   bool is_padded_;
   Axes kept_;  ///< These two leave out the lane axis, and axes of extent 1.
   Axes reduced_;
@@ -284,7 +357,6 @@ class LoopWriter {
 }  // namespace
 
 bool shares_loads(const Nest& nest, std::size_t axis) {
-  constexpr std::ptrdiff_t fewest_loads = 6;
   constexpr std::ptrdiff_t most_loads = 64;
   const auto count_loads = [](const std::vector<Expr>& values) {
     const std::vector<Expr> nodes = post_order(values);
@@ -292,9 +364,10 @@ bool shares_loads(const Nest& nest, std::size_t axis) {
                          [](Expr node) { return node.op() == Op::load && node->index_mask != 0; });
   };
   // A variable may be updated in place, which can't be done twice.
-  if (!nest.reduced.empty() || nest.output->role == Role::variable) return false;
+  if (nest.output->role == Role::variable) return false;
+  if (!nest.reduced.empty()) return shares_weights(nest, axis);
   const std::ptrdiff_t loads = count_loads({nest.value});
-  return loads >= fewest_loads && loads <= most_loads &&
+  return loads >= fewest_shared_loads && loads <= most_loads &&
          2 * count_loads(values_of(members_of_group(nest, axis))) <= group_size * loads;
 }
 

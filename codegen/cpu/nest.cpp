@@ -61,6 +61,18 @@ Nest side_of(Nest nest, const Seam& seam, bool is_below) {
   return nest;
 }
 
+// An integer product that was summed in floats comes through int32, of which there are no vectors.
+Expr without_round_trips(Expr value) {
+  return rewrite(value, [](Expr node) {
+    if (node.op() != Op::cast || node.type() != DType::float32) return node;
+    const Expr whole = node.operand(0);
+    if (whole.op() != Op::cast || whole.type() != DType::int32 || whole.operand(0).type() != DType::float32)
+      return node;
+    const Expr real = whole.operand(0);
+    return select(abs(real) >= 1, clamp(select(real < 0, ceil(real), floor(real)), -0x1p31, 0x1p31), 0);
+  });
+}
+
 std::size_t loads_in(const Nest& nest) { return find_all(nest.value, Op::load).size(); }
 
 bool divides_by_axis(const Nest& nest, std::size_t axis) {
@@ -86,39 +98,6 @@ Nest merged_at(Nest nest, std::size_t axis) {
   nest.shape.assign(extents.begin(), extents.begin() + kept);
   nest.reduced.assign(extents.begin() + kept, extents.end());
   return nest;
-}
-
-}  // namespace
-
-Shape Nest::all_extents() const {
-  Shape extents = shape;
-  extents.insert(extents.end(), reduced.begin(), reduced.end());
-  return extents;
-}
-
-void Nest::reindex(const Index& values) {
-  value = reindexed(value, values);
-  mask = reindexed(mask, values);
-  offset = recombine(reindexed(offset, values));
-}
-
-void Nest::restrict_axis(std::size_t axis, Expr first, Expr count) {
-  shape[axis] = count;
-  Index old_index = indices(shape);
-  old_index[axis] = old_index[axis] + first;
-  reindex(old_index);
-}
-
-Nest nest_of(const Step& stage) {
-  if (const auto* scatter = stage.as<Scatter>()) {
-    return {scatter->output, scatter->shape,   {},  scatter->value, scatter->offset,
-            scatter->mask,   scatter->combine, true};
-  }
-  const Shape& shape = *shape_of(stage);
-  const Expr offset = linearize(indices(shape), shape);
-  if (const auto* reduce = stage.as<Reduce>())
-    return {reduce->output, shape, reduce->reduced, reduce->value, offset, true, reduce->combine};
-  return {stage.as<Map>()->output, shape, {}, stage.as<Map>()->value, offset};
 }
 
 std::vector<Nest> split_at_seams(const Nest& nest) {
@@ -158,6 +137,47 @@ void merge_axes(Nest& nest) {
     if (extents[axis - 1].is(1) || extents[axis].is(1) || !divides_by_axis(merged, axis - 1))
       nest = std::move(merged);
   }
+}
+
+}  // namespace
+
+Shape Nest::all_extents() const {
+  Shape extents = shape;
+  extents.insert(extents.end(), reduced.begin(), reduced.end());
+  return extents;
+}
+
+void Nest::reindex(const Index& values) {
+  value = reindexed(value, values);
+  mask = reindexed(mask, values);
+  offset = recombine(reindexed(offset, values));
+}
+
+void Nest::restrict_axis(std::size_t axis, Expr first, Expr count) {
+  shape[axis] = count;
+  Index old_index = indices(shape);
+  old_index[axis] = old_index[axis] + first;
+  reindex(old_index);
+}
+
+Nest nest_of(const Step& stage) {
+  if (const auto* scatter = stage.as<Scatter>()) {
+    return {scatter->output, scatter->shape,   {},  scatter->value, scatter->offset,
+            scatter->mask,   scatter->combine, true};
+  }
+  const Shape& shape = *shape_of(stage);
+  const Expr offset = linearize(indices(shape), shape);
+  if (const auto* reduce = stage.as<Reduce>())
+    return {reduce->output, shape, reduce->reduced, without_round_trips(reduce->value),
+            offset,         true,  reduce->combine};
+  return {stage.as<Map>()->output, shape, {}, without_round_trips(stage.as<Map>()->value), offset};
+}
+
+std::vector<Nest> simple_pieces(Nest nest) {
+  merge_axes(nest);
+  std::vector<Nest> pieces = split_at_seams(nest);
+  if (pieces.size() > 1) std::for_each(pieces.begin(), pieces.end(), merge_axes);
+  return pieces;
 }
 
 }  // namespace onnx2cpp::codegen::cpu

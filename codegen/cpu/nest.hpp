@@ -30,10 +30,8 @@ struct Nest {
 Nest nest_of(const ir::Step& stage);
 
 /// Cuts axes where a comparison of their index changes, as at the seams of a Concat or the edges of a Pad,
-/// so that no piece has to make it.
-std::vector<Nest> split_at_seams(const Nest& nest);
-
-/// Joins neighbouring axes wherever that takes no division, and drops those of extent 1.
-void merge_axes(Nest& nest);
+/// so that no piece has to make it. Joins neighbouring axes wherever that takes no division, and drops those
+/// of extent 1.
+std::vector<Nest> simple_pieces(Nest nest);
 
 }  // namespace onnx2cpp::codegen::cpu

@@ -19,6 +19,7 @@ namespace {
 constexpr double typical_lanes = 8;
 constexpr double store_penalty = 1.5;  // Against a load: it fetches its cache line too, and writes it back.
 constexpr double horizontal_cost = 8;
+constexpr double transposition_cost = 6;  // Of one vector, with its store.
 constexpr double library_call_cost = 30;
 
 bool is_library_call(Op op) { return op == Op::pow || op == Op::rem || op > Op::sqrt; }
@@ -148,6 +149,19 @@ bool has_vector_form(Expr node, Expr lane_index) {
   }
 }
 
+std::optional<std::size_t> transposed_axis(const Nest& nest, std::size_t lane_axis) {
+  const auto is_adjacent = [&](std::size_t axis) {
+    return stride_of(nest.offset, index(axis, nest.shape[axis])) == Expr(1);
+  };
+  if (nest.is_scatter || !nest.reduced.empty() || typical(nest.shape[lane_axis]) < typical_lanes ||
+      is_adjacent(lane_axis))
+    return std::nullopt;
+  for (std::size_t axis = 0; axis < nest.shape.size(); ++axis) {
+    if (typical(nest.shape[axis]) >= typical_lanes && is_adjacent(axis)) return axis;
+  }
+  return std::nullopt;
+}
+
 std::optional<std::size_t> choose_lane_axis(const Nest& nest) {
   if (!is_lane_type(nest.value.type())) return std::nullopt;
   const Shape extents = nest.all_extents();
@@ -161,9 +175,10 @@ std::optional<std::size_t> choose_lane_axis(const Nest& nest) {
     const double extent = typical(extents[axis]);
     const double used_lanes = extent / std::ceil(extent / typical_lanes);
     const double output_cost =
-        axis < nest.shape.size()
-            ? store_penalty * access_cost(nest.offset, lane_index, used_lanes) / used_lanes
-            : horizontal_cost;
+        axis >= nest.shape.size() ? horizontal_cost
+        : transposed_axis(nest, axis)
+            ? transposition_cost / used_lanes
+            : store_penalty * access_cost(nest.offset, lane_index, used_lanes) / used_lanes;
     const double cost =
         (vector_cost(nest.value, lane_index, used_lanes) + 1) / used_lanes + output_cost / terms;
     if (cost <= least) {

@@ -32,4 +32,8 @@ std::vector<ir::Expr> wide_terms(ir::Expr node, ir::Expr lane_index);
 /// The position of the index to run in the lanes; none if scalar loops are better.
 std::optional<std::size_t> choose_lane_axis(const Nest& nest);
 
+/// Where the output doesn't run along the lanes: the axis that it does run along, if blocks of the two are
+/// worth transposing in registers.
+std::optional<std::size_t> transposed_axis(const Nest& nest, std::size_t lane_axis);
+
 }  // namespace onnx2cpp::codegen::cpu

@@ -25,6 +25,9 @@ struct FusionLimits {
   bool needs_static_widths;
 };
 
+/// The CPU computes neighbouring elements of a Map with this many loads together, and may write some twice.
+constexpr std::ptrdiff_t fewest_shared_loads = 6;
+
 FusionLimits fusion_limits(const Target& target);
 
 /// Whether a MatMul stands alone and calls CBLAS or cuBLAS: always under Gemm::library, and under

@@ -5,7 +5,10 @@
 #include <unordered_set>
 
 #include "codegen/passes/analysis.hpp"
+#include "codegen/passes/axes.hpp"
+#include "codegen/passes/limits.hpp"
 #include "rmodel/ir/index_math.hpp"
+#include "rmodel/ir/traverse.hpp"
 #include "rmodel/support/fail.hpp"
 
 namespace onnx2cpp::codegen {
@@ -54,6 +57,71 @@ std::vector<Lifetime> arena_lifetimes(const StepOrder& order) {
   std::stable_sort(lifetimes.begin(), lifetimes.end(),
                    [](const Lifetime& a, const Lifetime& b) { return a.first < b.first; });
   return lifetimes;
+}
+
+// Whether the stages up to `last` read the buffer only in their own rows, and that one only where it writes.
+bool is_read_in_step(const Kernel& kernel, std::size_t last, const Buffer* buffer) {
+  const Map& map = *kernel.stages[last].as<Map>();
+  const Expr width = row_width(kernel.stages[last]);
+  for (std::size_t position = 0; position < kernel.stages.size(); ++position) {
+    const Step& stage = kernel.stages[position];
+    const std::vector<const Buffer*> reads = reads_of(stage);
+    if (std::find(reads.begin(), reads.end(), buffer) == reads.end()) continue;
+    const auto* product = stage.as<MatMul>();
+    if (position > last ||
+        (product != nullptr && (product->view || product->right == buffer || product->depth != width)))
+      return false;
+    for (const Expr node : post_order(expressions_of(stage))) {
+      if (node.op() != Op::load || node->buffer != buffer) continue;
+      if (position == last ? node.operand(1) != linearize(indices(map.shape), map.shape)
+                           : !offset_in_row(node, kernel.rows, width))
+        return false;
+    }
+  }
+  return true;
+}
+
+// The operand that a result may be written over, if it has one.
+const Buffer* overwritable_operand(const Lifetime& result, const StepOrder& order,
+                                   const std::unordered_map<const Buffer*, std::size_t>& ends) {
+  const auto* kernel = order[result.first].as<Kernel>();
+  if (kernel == nullptr || result.buffer->role != Role::temporary) return nullptr;
+  for (std::size_t position = 0; position < kernel->stages.size(); ++position) {
+    const auto* map = kernel->stages[position].as<Map>();
+    if (map == nullptr || map->output != result.buffer) continue;
+    const std::vector<Expr> loads = find_all(map->value, Op::load);
+    if (std::ssize(loads) >= fewest_shared_loads) return nullptr;
+    for (const Expr node : loads) {
+      const Buffer* operand = node->buffer;
+      const auto end = ends.find(operand);
+      if (end != ends.end() && end->second == result.first && operand->role == Role::temporary &&
+          operand->type == result.buffer->type && product(operand->shape) == product(map->shape) &&
+          order.writers_of(operand)[0] < result.first &&
+          order.block_of(order.writers_of(operand)[0]) == order.block_of(result.first) &&
+          is_read_in_step(*kernel, position, operand))
+        return operand;
+    }
+  }
+  return nullptr;
+}
+
+// By result, the first of the buffers whose place it takes. That one lives on in its stead.
+Renaming overwrite_operands(std::vector<Lifetime>& lifetimes, const StepOrder& order) {
+  Renaming hosts;
+  std::unordered_map<const Buffer*, std::size_t> ends;
+  std::unordered_map<const Buffer*, Lifetime*> by_buffer;
+  for (Lifetime& lifetime : lifetimes) {
+    if (const Buffer* operand = overwritable_operand(lifetime, order, ends)) {
+      ends.erase(operand);
+      const Buffer* host = hosts.contains(operand) ? hosts.at(operand) : operand;
+      hosts.emplace(lifetime.buffer, host);
+      by_buffer.at(host)->last = lifetime.last;
+    }
+    ends.emplace(lifetime.buffer, lifetime.last);
+    by_buffer.emplace(lifetime.buffer, &lifetime);
+  }
+  std::erase_if(lifetimes, [&](const Lifetime& lifetime) { return hosts.contains(lifetime.buffer); });
+  return hosts;
 }
 
 // A buffer takes the smallest free slot that holds it. Failing that it grows the largest, unless it would
@@ -125,11 +193,14 @@ Expr byte_bound(const Buffer& buffer) {
   return bytes;
 }
 
-MemoryPlan plan_memory(const Program& program) {
+MemoryPlan plan_memory(const Program& program, bool may_overwrite) {
   // Nothing is edited through the order.
   const StepOrder order(const_cast<Program&>(program));
   MemoryPlan plan;
-  assign_slots(arena_lifetimes(order), plan);
+  std::vector<Lifetime> lifetimes = arena_lifetimes(order);
+  const Renaming hosts = may_overwrite ? overwrite_operands(lifetimes, order) : Renaming();
+  assign_slots(lifetimes, plan);
+  for (const auto& [result, host] : hosts) plan.slot_of.emplace(result, plan.slot_of.at(host));
   guard_aliases(program, order, plan);
   return plan;
 }

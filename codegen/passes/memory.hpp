@@ -25,7 +25,9 @@ struct MemoryPlan {
 
 constexpr std::size_t slot_alignment = 256;
 
-MemoryPlan plan_memory(const ir::Program& program);
+/// Under `may_overwrite`, a result takes the place of an operand that it is the last to need, element by
+/// element.
+MemoryPlan plan_memory(const ir::Program& program, bool may_overwrite);
 
 /// The most bytes that a buffer can take, as an entry size.
 ir::Expr byte_bound(const ir::Buffer& buffer);

@@ -39,6 +39,9 @@ using FoldedWeights = std::unordered_multimap<std::uint64_t, const ir::Buffer*>;
 /// Folds the MatMuls' weights, and reorders other constants so that the inner loop reads them in sequence.
 void arrange_constants(ir::Program& program, FoldedWeights& known);
 
+/// Makes one loop of small ones that have as many trips and don't depend on each other.
+void merge_loops(ir::Program& program);
+
 /// Gives a MatMul room to pack a large right side that is computed in the call.
 void reserve_panels(ir::Program& program);
 

@@ -15,15 +15,16 @@ namespace {
 
 constexpr std::int64_t longest_short_sum = 4;
 constexpr std::int64_t largest_window = 32;
+constexpr std::int64_t longest_line = 15;
 constexpr std::size_t most_unrolled_nodes = 1000;
 
-// A window slides: some index moves with both a kept and a reduced axis.
-bool slides(const Reduce& reduce) {
+// A window slides: some index moves with both a kept axis and one of these reduced ones.
+bool slides(const Reduce& reduce, std::uint64_t along = ~std::uint64_t{0}) {
   const std::uint64_t kept = (std::uint64_t{1} << reduce.shape.size()) - 1;
   for (const Expr node : find_all(reduce.value, Op::load)) {
     for (std::size_t operand = 1; operand < node->operands.size(); ++operand) {
       const std::uint64_t used = node.operand(operand)->index_mask;
-      if ((used & kept) != 0 && (used & ~kept) != 0) return true;
+      if ((used & kept) != 0 && (used & ~kept & along) != 0) return true;
     }
   }
   return false;
@@ -43,12 +44,15 @@ std::vector<Expr> conditions_of(Expr term) {
 }
 
 // A line of a window that lies wholly in the padding is a selection, which a back end may skip.
-Expr joined_line(const Reduce& reduce, std::int64_t first, std::int64_t count) {
+// The reduced axes before `first_axis` stay as they are.
+Expr joined_line(const Reduce& reduce, std::int64_t first, std::int64_t count, std::size_t first_axis = 0) {
+  const auto boundary = reduce.reduced.begin() + static_cast<std::ptrdiff_t>(first_axis);
   Expr total;
   std::vector<Expr> shared;
   for (std::int64_t position = first; position < first + count; ++position) {
     Index at = indices(reduce.shape);
-    for (const Expr part : delinearize(position, reduce.reduced)) at.push_back(part);
+    for (const Expr part : indices({reduce.reduced.begin(), boundary}, at.size())) at.push_back(part);
+    for (const Expr part : delinearize(position, {boundary, reduce.reduced.end()})) at.push_back(part);
     const Expr term = substitute_indices(reduce.value, at);
     const std::vector<Expr> conditions = conditions_of(term);
     if (position == first) shared = conditions;
@@ -74,13 +78,32 @@ Map unrolled(const Reduce& reduce) {
   return {reduce.output, reduce.shape, total};
 }
 
+// A large filter keeps a loop over its lines.
+void unroll_lines(Reduce& reduce) {
+  Shape outer = reduce.reduced;
+  while (!outer.empty() && outer.back().is(1)) outer.pop_back();
+  if (outer.size() < 2 || reduce.value.op() != Op::mul || reduce.combine != Combine::sum) return;
+  const std::int64_t line = outer.back().as_int().value_or(0);
+  outer.pop_back();
+  if (line < 2 || line > longest_line ||
+      !slides(reduce, std::uint64_t{1} << (reduce.shape.size() + outer.size())))
+    return;
+  reduce.value = joined_line(reduce, 0, line, outer.size());
+  reduce.reduced = outer;
+}
+
 }  // namespace
 
 void unroll_windows(Program& program) {
   for_each_block(program.body, [](Block& block) {
     for (Step& step : block.steps) {
-      const auto* reduce = step.as<Reduce>();
-      if (reduce != nullptr && is_worth_unrolling(*reduce)) step.action = unrolled(*reduce);
+      auto* reduce = step.as<Reduce>();
+      if (reduce == nullptr) continue;
+      if (is_worth_unrolling(*reduce)) {
+        step.action = unrolled(*reduce);
+      } else {
+        unroll_lines(*reduce);
+      }
     }
   });
 }

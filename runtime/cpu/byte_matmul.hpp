@@ -79,7 +79,7 @@ ONNX2CPP_INLINE Words add_pairs(Shorts left, Shorts right, Words sum) {
   }
 #endif
   // Settled, or the compiler gathers all products before it adds any, and runs out of registers.
-  return reinterpret_cast<Words>(simd::settled(reinterpret_cast<simd::Floats>(sum + pairs)));
+  return simd::settled(sum + pairs);
 }
 ONNX2CPP_INLINE Words add(const Factor& left, const Factor& right, Words sum) {
   return add_pairs(left.odd, right.odd, add_pairs(left.even, right.even, sum));
@@ -89,7 +89,7 @@ ONNX2CPP_INLINE Words add(const Factor& left, const Factor& right, Words sum) {
 }  // namespace bytes
 
 /// output = finish(scale * ((left - zero_point) * right)), or for an integer output the bare product.
-/// The depth is a multiple of a word.
+/// The depth is a positive multiple of a word.
 template <class Output, class Left = Dense>
 struct ByteMatMul {
   const std::uint8_t* left;
@@ -116,9 +116,11 @@ struct ByteMatMul {
     return bytes::right_factor(simd::load_raw<std::uint32_t, simd::lanes>(source));
   }
   static ONNX2CPP_INLINE bytes::Factor value(const std::uint8_t* source) {
-    std::uint32_t word;
+    float word;
     std::memcpy(&word, source, sizeof word);
-    return bytes::left_factor(Sum{} + word);
+    // Settled, or the compiler works on the word before it spreads it, which takes a trip between register
+    // files.
+    return bytes::left_factor(reinterpret_cast<Sum>(simd::settled(simd::splat(word))));
   }
   static ONNX2CPP_INLINE Sum add(const bytes::Factor& value, const bytes::Factor& weights, Sum sum) {
     return bytes::add(value, weights, sum);

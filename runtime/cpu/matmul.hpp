@@ -64,12 +64,18 @@ namespace blocks {
 using layout::panel_width;
 using simd::lanes;
 
+/// With fewer rows than this, they are taken by ones and twos.
+constexpr int fewest_rows = 4;
+
 /// Rows x Vectors sums in registers. The block starts at a panel or lies within one. Under `Ragged` the last
-/// vector of the right side may not be read whole.
+/// vector of the right side may not be read whole. A tall block also asks for the panel that lies `ahead`
+/// panels on.
 template <int Rows, int Vectors, bool Ragged, class Product>
-ONNX2CPP_INLINE void block(const Product& p, std::int64_t row, std::int64_t column) {
+ONNX2CPP_INLINE void block(const Product& p, std::int64_t row, std::int64_t column, std::int64_t ahead = 0) {
   constexpr bool has_panels = Product::storage == Storage::panels;
   const std::int64_t steps = p.depth / Product::terms_per_step;
+  // Where GCC must allow for an empty loop, it keeps integer sums twice, and runs out of registers.
+  if (Product::terms_per_step > 1 && steps <= 0) __builtin_unreachable();
   const std::int64_t last = p.columns - column - std::int64_t{Vectors - 1} * lanes;
   const int last_count = last < lanes ? static_cast<int>(last) : lanes;
   const std::int64_t pitch = has_panels ? panel_width : p.columns;
@@ -89,6 +95,8 @@ ONNX2CPP_INLINE void block(const Product& p, std::int64_t row, std::int64_t colu
   ONNX2CPP_UNROLL_BY(2)
   for (std::int64_t step = 0; step < steps; ++step, right += pitch) {
     const std::int64_t offset = p.places.offset(step, Product::terms_per_step);
+    if constexpr (has_panels && Rows >= fewest_rows && Vectors > 1)
+      simd::prefetch<2>(right, ahead * panel_pitch);
     decltype(Product::weights(right, lanes)) weights[Vectors];
     ONNX2CPP_UNROLL_BY(8)
     for (int v = 0; v < Vectors; ++v) {
@@ -105,17 +113,17 @@ ONNX2CPP_INLINE void block(const Product& p, std::int64_t row, std::int64_t colu
   p.store(sums, row, column, last_count);
 }
 
-/// All blocks of one strip of columns, from `row` on. The last one moves back to end at `rows`.
+/// All blocks of one strip of columns, from `row` on. The last one moves back to end at `rows`. The first
+/// ones fetch the next strip's weights, a panel each; those of the next product tend to follow the last.
 template <int Rows, int Vectors, bool Ragged, class Product>
 __attribute__((noinline)) void strip(const Product& product, std::int64_t row, std::int64_t rows,
                                      std::int64_t column) {
   const Product p = product;
-  for (; row < rows; row += Rows)
-    block<Rows, Vectors, Ragged>(p, row + Rows <= rows ? row : rows - Rows, column);
+  constexpr int panels = (Vectors * lanes + panel_width - 1) / panel_width;
+  for (int ahead = panels; row < rows; row += Rows, ++ahead)
+    block<Rows, Vectors, Ragged>(p, row + Rows <= rows ? row : rows - Rows, column,
+                                 ahead < 2 * panels ? ahead : 0);
 }
-
-/// With fewer rows than this, they are taken by ones and twos.
-constexpr int fewest_rows = 4;
 
 template <int Vectors, bool Ragged, class Product>
 ONNX2CPP_INLINE void tall_strip(const Product& p, std::int64_t rows, std::int64_t column) {

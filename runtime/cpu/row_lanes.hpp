@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "runtime/cpu/product.hpp"
+#include "runtime/cpu/transpose.hpp"
 
 // Chains of narrow layers put rows in the lanes, so that no lane is idle whatever the widths are.
 // A tile is stored as [column][tile_rows].
@@ -22,50 +23,63 @@ constexpr int fewest_rows = lanes / 2;
 /// The rows that whole vectors cover.
 constexpr std::int64_t padded(std::int64_t rows) { return (rows + lanes - 1) & -lanes; }
 
-template <int First, class V, int... Lane>
-ONNX2CPP_INLINE V zip(V even, V odd, std::integer_sequence<int, Lane...>) {
-  return simd::shuffle<(First + Lane / 2 + Lane % 2 * static_cast<int>(sizeof...(Lane)))...>(even, odd);
+/// Moves rows between a row-major matrix and a tile, while there are Width * Runs of them. Gives the next
+/// row.
+template <bool Inwards, int Columns, int Width, int Runs, class T>
+ONNX2CPP_INLINE std::int64_t riffle_rows(T* target, const T* source, std::int64_t row, std::int64_t rows) {
+  constexpr int count = Width * Runs;
+  constexpr int run_pitch = Width * Columns;
+  const std::int64_t end = row + ((rows - row) & -count);
+  for (; row < end; row += count) {
+    simd::Vector<simd::Raw<T>, count> vectors[Columns];
+    ONNX2CPP_UNROLL_BY(8)
+    for (int c = 0; c < Columns; ++c) {
+      const T* const from = source + (Inwards ? row * Columns + c * Width : c * tile_rows + row);
+      if constexpr (Inwards && Runs == 2) {
+        vectors[c] = simd::run_of<0>(simd::load_raw<T, Width>(from),
+                                     simd::load_raw<T, Width>(from + run_pitch), simd::Lanes<count>());
+      } else {
+        vectors[c] = simd::load_raw<T, count>(from);
+      }
+    }
+    simd::riffle<Inwards ? Width : Columns, Width>(vectors);
+    ONNX2CPP_UNROLL_BY(8)
+    for (int c = 0; c < Columns; ++c) {
+      T* const to = target + (Inwards ? c * tile_rows + row : row * Columns + c * Width);
+      if constexpr (!Inwards && Runs == 2) {
+        const auto low = simd::run_of<0>(vectors[c], vectors[c], simd::Lanes<Width>());
+        const auto high = simd::run_of<Width>(vectors[c], vectors[c], simd::Lanes<Width>());
+        std::memcpy(static_cast<void*>(to), &low, sizeof low);
+        std::memcpy(static_cast<void*>(to + run_pitch), &high, sizeof high);
+      } else {
+        std::memcpy(static_cast<void*>(to), &vectors[c], sizeof vectors[c]);
+      }
+    }
+  }
+  return end;
 }
 
-/// Interleaves the first half of all elements with the second. That rotates the bits of each position left by
-/// one, so log2(n) rounds transpose a matrix of n rows.
-template <int Rounds, int Width, class V, int Count>
-ONNX2CPP_INLINE void riffle(V (&vectors)[Count]) {
-  if constexpr (Rounds > 1 && Count > 1) {
-    V next[Count];
-    ONNX2CPP_UNROLL_BY(8)
-    for (int pair = 0; pair < Count / 2; ++pair) {
-      next[2 * pair] = zip<0>(vectors[pair], vectors[pair + Count / 2], simd::Lanes<Width>());
-      next[2 * pair + 1] = zip<Width / 2>(vectors[pair], vectors[pair + Count / 2], simd::Lanes<Width>());
+/// Moves as many rows as vectors can, and gives their number. AVX2 shuffles fast only within its halves.
+template <bool Inwards, int Columns, class T>
+ONNX2CPP_INLINE std::int64_t riffle_tile(T* target, const T* source, std::int64_t rows) {
+  if constexpr (Columns <= 8 && (Columns & (Columns - 1)) == 0) {
+    constexpr int narrow = 16 / sizeof(T);
+    std::int64_t row = 0;
+    if constexpr (lanes == 16 && sizeof(T) == 4) {
+      row = riffle_rows<Inwards, Columns, lanes, 1>(target, source, row, rows);
+    } else if constexpr (lanes >= 8) {
+      row = riffle_rows<Inwards, Columns, narrow, 2>(target, source, row, rows);
     }
-    ONNX2CPP_UNROLL_BY(16)
-    for (int n = 0; n < Count; ++n) vectors[n] = next[n];
-    riffle<Rounds / 2, Width>(vectors);
+    return riffle_rows<Inwards, Columns, narrow, 1>(target, source, row, rows);
+  } else {
+    return 0;
   }
 }
-
-template <int Columns>
-constexpr bool can_riffle = Columns <= 8 && (Columns & (Columns - 1)) == 0;
 
 /// Fills a tile from row-major rows, and the rest of its last vector with zeros.
 template <int Columns, class T>
 ONNX2CPP_INLINE void load_tile(T* tile, const T* source, std::int64_t rows) {
-  constexpr int width = 16 / sizeof(T);
-  // Known before the loops, or GCC warns of an overflow in the second where it has no rows to copy.
-  const std::int64_t riffled = can_riffle<Columns> ? rows & -width : 0;
-  if constexpr (can_riffle<Columns>) {
-    for (std::int64_t row = 0; row < riffled; row += width) {
-      simd::Vector<simd::Raw<T>, width> vectors[Columns];
-      ONNX2CPP_UNROLL_BY(8)
-      for (int c = 0; c < Columns; ++c)
-        vectors[c] = simd::load_raw<T, width>(source + row * Columns + c * width);
-      riffle<width, width>(vectors);
-      ONNX2CPP_UNROLL_BY(8)
-      for (int c = 0; c < Columns; ++c)
-        std::memcpy(static_cast<void*>(tile + c * tile_rows + row), &vectors[c], 16);
-    }
-  }
-  for (std::int64_t row = riffled; row < padded(rows); ++row) {
+  for (std::int64_t row = riffle_tile<true, Columns>(tile, source, rows); row < padded(rows); ++row) {
     ONNX2CPP_UNROLL_BY(16)
     for (int c = 0; c < Columns; ++c)
       tile[c * tile_rows + row] = row < rows ? source[row * Columns + c] : T{};
@@ -74,20 +88,7 @@ ONNX2CPP_INLINE void load_tile(T* tile, const T* source, std::int64_t rows) {
 
 template <int Columns, class T>
 ONNX2CPP_INLINE void store_tile(T* target, const T* tile, std::int64_t rows) {
-  constexpr int width = 16 / sizeof(T);
-  const std::int64_t riffled = can_riffle<Columns> ? rows & -width : 0;
-  if constexpr (can_riffle<Columns>) {
-    for (std::int64_t row = 0; row < riffled; row += width) {
-      simd::Vector<simd::Raw<T>, width> vectors[Columns];
-      ONNX2CPP_UNROLL_BY(8)
-      for (int c = 0; c < Columns; ++c) vectors[c] = simd::load_raw<T, width>(tile + c * tile_rows + row);
-      riffle<Columns, width>(vectors);
-      ONNX2CPP_UNROLL_BY(8)
-      for (int c = 0; c < Columns; ++c)
-        std::memcpy(static_cast<void*>(target + row * Columns + c * width), &vectors[c], 16);
-    }
-  }
-  for (std::int64_t row = riffled; row < rows; ++row) {
+  for (std::int64_t row = riffle_tile<false, Columns>(target, tile, rows); row < rows; ++row) {
     ONNX2CPP_UNROLL_BY(16)
     for (int c = 0; c < Columns; ++c) target[row * Columns + c] = tile[c * tile_rows + row];
   }

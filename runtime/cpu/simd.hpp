@@ -156,7 +156,8 @@ ONNX2CPP_INLINE Floats clamp(Floats value, float low, float high) {
 }
 
 /// A value that the compiler can't regroup with what is done to it next.
-ONNX2CPP_INLINE Floats settled(Floats value) {
+template <class V>
+ONNX2CPP_INLINE V settled(V value) {
 #if defined(ONNX2CPP_REGISTER)
   asm("" : "+" ONNX2CPP_REGISTER(value));
 #endif

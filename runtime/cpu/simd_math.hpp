@@ -12,52 +12,57 @@ namespace simd {
 constexpr float ln2_high = 0x1.62e4p-1F;
 constexpr float ln2_low = 0x1.7f7d1cp-20F;
 
-/// exp(x) = 2^exponent * (1 + excess)
+/// exp(x) = 2^n * (1 + excess)
 struct Exponential {
   Floats excess;
-  Ints exponent;
+  Words shifted;  ///< Its lowest bits are n + 127, as a float's exponent is stored.
+
+  /// 2^(n + more), from -126 to 127; 128 gives infinity.
+  ONNX2CPP_INLINE Floats scale(int more = 0) const {
+    return reinterpret_cast<Floats>((shifted + static_cast<std::uint32_t>(more)) << 23);
+  }
 };
 
-/// For |x| below 2^21.
+/// For |x| below 2^21. Without `IsExact` the relative error grows with x.
+template <bool IsExact = true>
 ONNX2CPP_INLINE Exponential split_exponential(Floats x) {
   // Adding 1.5 * 2^23 rounds to an integer, which then stands in the lowest bits.
-  const Floats shifted = settled(x * 1.44269504F + 0x1.8p23F);
-  const Floats n = settled(shifted - 0x1.8p23F);
-  const Floats r = settled(settled(x - n * ln2_high) - n * ln2_low);
+  constexpr float rounder = 0x1.8p23F + 127;
+  const Floats shifted = settled(x * 1.44269504F + rounder);
+  const Floats n = settled(shifted - rounder);
+  const Floats r =
+      IsExact ? settled(settled(x - n * ln2_high) - n * ln2_low) : settled(x - n * (ln2_high + ln2_low));
   const Floats square = r * r;
   const Floats tail = (0.499999981F + r * 0.166665433F) +
                       square * ((0.041667201F + r * 0.00836655976F) + square * 0.00138825206F);
-  return {settled(r + square * tail), (bits_of(shifted) & 0x7fffff) - 0x400000};
-}
-
-/// For exponents from -126 to 127; 128 gives infinity.
-ONNX2CPP_INLINE Floats power_of_two(Ints exponent) {
-  return from_bits(reinterpret_cast<Ints>(reinterpret_cast<Vector<std::uint32_t>>(exponent + 127) << 23));
+  return {settled(r + square * tail), reinterpret_cast<Words>(shifted)};
 }
 
 ONNX2CPP_INLINE Floats exp(Floats x) {
   const Exponential parts = split_exponential(clamp(x, -104, 89));
   // Two factors reach both infinity and the subnormals. Below those, 0 spares the processor a slow underflow.
-  const Ints half = parts.exponent >> 1;
-  const Floats first = power_of_two(half);
-  return settled(first + first * parts.excess) * only_where(~(x < -104), power_of_two(parts.exponent - half));
+  const Words twice_biased = parts.shifted + 127;
+  const Words half = twice_biased >> 1;
+  const Floats first = reinterpret_cast<Floats>(half << 23);
+  return settled(first + first * parts.excess) *
+         only_where(~(x < -104), reinterpret_cast<Floats>((twice_biased - half) << 23));
 }
 
 ONNX2CPP_INLINE Floats expm1(Floats x) {
   const Exponential parts = split_exponential(clamp(x, -20, 89));
-  const Floats half_scale = power_of_two(parts.exponent - 1);
+  const Floats half_scale = parts.scale(-1);
   return settled(parts.excess * half_scale + settled(half_scale - 0.5F)) * 2;
 }
 
 ONNX2CPP_INLINE Floats sigmoid(Floats x) {
   const Exponential parts = split_exponential(clamp(-x, -20, 89));
-  return div(splat(1), settled(parts.excess + 1) * power_of_two(parts.exponent) + 1);
+  return div(splat(1), settled(parts.excess + 1) * parts.scale() + 1);
 }
 
+/// Where the exponential is large, its error hardly counts.
 ONNX2CPP_INLINE Floats tanh(Floats x) {
-  const Exponential parts = split_exponential(at_most(splat(20), abs(x + x)));
-  const Floats scale = power_of_two(parts.exponent);
-  const Floats growth = settled(parts.excess * scale + settled(scale - 1));
+  const Exponential parts = split_exponential<false>(at_most(splat(20), abs(x + x)));
+  const Floats growth = settled(parts.excess * parts.scale() + settled(parts.scale() - 1));
   return with_sign_of(x, div(growth, growth + 2));
 }
 

@@ -100,12 +100,13 @@ ONNX2CPP_INLINE void store(T* target, Floats value, int count = lanes) {
   store_raw(target, raw, count);
 }
 
-/// Asks for an element that will be read soon. It may lie beyond the buffer.
-template <class T>
+/// Asks for an element that will be read soon, for the cache of that level. It may lie beyond the buffer.
+template <int Level = 1, class T>
 ONNX2CPP_INLINE void prefetch(const T* buffer, std::int64_t offset) {
   // NOLINTNEXTLINE(performance-no-int-to-ptr): a pointer may not leave its array
   __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(buffer) +
-                                                   static_cast<std::uintptr_t>(offset) * sizeof(T)));
+                                                   static_cast<std::uintptr_t>(offset) * sizeof(T)),
+                     0, 4 - Level);
 }
 
 /// A vector of `element(lane)`.

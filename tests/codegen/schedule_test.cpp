@@ -1,5 +1,6 @@
 // What the passes make of small graphs. That the results are right is tested against ONNX Runtime elsewhere.
 #include <algorithm>
+#include <functional>
 
 #include "codegen/compile.hpp"
 #include "rmodel/ir/context.hpp"
@@ -115,6 +116,41 @@ TEST_CASE("separable convolutions take a kernel each, with no transposes, normal
   CHECK_THAT(code.cpu->run.program.body.steps[0].as<ir::Kernel>()->refusal, testing::contains("across rows"));
   // Three intermediates take turns in two slots.
   CHECK(code.cpu->run.memory.slot_bytes.size() == 2);
+}
+
+TEST_CASE("the CPU reads windows in place, and the GPU stages them") {
+  Sketch net({1, 2, 40, 40});
+  const auto code = net.compile(net.node("Conv", {"x", net.weights({16, 2, 4, 4})}));
+  const ir::Step& first = code.cpu->run.program.body.steps[0].as<ir::Kernel>()->stages[0];
+  CHECK(first.as<ir::MatMul>()->left == code.cpu->run.program.inputs[0].buffer);
+  CHECK(outline(code.cuda->run).find("mp") != std::string::npos);
+}
+
+TEST_CASE("a result takes the place of an operand that nothing needs after it") {
+  const auto slots = [](bool is_read_again) {
+    Sketch net({"n", 64});
+    const std::string x = net.dense("x", 64, 64);
+    const std::string mean = net.node("ReduceMean", {x}, {{"axes", Ints{0}}});
+    std::string y = net.node("Exp", {net.node("Sub", {x, mean})});
+    y = net.node("Mul", {y, net.node("ReduceMax", {y}, {{"axes", Ints{0}}})});
+    const auto code = net.compile(is_read_again ? net.node("Add", {y, x}) : y);
+    return std::ranges::count_if(code.cpu->run.memory.slot_bytes, std::not_fn(&ir::Expr::is_constant));
+  };
+  CHECK(slots(false) == 1);
+  CHECK(slots(true) == 2);
+}
+
+TEST_CASE("the directions of a small recurrent layer share a loop, and those of a large one don't") {
+  const auto loops = [](std::int64_t hidden) {
+    Sketch net({"steps", 1, 4});
+    const std::string y =
+        net.node("RNN", {"x", net.weights({2, hidden, 4}), net.weights({2, hidden, hidden})},
+                 {{"direction", std::string("bidirectional")}});
+    return std::ranges::count_if(net.compile(y).cpu->run.program.body.steps,
+                                 [](const ir::Step& step) { return step.as<ir::Loop>() != nullptr; });
+  };
+  CHECK(loops(8) == 1);
+  CHECK(loops(128) == 2);
 }
 
 TEST_CASE("a costly value is stored when a broadcast would repeat it") {

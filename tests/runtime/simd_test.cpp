@@ -68,10 +68,12 @@ void check_product(int rows, int depth, int columns) {
   CAPTURE(rows, depth, columns);
   const rt::Finish finish{bias.data(), true, -20, true, 30};
   std::vector<float> got(want.size(), -1);
-  rt::multiply<rt::Storage::panels>({left.data(), panels.data(), got.data(), depth, columns, finish}, rows);
+  rt::multiply<0>(
+      rt::MatMul<rt::Storage::panels>{left.data(), panels.data(), got.data(), depth, columns, finish}, rows);
   REQUIRE(got == want);
   got.assign(want.size(), -1);
-  rt::multiply<rt::Storage::rows>({left.data(), right.data(), got.data(), depth, columns, finish}, rows);
+  rt::multiply<0>(
+      rt::MatMul<rt::Storage::rows>{left.data(), right.data(), got.data(), depth, columns, finish}, rows);
   REQUIRE(got == want);
 }
 

@@ -89,7 +89,7 @@ def dequantized_layers(sample: Sample) -> None:
 
 @generator
 def deep_integer_products(sample: Sample) -> None:
-    """The sums leave float32's whole numbers. Extreme bytes would saturate a sum of two products in 16 bits."""
+    """The sums leave float32's whole numbers. Two such products would saturate a 16-bit sum."""
     depth, columns = sample.pick(1100, 1203), sample.pick(9, 64, 81)
     x = sample.input([sample.pick(1, 7, sample.free(3, 30)), depth], np.uint8, 250, 255)
     weights = sample.array([depth, columns], np.int8, 120, 127)
@@ -106,3 +106,29 @@ def wide_products_of_inputs(sample: Sample) -> None:
     depth, columns = sample.pick(131, sample.free(9, 140)), sample.pick(256, 275, sample.free(300, 5))
     left = sample.input([*batch, sample.pick(70, sample.free(3, 65)), depth])
     sample.output(sample.node("MatMul", left, sample.input([*batch, depth, columns])))
+
+
+@generator
+def large_windows(sample: Sample) -> None:
+    """Depthwise filters that keep a loop, and layers with too few filters for a product."""
+    kernel = sample.pick([7, 7], [9, 5], [33], [3, 3], [5, 5])
+    channels = sample.pick(8, 16, 21, 48)
+    group, filters = sample.pick((channels, channels), (1, sample.integer(1, 3)))
+    extents = [sample.pick(2 * taps + 1, sample.free(taps, taps + 14)) for taps in kernel]
+    x = sample.input([sample.pick(1, 2), *extents, channels])
+    x = sample.node("Transpose", x, perm=[0, len(kernel) + 1, *range(1, len(kernel) + 1)])
+    weights = _filters(sample, [filters, channels // group, *kernel])
+    pads = [sample.pick(0, taps // 2) for taps in kernel * 2]
+    sample.output(
+        sample.node("Conv", x, weights, group=group, pads=pads, strides=[sample.pick(1, 1, 2)] * len(kernel))
+    )
+
+
+@generator
+def transposed_blocks(sample: Sample) -> None:
+    dtype = sample.pick(np.float32, np.float32, np.float16, np.uint8)
+    shape = [sample.pick(2, 8, 16, 35, sample.free(3, 50)) for _ in range(3)]
+    x = sample.node(
+        "Transpose", sample.input(shape, dtype, 0, 99), perm=sample.pick([0, 2, 1], [2, 0, 1], [2, 1, 0])
+    )
+    sample.output(sample.node("Max", x, sample.operand([], dtype, 0, 50)) if sample.chance() else x)

@@ -1,0 +1,101 @@
+"""The kernels that differ most between instruction sets, in one model, on each set."""
+
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+
+from tests.differential.harness import onnxruntime_session
+from tests.differential.sample import Sample
+from tests.support import toolchain
+from tests.support.program import run
+from tests.support.toolchain import ARM_COMPILER, ARM_EMULATOR
+
+# The compiler, its flags, and what the processor must have.
+BUILDS = {
+    "sse2": ("g++", "-O1 -march=x86-64", "sse2"),
+    "avx2": ("g++", "-O2 -march=x86-64-v3 -fopenmp", "avx2"),
+    "avx_vnni": ("g++", "-O1 -march=x86-64-v3 -mavxvnni", "avx_vnni"),
+    "avx512": ("g++", "-O1 -march=x86-64-v4", "avx512vl"),
+    "neon": (ARM_COMPILER, "-O1 -march=armv8-a", ""),
+    "neon_dot": (ARM_COMPILER, "-O1 -march=armv8.2-a+dotprod", ""),
+    "clang": ("clang++", "-O1 -march=native", ""),
+    "sanitizers": ("g++", "-O0 -march=native -fsanitize=address,undefined -fno-sanitize-recover=all", ""),
+    "nvcc": ("nvcc", "-x cu -arch=sm_87 -Xcompiler=-march=native", ""),
+}
+
+
+def sample_model():
+    sample = Sample(np.random.default_rng(0))
+    image = sample.input([1, 20, 21, 19])
+    for taps in (3, 5):
+        weights = sample.constant(sample.array([20, 20, taps, taps], low=-0.1, high=0.1))
+        image = sample.node("Conv", image, weights, pads=[taps // 2] * 4)
+    stored = sample.node(
+        "DequantizeLinear",
+        sample.input([1, 3, 9, 9], np.int8, -128, 127),
+        sample.constant(0.5),
+        sample.constant(-7, np.int8),
+    )
+    weights = sample.node(
+        "DequantizeLinear",
+        sample.constant(sample.array([20, 3, 3, 3], np.int8, -128, 127)),
+        sample.constant(0.25),
+    )
+    narrow = sample.node("MatMul", sample.input([45, 4]), sample.constant(sample.array([4, 8])))
+    sample.output(image, sample.node("Conv", stored, weights, pads=[1] * 4), narrow)
+    model = sample.model()
+    for output in model.graph.output:
+        output.type.tensor_type.elem_type = onnx.TensorProto.FLOAT
+    return model, sample.feeds()[0]
+
+
+@pytest.fixture(scope="module")
+def case(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("model")
+    model, feeds = sample_model()
+    onnx.save(model, folder / "model.onnx")
+    run(folder / "model.onnx", "-o", folder / "model.hxx", "--backend", "cpu")
+    for name, array in feeds.items():
+        array.tofile(folder / name)
+    return (
+        folder,
+        [folder / name for name in feeds],
+        onnxruntime_session(folder / "model.onnx").run(None, feeds),
+    )
+
+
+def test_the_model_has_those_kernels(case, tmp_path):
+    text = (case[0] / "model.hxx").read_text()
+    for call in (
+        "Convolution<3, 3,",
+        "Convolution<5, 5,",
+        "ByteMatMul<float, Listed>{",
+        "for_transposed(t_",
+        "store_tile<8>",
+    ):
+        assert call in text
+    run(case[0] / "model.onnx", "-o", tmp_path / "direct.hxx", "--convolution", "direct")
+    assert "winograd" not in (tmp_path / "direct.hxx").read_text()
+
+
+@pytest.mark.parametrize("build", BUILDS)
+def test_results(case, build, tmp_path):
+    folder, inputs, wanted = case
+    compiler, flags, feature = BUILDS[build]
+    emulator = ARM_EMULATOR if compiler == ARM_COMPILER else []
+    toolchain.require_tools(compiler, *emulator[:1])
+    if feature and not toolchain.processor_has(feature):
+        pytest.skip(f"this processor has no {feature}")
+    warnings = toolchain.NVCC_STRICT if compiler == "nvcc" else toolchain.STRICT
+    source, program = Path(__file__).parent / "one_call.cpp", tmp_path / "program"
+    toolchain.shell(compiler, "-std=c++17", *flags.split(), *warnings, f"-I{folder}", source, "-o", program)
+
+    command = [*emulator, program, "2", *inputs, *(str(want.nbytes) for want in wanted)]
+    values = np.frombuffer(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout, np.float32)
+    floats, exact, narrow = np.split(values, np.cumsum([want.size for want in wanted[:2]]))
+    np.testing.assert_allclose(floats, wanted[0].ravel(), rtol=0, atol=3e-6 * np.abs(wanted[0]).max())
+    np.testing.assert_array_equal(exact, wanted[1].ravel())
+    np.testing.assert_allclose(narrow, wanted[2].ravel(), rtol=0, atol=1e-5)
