@@ -16,6 +16,9 @@ using namespace ir;  // NOLINT(google-build-using-namespace)
 
 namespace {
 
+// A compiler's time and memory grow faster than a function's length.
+constexpr std::size_t most_operations = 2048;
+
 using Widths = std::unordered_map<const Buffer*, Expr>;
 
 bool can_be_stage(const Step& step) {
@@ -53,7 +56,10 @@ const RowChains::Stage& RowChains::stage_of(const Step* step, Expr rows) {
   const auto [entry, is_new] = stages_[step].try_emplace(rows);
   Stage& stage = entry->second;
   if (is_new) stage.step = with_rows(*step, rows);
-  if (is_new && stage.step) stage.loads = loads_of(*stage.step);
+  if (!is_new || !stage.step) return stage;
+  stage.loads = loads_of(*stage.step);
+  for (const Expr node : post_order(expressions_of(*stage.step)))
+    stage.operations += node->reads_memory ? 1 : 0;
   return stage;
 }
 
@@ -78,6 +84,9 @@ std::string RowChains::exceeded_limit(const Steps& steps, Expr rows, const Targe
   const FusionLimits limits = fusion_limits(target);
   if (steps.size() > limits.most_stages)
     return fmt::format("a kernel has at most {} stages", limits.most_stages);
+  std::size_t operations = 0;
+  for (const Step* step : steps) operations += stage_of(step, rows).operations;
+  if (operations > most_operations) return fmt::format("a kernel has at most {} operations", most_operations);
   for (const Step* step : steps) {
     const Step& stage = *stage_of(step, rows).step;
     const std::string& name = writes_of(stage)[0]->name;

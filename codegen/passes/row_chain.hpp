@@ -25,6 +25,7 @@ class RowChains {
   struct Stage {
     std::optional<ir::Step> step;
     std::vector<ir::Expr> loads;
+    std::size_t operations = 0;  ///< Loads included, and index arithmetic left out.
   };
 
   const Stage& stage_of(const ir::Step* step, ir::Expr rows);

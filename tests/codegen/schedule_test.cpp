@@ -65,6 +65,13 @@ std::string outline(const codegen::Schedule& schedule) {
 
 }  // namespace
 
+TEST_CASE("a long chain is cut into kernels that a compiler can take") {
+  Sketch net({"n"});
+  std::string value = "x";
+  for (int link = 0; link < 3000; ++link) value = net.node("Sin", {value});
+  CHECK(net.compile(value, {.backend = Backend::cpu}).cpu->run.program.body.steps.size() == 2);
+}
+
 TEST_CASE("a perceptron is one kernel of bare products, and demap adds a stage at each end") {
   Sketch net({"n", 2});
   const auto code = net.compile(net.dense(net.node("Relu", {net.dense("x", 2, 16)}), 16, 4));
