@@ -5,6 +5,7 @@
 #include "rmodel/ops/operands.hpp"
 #include "rmodel/ops/pool.hpp"
 #include "rmodel/ops/quantize.hpp"
+#include "rmodel/ops/reduction.hpp"
 #include "rmodel/ops/softmax.hpp"
 #include "rmodel/ops/table.hpp"
 
@@ -53,6 +54,13 @@ Tensor real_global_average_pool(const Node& node, const Tensor& input) {
   return with_node_layout(node, global_average_pool(node.builder(), with_channels_first(node, input)));
 }
 
+Tensor real_mean(const Node& node, const Tensor& input) {
+  const Axes axes = normalize_axes(node.attribute<Ints>("axes"), input.rank());
+  const Reduction reduction(node.builder(), input.shape(), axes.empty() ? axis_range(0, input.rank()) : axes);
+  const Tensor mean = reduction.mean(input);
+  return node.attribute<std::int64_t>("keepdims") != 0 ? reduction.with_axes_kept(mean) : mean;
+}
+
 /// ONNX Runtime, which defines this operator, rounds the reciprocal of the result's scale down.
 Tensors qlinear_softmax(const Node& node) {
   Builder& builder = node.builder();
@@ -92,6 +100,7 @@ void add_qlinear_operators(OperatorTable& table) {
   table.add("com.microsoft.QLinearSoftmax", {5, 5}, qlinear_softmax);
   table.add("com.microsoft.QLinearAveragePool", {4, 5}, unary(real_average_pool));
   table.add("com.microsoft.QLinearGlobalAveragePool", {5, 5}, unary(real_global_average_pool));
+  table.add("com.microsoft.QLinearReduceMean", {4, 5}, unary(real_mean));
   table.add("com.microsoft.QLinearWhere", {9, 9}, qlinear_where);
   table.add("com.microsoft.QLinearConcat", {5, variadic}, qlinear_concat);
 }

@@ -6,6 +6,7 @@
 #include "rmodel/ops/gate_activations.hpp"
 #include "rmodel/ops/movement.hpp"
 #include "rmodel/ops/operands.hpp"
+#include "rmodel/ops/quantize.hpp"
 #include "rmodel/ops/table.hpp"
 
 namespace onnx2cpp::ops {
@@ -18,8 +19,20 @@ enum Input : std::uint8_t {
   bias_input,
   lengths_input,
   state_input,
-  peephole_input = 7
+  peephole_input = 7,
+  w_scale_input,  ///< A zero point follows each scale.
+  r_scale_input = 10
 };
+
+/// ONNX Runtime's LSTM with 8-bit weights, which it stores transposed.
+bool is_quantized(const Node& node) { return node.source().type == "DynamicQuantizeLSTM"; }
+
+/// What the weights multiply. A quantized layer first rounds it to 256 levels.
+Tensor as_factor(const Node& node, const Tensor& real) {
+  if (!is_quantized(node)) return real;
+  const Quantization spanning = spanning_quantization(node.builder(), real);
+  return dequantized(node.builder(), quantized(node.builder(), DType::uint8, real, spanning), spanning);
+}
 
 /// What the cell of one direction sees in one time step. States are [batch, hidden].
 struct Cell {
@@ -46,9 +59,10 @@ struct Cell {
   /// state * R^T, for the gates in [first, first + count).
   Tensor times_recurrence(const Tensor& state, int first, int count) const {
     const Tensor weights = narrowed(builder, recurrence, 0, hidden * first, hidden * count);
+    const Tensor factor = as_factor(node, state);
     return builder.reduce(Combine::sum, {state.extent(0), hidden * count}, {hidden},
                           [&](const Index& kept, const Index& reduced) {
-                            return state({kept[0], reduced[0]}) * weights({kept[1], reduced[0]});
+                            return factor({kept[0], reduced[0]}) * weights({kept[1], reduced[0]});
                           });
   }
 };
@@ -133,9 +147,11 @@ class Layer {
         node, "direction", {{"forward", {false}}, {"reverse", {true}}, {"bidirectional", {false, true}}});
     activations_ = gate_activations(node, kind.activations, backward_.size());
     type_ = compute_type(node.input(x_input).type());
+    input_matrices_ = matrices(w_input);
+    state_matrices_ = matrices(r_input);
     hidden_ =
-        node.has("hidden_size") ? positive_attribute(node, "hidden_size", 0) : node.input(r_input).extent(2);
-    sequence_ = relaid(converted(builder_, node.input(x_input), type_));
+        node.has("hidden_size") ? positive_attribute(node, "hidden_size", 0) : state_matrices_.extent(2);
+    sequence_ = as_factor(node, relaid(converted(builder_, node.input(x_input), type_)));
     check_operands();
   }
 
@@ -163,11 +179,30 @@ class Layer {
 
   Expr batch() const { return sequence_.extent(1); }
 
+  /// W or R as ONNX has them: [direction, gates * hidden, depth].
+  Tensor matrices(std::size_t position) const {
+    if (!is_quantized(node_)) return node_.input(position);
+    require_rank(node_.input(position), 3, "the weights");
+    const auto per_gate = [&](const Tensor& parameter) {
+      require_least_rank(parameter, 1, "a scale or zero point");
+      return viewed(builder_, parameter, join({parameter.shape(), Shape(parameter.rank() == 1 ? 2 : 1, 1)}));
+    };
+    const std::size_t scale = position == w_input ? w_scale_input : r_scale_input;
+    return dequantized(builder_, transposed(builder_, node_.input(position), {0, 2, 1}),
+                       {per_gate(node_.input(scale)), per_gate(node_.input(scale + 1))});
+  }
+
+  Tensor operand(std::size_t position) const {
+    return position == w_input   ? input_matrices_
+           : position == r_input ? state_matrices_
+                                 : node_.input(position);
+  }
+
   void check_operands() {
     const auto check = [&](std::size_t position, const Shape& shape, std::string_view role) {
       if (!node_.has_input(position)) return;
-      if (position != lengths_input) require_same_type({node_.input(x_input), node_.input(position)});
-      require_shape(builder_, node_.input(position), shape, role);
+      if (position != lengths_input) require_same_type({node_.input(x_input), operand(position)});
+      require_shape(builder_, operand(position), shape, role);
     };
     const Expr directions = backward_.size();
     check(w_input, {directions, hidden_ * kind_.gates, sequence_.extent(2)}, "W");
@@ -189,7 +224,7 @@ class Layer {
   }
 
   Tensor weights(std::size_t position, std::size_t direction) const {
-    return converted(builder_, taken(builder_, node_.input(position), 0, direction), type_);
+    return converted(builder_, taken(builder_, operand(position), 0, direction), type_);
   }
   Tensor optional_weights(std::size_t position, std::size_t direction) const {
     return node_.has_input(position) ? weights(position, direction) : Tensor();
@@ -294,6 +329,8 @@ class Layer {
   std::vector<bool> backward_;  ///< By direction.
   std::vector<GateActivation> activations_;
   DType type_;
+  Tensor input_matrices_;
+  Tensor state_matrices_;
   Expr hidden_;
   Tensor sequence_;  ///< [time, batch, features]
   Tensor lengths_;   ///< Undefined if all rows are whole.
@@ -307,7 +344,9 @@ void add_recurrent_operators(OperatorTable& table) {
   };
   add_layer("RNN", 6, {1, 1, {"Tanh"}, rnn_step});
   add_layer("GRU", 6, {3, 1, {"Sigmoid", "Tanh"}, gru_step});
-  add_layer("LSTM", 8, {4, 2, {"Sigmoid", "Tanh", "Tanh"}, lstm_step});
+  const Kind lstm{4, 2, {"Sigmoid", "Tanh", "Tanh"}, lstm_step};
+  add_layer("LSTM", 8, lstm);
+  add_layer("com.microsoft.DynamicQuantizeLSTM", 12, lstm);
 }
 
 }  // namespace onnx2cpp::ops

@@ -25,6 +25,12 @@ Tensor hardmax(Builder& builder, const Tensor& input, const Axes& axes) {
   });
 }
 
+/// The axes that the attribute `axis` means: itself, or before opset 13 all from it on.
+Axes softmax_axes(const Node& node, std::size_t rank) {
+  if (node.opset() >= 13) return {normalize_axis(node.int_or("axis", -1), rank)};
+  return axis_range(normalize_axis(node.int_or("axis", 1), rank), rank);
+}
+
 }  // namespace
 
 Tensor softmax(Builder& builder, const Tensor& input, const Axes& axes) {
@@ -45,16 +51,11 @@ Tensor log_softmax(Builder& builder, const Tensor& input, const Axes& axes) {
                      [&](const Index& index) { return shifted(index) - reduction.at(log_total, index); });
 }
 
-Axes softmax_axes(const Node& node, std::size_t rank, std::int64_t opset) {
-  if (opset >= 13) return {normalize_axis(node.int_or("axis", -1), rank)};
-  return axis_range(normalize_axis(node.int_or("axis", 1), rank), rank);
-}
-
 void add_softmax_operators(OperatorTable& table) {
   const auto add = [&](const char* name, Tensor (*function)(Builder&, const Tensor&, const Axes&)) {
     table.add(name, {1, 1}, [=](const Node& node) -> Tensors {
       const Tensor input = node.input(0);
-      return {function(node.builder(), input, softmax_axes(node, input.rank(), node.opset()))};
+      return {function(node.builder(), input, softmax_axes(node, input.rank()))};
     });
   };
   add("Softmax", softmax);

@@ -45,6 +45,7 @@ namespace onnx2cpp::ops {
   X(quantize)                         \
   X(quantized_product)                \
   X(qlinear)                          \
+  X(packed_matmul)                    \
   X(fused)
 
 // clang-format on

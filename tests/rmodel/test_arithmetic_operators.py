@@ -27,7 +27,9 @@ def typed(bits, element_type):
 def run(folder, operator, operands, wanted, tolerance, opset=26, **attributes):
     """Arrays are inputs, and lists are constants."""
     names = [f"x{position}" if operand is not None else "" for position, operand in enumerate(operands)]
-    graph = helper.make_graph([helper.make_node(operator, names, ["y"], **attributes)], "case", [], [])
+    domain, _, op_type = operator.rpartition(".")
+    node = helper.make_node(op_type, names, ["y"], domain=domain, **attributes)
+    graph = helper.make_graph([node], "case", [], [])
     graph.output.add(name="y")
     feeds = {}
     for name, operand in zip(names, operands, strict=True):
@@ -169,6 +171,13 @@ VALUES = [
         single([[[[2]]]]),
     ),
     ("STFT", [RAMP[0], [2], None, [2]], {}, single([[[[1, 0], [-1, 0]], [[5, 0], [-1, 0]]]])),
+    # ONNX Runtime defines it, but has no kernel. The means are (20 - 10) / 2 and (44 - 10) / 2.
+    (
+        "com.microsoft.QLinearReduceMean",
+        [np.uint8([[10, 30], [40, 48]]), single(0.5), np.uint8(10), single(0.25), np.uint8(3)],
+        {"axes": [-1], "keepdims": 0},
+        np.uint8([23, 71]),
+    ),
 ]
 
 

@@ -226,3 +226,42 @@ def qlinear_of_several(sample: Sample) -> None:
         sample.node("com.microsoft.QLinearWhere", sample.input(shape, np.bool_), *first, *second, *result),
         sample.node("com.microsoft.QLinearConcat", *result, *first, *second, axis=sample.integer(-3, 2)),
     )
+
+
+@generator
+def matmul_of_a_few_bits(sample: Sample) -> None:
+    bits, block = sample.pick(2, 4, 4, 8), sample.pick(16, 32)
+    depth, columns = sample.pick(16, 40, 96), sample.integer(1, 20)
+    blocks = -(-depth // block)
+    packed = sample.constant(sample.array([columns, blocks, block * bits // 8], np.uint8, 0, 255))
+    scales = _scale(sample, sample.pick([columns * blocks], [columns, blocks]))
+    zeros = sample.pick(
+        "", sample.constant(sample.array([columns, -(-blocks * bits // 8)], np.uint8, 0, 255))
+    )
+    if bits == 4 and sample.chance(0.3):
+        zeros = sample.constant(sample.array([columns, blocks], low=5, high=10))
+    x = sample.input([*sample.shape(sample.integer(0, 1), 1, 3), sample.free(1, 7), depth])
+    inputs = [x, packed, scales, zeros, "", sample.pick("", sample.operand([columns]))]
+    sample.output(
+        sample.node("com.microsoft.MatMulNBits", *inputs, K=depth, N=columns, bits=bits, block_size=block)
+    )
+
+
+@generator
+def dynamic_quantize_lstm(sample: Sample) -> None:
+    """Small, since a state that lay within rounding of a tie would move all that follows."""
+    direction, dtype = sample.pick("forward", "reverse", "bidirectional"), _byte_type(sample)
+    directions, (batch, features, hidden) = 1 + (direction == "bidirectional"), sample.shape(3, 1, 4)
+    per = sample.pick([directions], [directions, 4 * hidden])
+    zero = sample.constant(np.full(per, 120 if dtype is np.uint8 else 0, dtype))
+    inputs = [
+        sample.input([sample.free(1, 3), batch, features]),
+        *(_weights(sample, [directions, depth, 4 * hidden], dtype) for depth in (features, hidden)),
+        sample.pick("", sample.operand([directions, 8 * hidden], low=-1, high=1)),
+        "",
+        *(sample.pick("", sample.input([directions, batch, hidden], low=-1, high=1)) for _ in range(2)),
+        "",
+        *(_scale(sample, per, 0.01), zero, _scale(sample, per, 0.01), zero),
+    ]
+    operator = "com.microsoft.DynamicQuantizeLSTM"
+    sample.output(*sample.nodes(3, operator, *inputs, hidden_size=hidden, direction=direction))
