@@ -84,8 +84,8 @@ std::string Field::text() const {
 
 std::int64_t Field::integer(std::int64_t least, std::int64_t most) const {
   expect(value_->is_number(), "an integer");
-  const bool fits =
-      is_integer() && (!value_->is_number_unsigned() || value_->get<std::uint64_t>() <= INT64_MAX);
+  if (!is_integer()) refuse("expected an integer of 64 bits, with no point or exponent");
+  const bool fits = !value_->is_number_unsigned() || value_->get<std::uint64_t>() <= INT64_MAX;
   if (!fits || value_->get<std::int64_t>() < least || value_->get<std::int64_t>() > most)
     refuse(fmt::format("expected an integer from {} to {}", least, most));
   return value_->get<std::int64_t>();

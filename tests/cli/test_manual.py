@@ -1,18 +1,52 @@
-"""The examples in the pages on the command line, the C interface, the library and Python, as they stand."""
+"""The manual's examples, as they stand. Those that are a script or a folder have tests of their own."""
 
+import json
 import os
 import re
+import shutil
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+from tests.differential.harness import onnxruntime_session
+from tests.differential.sample import Sample
 from tests.support import program
-from tests.support.toolchain import REPOSITORY, needed_libraries, shell
+from tests.support.toolchain import EXAMPLE_MODEL, REPOSITORY, needed_libraries, require_tools, shell
+
+README = "../README.md"
+
+# What the snippets take for granted.
+PRELUDE = """
+#include <vector>
+#include "demapper.hxx"
+namespace model = demapper;
+extern std::size_t n, bytes;
+extern float *y, *output_1;
+extern std::int16_t *symbols, *magnitudes, *llrs, *d_symbols, *d_magnitudes, *d_llrs;
+extern struct Frame {
+  unsigned GetNSlots();
+  template <class Column> void DefineSlot(const char*, Column, std::vector<const char*>) {}
+} frame;
+#ifdef __CUDACC__
+extern cudaStream_t stream;
+extern demapper::gpu::Session gpu;
+#endif
+"""
 
 
 def examples(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (REPOSITORY / "docs" / page).read_text(), re.DOTALL)
+
+
+def write_snippets(folder, name, snippets):
+    """Each becomes the body of a function, beside the example demapper's header."""
+    program.run(EXAMPLE_MODEL, "-o", folder / "demapper.hxx")
+    text = "".join(f"void example{number}() {{\n{code}}}\n" for number, code in enumerate(snippets))
+    includes = "".join(re.findall(r"#include.*\n", text))
+    (folder / name).write_text(PRELUDE + includes + re.sub(r"#include.*\n", "", text))
+    return folder / name
 
 
 @pytest.fixture
@@ -60,3 +94,85 @@ def test_python(tmp_path):
     program.package(tmp_path)
     code = examples("python.md", "python")[0] + "print(llrs.shape)"
     assert shell(sys.executable, "-c", code, cwd=REPOSITORY).stdout == "(1, 4)\n"
+
+
+def test_snippets_for_the_cpu(tmp_path):
+    snippets = [examples(README, "cpp")[0].split("demapper::gpu")[0], *examples("header.md", "cpp")]
+    shell(
+        "g++",
+        "-std=c++17",
+        "-fsyntax-only",
+        write_snippets(tmp_path, "a.cpp", snippets + examples("root.md", "cpp")),
+    )
+
+
+def test_snippets_for_the_gpu(tmp_path):
+    require_tools("nvcc")
+    source = write_snippets(tmp_path, "a.cu", examples(README, "cpp") + examples("gpu.md", "cpp"))
+    shell("nvcc", "-std=c++17", "-arch=compute_80", "--cuda", source, cwd=tmp_path)
+
+
+def test_the_remote_client(tmp_path):
+    if not Path("/usr/include/ucp").exists():
+        pytest.skip("there is no UCX")
+    source = write_snippets(tmp_path, "a.cpp", examples("remote.md", "cpp"))
+    shell(
+        "g++", "-std=c++17", "-fsyntax-only", f"-I{REPOSITORY}/examples/remote", "-I.", source, cwd=tmp_path
+    )
+
+
+def test_cmake_projects(follow, tmp_path):
+    shell("cmake", "--install", program.BUILD, "--prefix", tmp_path / "prefix", "--component", "program")
+    (tmp_path / "models").mkdir()
+    for path in ("demapper.onnx", "models/demapper.onnx"):
+        shutil.copy(EXAMPLE_MODEL, tmp_path / path)
+    (tmp_path / "gnb.cpp").write_text('#include "demapper.hxx"\nint main() {}')
+    usage = examples(README, "cmake")[0]
+    assert re.sub(" +#.*", "", examples("cmake.md", "cmake")[0]) == usage
+    plugin = examples("gnb.md", "cmake")[0].replace(" CUDA)", ")")
+    (tmp_path / "CMakeLists.txt").write_text(f"{plugin}add_executable(gnb gnb.cpp)\n{usage}")
+    follow(
+        'cmake -B build -DCMAKE_PREFIX_PATH="$PWD/prefix" -DCMAKE_CXX_FLAGS=-O0; cmake --build build; build/gnb'
+    )
+    assert (tmp_path / "build/libdemapper_aot.so").exists()
+
+
+def test_the_custom_operator_is_that_of_the_example():
+    example = (REPOSITORY / "examples/custom_op/triton.json").read_text()
+    assert json.loads(examples("custom-operators.md", "json")[0]) == json.loads(example)
+
+
+def test_the_generator_of_random_models():
+    names = {"Sample": Sample, "generator": lambda function: function}
+    exec(examples("conformance.md", "python")[0], names)
+    names["softmax_of_rows"](sample := Sample(np.random.default_rng(0)))
+    session = onnxruntime_session(sample.model().SerializeToString())
+    assert [len(session.run(None, feed)[0]) for feed in sample.feeds()] == [1, 17, 64]
+
+
+def test_the_code_in_contributing_is_that_of_the_files_it_names():
+    excerpts = [code.split("\n", 1) for code in examples("../CONTRIBUTING.md", "cpp")]
+    assert excerpts
+    for comment, code in excerpts:
+        source = (REPOSITORY / comment.removeprefix("// ")).read_text()
+        assert all(part.strip() in source for part in code.split("// ...")), comment
+
+
+def test_the_options_are_those_of_the_help():
+    helps = [
+        program.run(*command.split(), "--help").stdout
+        for command in ("", "inspect", "build", "verify", "bench")
+    ]
+    documented = set(re.findall(r"--[a-z][a-z0-9-]+", (REPOSITORY / "docs/cli.md").read_text()))
+    assert documented == set(re.findall(r"--[a-z][a-z0-9-]+", "".join(helps))) - {"--help", "--output"}
+
+
+def test_links_lead_somewhere():
+    for page in [*REPOSITORY.glob("*.md"), *REPOSITORY.glob("docs/*.md")]:
+        for path, anchor in re.findall(r"\]\((?!http)([^)#\s]*)#?([^)\s]*)\)", page.read_text()):
+            target = page.parent / path if path else page
+            assert target.exists(), f"{page}: {path}"
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE) if anchor else [""]
+            assert anchor in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings], (
+                page
+            )
