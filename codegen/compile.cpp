@@ -46,10 +46,19 @@ class Optimizer {
   FoldedWeights weights_;
 };
 
+// Winograd's weights are larger, and come on top of those for the GPU, which a large model has no room for.
+Convolution convolution_for(const RModel& model, const Options& options) {
+  constexpr std::size_t most_bytes = 128 << 20;
+  std::size_t bytes = 0;
+  for (const auto& [name, data] : model.graph.initializers) bytes += data.bytes().size();
+  return bytes <= most_bytes ? options.convolution : Convolution::direct;
+}
+
 Schedule scheduled(ir::Program program, Device device, const Options& options) {
   if (device == Device::cuda) custom::secure_gpu_launches(program);
   if (device == Device::cpu) {
     merge_loops(program);
+    hoist_right_sides(program);
     reserve_panels(program);
   }
   fuse_rows(program, target_of(device, options));
@@ -67,6 +76,7 @@ Compilation compile(const RModel& model, const Options& options) {
   Compilation compilation{.options = options,
                           .reference = lower_run(model, options, lowering),
                           .custom_checksum = declarations.checksum};
+  compilation.options.convolution = convolution_for(model, options);
   Optimizer optimized(options);
   const Programs run = optimized(compilation.reference);
   const std::optional<Demapper> demapper = lower_demap(
@@ -78,8 +88,9 @@ Compilation compile(const RModel& model, const Options& options) {
     compilation.demap_inputs = demapper->inputs;
   }
   const auto code_for = [&](Device device) {
-    return DeviceCode{scheduled(run.on(device), device, options),
-                      demap ? std::optional(scheduled(demap->on(device), device, options)) : std::nullopt};
+    return DeviceCode{
+        scheduled(run.on(device), device, compilation.options),
+        demap ? std::optional(scheduled(demap->on(device), device, compilation.options)) : std::nullopt};
   };
   if (options.backend != Backend::cuda) compilation.cpu = code_for(Device::cpu);
   if (options.backend != Backend::cpu) compilation.cuda = code_for(Device::cuda);

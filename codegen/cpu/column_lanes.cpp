@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "codegen/cpu/chains.hpp"
+#include "codegen/cpu/depth_steps.hpp"
 #include "codegen/cpu/lines.hpp"
 #include "codegen/cpu/loops.hpp"
 #include "codegen/cpu/product_call.hpp"
@@ -17,8 +18,8 @@ namespace {
 
 class ColumnLanes {
  public:
-  ColumnLanes(KernelWriter& writer, const Kernel& kernel, const Tile& tile)
-      : writer_(writer), kernel_(kernel), tile_(tile) {}
+  ColumnLanes(KernelWriter& writer, const Kernel& kernel, const Tile& tile, bool has_few_rows)
+      : writer_(writer), kernel_(kernel), tile_(tile), has_few_rows_(has_few_rows) {}
 
   Expr declare_locals(std::int64_t tile_rows) {
     std::vector<TileBuffer> buffers;
@@ -51,7 +52,7 @@ class ColumnLanes {
     writer_.out.close(");");
   }
 
-  void write_product(const MatMul& product, bool has_few_rows) {
+  void write_product(const MatMul& product) {
     ProductOperands operands{
         product.view ? writer_.name(product.left)
                      : writer_.address(product.left, in_tile(product.left, tile_.first * product.depth)),
@@ -62,7 +63,7 @@ class ColumnLanes {
       operands.starts = writer_.name(tables.starts.output);
       operands.offsets = list_offsets(tables.offsets);
     }
-    write_product_call(writer_, product, operands, tile_, has_few_rows);
+    write_product_call(writer_, product, operands, tile_, has_few_rows_);
   }
 
  private:
@@ -79,18 +80,11 @@ class ColumnLanes {
     const Map starts{new_buffer(Role::temporary, DType::int64, {product.rows}, "starts"),
                      {product.rows},
                      start_of_row(view, delinearize(row, extents_of(view.rows)))};
-    // A product of bytes steps through the innermost axis by words.
-    View steps{view.depth, {}, 0};
-    if (product.zero_point != nullptr) {
-      steps.rows.back() = {floor_div(steps.rows.back().extent, layout::bytes_per_word),
-                           layout::bytes_per_word};
-    }
-    const Shape shape = extents_of(steps.rows);
-    const Map offsets{new_buffer(Role::temporary, DType::int64, shape, "offsets"), shape,
-                      start_of_row(steps, indices(shape))};
+    const Map offsets = depth_steps(product, has_few_rows_).offsets();
     skipped_.emplace(starts.output, tile_.first);
     buffers.push_back({starts.output, tile_rows, stage, stage});
-    if (!is_fixed(offsets.value)) buffers.push_back({offsets.output, ir::product(shape), stage, stage});
+    if (!is_fixed(offsets.value))
+      buffers.push_back({offsets.output, ir::product(offsets.shape), stage, stage});
     tables_.emplace(&product, ViewTables{starts, offsets});
   }
 
@@ -150,6 +144,7 @@ class ColumnLanes {
   KernelWriter& writer_;
   const Kernel& kernel_;
   Tile tile_;
+  bool has_few_rows_;
   std::unordered_map<const Buffer*, Expr> skipped_;  ///< Of each local, the elements before the tile.
   std::unordered_map<const MatMul*, ViewTables> tables_;
 };
@@ -158,12 +153,11 @@ class ColumnLanes {
 
 Expr write_column_lanes(KernelWriter& writer, const Kernel& kernel, const Tile& tile, std::int64_t tile_rows,
                         bool has_few_rows) {
-  ColumnLanes chain(writer, kernel, tile);
+  ColumnLanes chain(writer, kernel, tile, has_few_rows);
   const Expr scratch_bytes = chain.declare_locals(tile_rows);
   for (const Step& stage : kernel.stages) {
     if (kernel.stages.size() > 1) writer.out.line("// {}", nodes_comment(stage));
-    stage.as<MatMul>() != nullptr ? chain.write_product(*stage.as<MatMul>(), has_few_rows)
-                                  : chain.write_nest(stage);
+    stage.as<MatMul>() != nullptr ? chain.write_product(*stage.as<MatMul>()) : chain.write_nest(stage);
   }
   return scratch_bytes;
 }

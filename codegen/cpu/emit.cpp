@@ -2,6 +2,7 @@
 #include "codegen/cpu/emit.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "codegen/cpu/kernel.hpp"
 #include "codegen/custom/emit.hpp"
@@ -104,7 +105,9 @@ class EntryWriter {
       call_.open("for (int64_t {0} = 0; {0} < ({1}){2}; ++{0})", names_.of(loop->counter),
                  printer_.print(loop->trips),
                  loop->resume != nullptr ? " && *" + pointer_to(loop->resume) : "");
+      const Expr outer = std::exchange(unit_.counter, loop->counter);
       write_block(loop->body);
+      unit_.counter = outer;
       call_.close();
     } else if (const auto* size = step.as<Size>()) {
       call_.line("[[maybe_unused]] const int64_t {} = *{};", names_.of(size->dim), pointer_to(size->source));

@@ -207,7 +207,9 @@ KernelFunction write_kernel(const Step& step, const Unit& unit, const Target& ta
 
   const std::unordered_set<std::string_view> used = identifiers_in(writer.out.text());
   std::vector<std::string> parameters{"[[maybe_unused]] const Frame& frame"};
-  for (const Expr node : post_order(expressions_of(step))) {
+  std::vector<Expr> expressions = expressions_of(step);
+  if (unit.counter.defined()) expressions.push_back(unit.counter);
+  for (const Expr node : post_order(expressions)) {
     if (node.op() != Op::dim || !used.contains(unit.names.of(node))) continue;
     function.dims.push_back(node);
     parameters.push_back("int64_t " + unit.names.of(node));

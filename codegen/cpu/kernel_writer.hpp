@@ -16,6 +16,7 @@ struct Unit {
   Names& names;
   WeightTable& weights;
   std::set<std::string>& runtime_headers;
+  ir::Expr counter{};  ///< Of the innermost loop around the kernel, if there is one.
 };
 
 /// The body of one kernel while it is written.

@@ -8,7 +8,6 @@
 #include "rmodel/ir/index_math.hpp"
 #include "rmodel/support/fail.hpp"
 #include "runtime/checksum.hpp"
-#include "runtime/cpu/layout.hpp"
 
 namespace onnx2cpp::codegen {
 namespace {
@@ -25,8 +24,8 @@ const TensorData& data_of(const ir::Buffer* constant) {
 
 }  // namespace
 
-TensorData pack_panels(const TensorData& right, std::int64_t depth, std::int64_t columns) {
-  constexpr std::int64_t width = onnx2cpp_runtime::layout::panel_width;
+TensorData pack_panels(const TensorData& right, std::int64_t depth, std::int64_t columns,
+                       std::int64_t width) {
   const std::int64_t matrices = right.size() / (depth * columns);
   const std::vector<std::int64_t> shape{matrices, (columns + width - 1) / width, depth, width};
   std::vector<std::byte> packed(static_cast<std::size_t>(element_count(shape)) * sizeof(float));
@@ -47,10 +46,11 @@ std::size_t WeightTable::offset_of(const ir::Buffer* constant) {
   return add(data_of(constant), constant->name);
 }
 
-std::size_t WeightTable::offset_of_panels(const ir::MatMul& product) {
-  const std::tuple key(product.right->id, product.depth.as_int().value(), product.columns.as_int().value());
+std::size_t WeightTable::offset_of_panels(const ir::MatMul& product, std::int64_t width) {
+  const std::tuple key(product.right->id, product.depth.as_int().value(), product.columns.as_int().value(),
+                       width);
   if (const auto found = panels_.find(key); found != panels_.end()) return found->second;
-  return panels_[key] = add(pack_panels(data_of(product.right), std::get<1>(key), std::get<2>(key)),
+  return panels_[key] = add(pack_panels(data_of(product.right), std::get<1>(key), std::get<2>(key), width),
                             product.right->name);
 }
 

@@ -1,6 +1,7 @@
 #include "codegen/passes/analysis.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <iterator>
 #include <string_view>
 #include <unordered_set>
@@ -198,6 +199,17 @@ bool folds_as_weights(const Map& map) {
   double source_elements = 0;
   for (const Buffer* buffer : reads_of({map, {}})) source_elements += typical(buffer->shape);
   return typical(map.shape) <= std::max(always_folded_elements, most_growth * source_elements);
+}
+
+bool has_fractions(const TensorData& weights) {
+  constexpr float largest_weight = 1e30F;
+  bool has_fraction = false;
+  for (std::int64_t position = 0; position < weights.size(); ++position) {
+    const auto weight = weights.at<float>(position);
+    if (!(std::abs(weight) < largest_weight)) return false;
+    has_fraction |= weight != std::trunc(weight);
+  }
+  return has_fraction;
 }
 
 const Buffer* tabulate(const Shape& shape, Expr value, const std::string& name) {

@@ -86,6 +86,10 @@ void credit_nodes(ir::Step& step, const std::vector<std::string>& nodes);
 /// Whether a Map of a product's right side can be computed at generation, and isn't too large for that.
 bool folds_as_weights(const ir::Map& map);
 
+/// Whether weights are all of ordinary size, and not all whole. Filters of whole numbers, which count or take
+/// differences, are meant to be exact, so they aren't transformed.
+bool has_fractions(const TensorData& weights);
+
 /// The data of a fixed expression over a static shape, as a new constant.
 const ir::Buffer* tabulate(const ir::Shape& shape, ir::Expr value, const std::string& name);
 

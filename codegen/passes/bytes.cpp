@@ -45,11 +45,10 @@ std::optional<Quantized> centered_byte(Expr value, Expr mask, float scale) {
                    as_unsigned(zero_point), scale};
 }
 
-template <class T>
 bool count_steps(const TensorData& matrix, std::int64_t columns, std::int64_t column, double step,
                  std::vector<std::int8_t>& counts) {
   for (std::int64_t position = column; position < matrix.size(); position += columns) {
-    const double steps = matrix.at<T>(position) / step;
+    const double steps = matrix.at<float>(position) / step;
     const double count = std::nearbyint(steps);
     if (!(std::abs(steps - count) <= rounding_error * std::abs(count)) || count < INT8_MIN ||
         count > INT8_MAX)
@@ -57,6 +56,30 @@ bool count_steps(const TensorData& matrix, std::int64_t columns, std::int64_t co
     counts[static_cast<std::size_t>(position)] = static_cast<std::int8_t>(count);
   }
   return true;
+}
+
+std::optional<ByteWeights> shifted_integers(const TensorData& matrix, std::int64_t columns) {
+  ByteWeights weights;
+  for (std::int64_t column = 0; column < columns; ++column) {
+    std::int64_t least = 0;
+    std::int64_t largest = 0;
+    for (std::int64_t position = column; position < matrix.size(); position += columns) {
+      least = std::min<std::int64_t>(least, matrix.at<std::int32_t>(position));
+      largest = std::max<std::int64_t>(largest, matrix.at<std::int32_t>(position));
+    }
+    if (largest - least > UINT8_MAX) return std::nullopt;
+    weights.shifts.push_back(
+        static_cast<std::int32_t>(std::clamp<std::int64_t>(0, largest - INT8_MAX, least - INT8_MIN)));
+  }
+  const bool is_shifted = std::ranges::any_of(weights.shifts, [](std::int32_t shift) { return shift != 0; });
+  for (std::int64_t position = 0; position < matrix.size(); ++position) {
+    const auto column = static_cast<std::size_t>(position % columns);
+    weights.counts.push_back(
+        static_cast<std::int8_t>(matrix.at<std::int32_t>(position) - weights.shifts[column]));
+    if (is_shifted && column + 1 == weights.shifts.size()) weights.counts.push_back(1);
+  }
+  if (!is_shifted) weights.shifts.clear();
+  return weights;
 }
 
 }  // namespace
@@ -85,20 +108,17 @@ std::optional<Quantized> quantized_form(Expr value, const StepOrder& order) {
 }
 
 std::optional<ByteWeights> byte_weights(const TensorData& matrix, std::int64_t columns) {
+  if (matrix.type() == DType::int32) return shifted_integers(matrix, columns);
   ByteWeights weights{std::vector<std::int8_t>(static_cast<std::size_t>(matrix.size())),
                       std::vector<float>(static_cast<std::size_t>(columns), 1)};
   for (std::int64_t column = 0; column < columns; ++column) {
-    if (matrix.type() == DType::int32) {
-      if (!count_steps<std::int32_t>(matrix, columns, column, 1, weights.counts)) return std::nullopt;
-      continue;
-    }
     double largest = 0;
     for (std::int64_t position = column; position < matrix.size(); position += columns)
       largest = std::max<double>(largest, std::abs(matrix.at<float>(position)));
     const auto step_for = [&](int count) { return largest == 0 ? 1 : largest / count; };
     // The coarsest step comes first.
     int count = 1;
-    while (!count_steps<float>(matrix, columns, column, step_for(count), weights.counts)) {
+    while (!count_steps(matrix, columns, column, step_for(count), weights.counts)) {
       if (++count > -INT8_MIN) return std::nullopt;
     }
     weights.steps[static_cast<std::size_t>(column)] = static_cast<float>(step_for(count));

@@ -22,11 +22,14 @@ std::optional<Quantized> quantized_form(ir::Expr value, const StepOrder& order);
 /// A matrix as whole numbers of a step, which each column has its own of.
 struct ByteWeights {
   std::vector<std::int8_t> counts;
-  std::vector<float> steps;
+  std::vector<float> steps;  ///< Of a float32 matrix.
+  /// Of an int32 matrix that leaves the range of a byte: what was taken off each column. The counts then have
+  /// one more column, of ones, whose product is what the shifts must be multiplied by.
+  std::vector<std::int32_t> shifts;
 };
 
-/// Empty unless every element is such a number, to within its rounding. The matrix is float32 or int32.
-/// A column of whole numbers has a whole step, and an int32 matrix steps of 1.
+/// Empty unless every element is such a number, to within its rounding. A column of whole numbers has a whole
+/// step.
 std::optional<ByteWeights> byte_weights(const TensorData& matrix, std::int64_t columns);
 
 }  // namespace onnx2cpp::codegen

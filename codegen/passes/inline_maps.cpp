@@ -138,12 +138,22 @@ class Planner {
     return repeats;
   }
 
+  // A reduction along a concatenation would choose a source for every term.
+  bool sums_over_seam(const Site& site, const Map& map) const {
+    const auto* reduce = order_[site.reader].as<Reduce>();
+    if (reduce == nullptr || map.value.op() != Op::select || map.value.operand(0)->reads_memory) return false;
+    return substitute_indices(map.value.operand(0), site.index)->index_mask >> reduce->shape.size() != 0;
+  }
+
   bool is_worth_inlining(const Map& map, std::size_t position) {
     if (map.output->role != Role::temporary || order_.is_read_whole(map.output)) return false;
     const Cost cost = cost_of(map.value);
     if (cost.loads <= 1 && cost.operations == 0) return true;
     const Demand& demand = demands_[map.output];
     if (demand.is_countless) return false;
+    if (cost.loads > 1 &&
+        std::ranges::any_of(demand.sites, [&](const Site& site) { return sums_over_seam(site, map); }))
+      return false;
     double repeats = 0;
     for (const Site& site : demand.sites) repeats += repeats_at(site, map, position);
     return repeats <= (cost.operations == 0 || (cost.loads <= 1 && cost.operations <= 2) ? 2.2 : 1.1);

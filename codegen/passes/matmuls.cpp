@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 #include <optional>
+#include <unordered_set>
 
 #include "codegen/passes/bytes.hpp"
 #include "codegen/passes/contraction.hpp"
@@ -22,6 +23,7 @@ using onnx2cpp_runtime::layout::bytes_per_word;
 using onnx2cpp_runtime::layout::panel_width;
 
 // Deeper sums of bytes could wrap, which a sum of floats doesn't.
+constexpr std::ptrdiff_t furthest_hoist = 32;
 constexpr double deepest_byte_sum = 1 << 16;
 
 // Unlike a dot product or a depthwise convolution, it has a matrix on one side.
@@ -37,7 +39,17 @@ bool pays(const Contraction& parts) {
   return width >= 4 || (width >= 2 && parts.batch.empty() && typical(parts.shape_of(parts.depth)) <= 128);
 }
 
-std::optional<Contraction> as_contraction(const Step& step, Gemm gemm) {
+bool takes_cpu_forms(const Target& target) {
+  return target.device == Device::cpu && target.gemm != Gemm::library;
+}
+
+// Windows that are read in place cost nothing to stage.
+bool pays_in_place(const Contraction& parts, const StepOrder& order) {
+  return is_fixed(parts.right) && parts.batch.empty() && typical(parts.shape_of(parts.columns)) >= 2 &&
+         viewed_windows(parts, order, false);
+}
+
+std::optional<Contraction> as_contraction(const Step& step, const StepOrder& order, const Target& target) {
   const auto* sum = step.as<Reduce>();
   if (sum == nullptr || sum->combine != Combine::sum || sum->value.op() != Op::mul ||
       (sum->value.type() != DType::float32 && sum->value.type() != DType::int32)) {
@@ -50,7 +62,9 @@ std::optional<Contraction> as_contraction(const Step& step, Gemm gemm) {
     return std::pair(is_fixed(c.right), c.columns.empty() ? 0 : c.columns.back() + 1);
   };
   if (merit(second) > merit(first)) std::swap(first, second);
-  const bool is_wanted = gemm == Gemm::library ? is_matrix_product(first) : pays(first);
+  const bool is_wanted = target.gemm == Gemm::library
+                             ? is_matrix_product(first)
+                             : pays(first) || (takes_cpu_forms(target) && pays_in_place(first, order));
   return is_wanted ? std::optional(first) : std::nullopt;
 }
 
@@ -62,7 +76,7 @@ class ProductBuilder {
         position_(position),
         sum_(*order[position].as<Reduce>()),
         parts_(std::move(parts)),
-        has_cpu_forms_(target.device == Device::cpu && target.gemm != Gemm::library) {
+        has_cpu_forms_(takes_cpu_forms(target)) {
     const Expr rows_per_matrix = product(parts_.shape_of(parts_.rows));
     multiply_ = {.rows = product(parts_.shape_of(parts_.batch)) * rows_per_matrix,
                  .depth = product(sum_.reduced),
@@ -76,14 +90,15 @@ class ProductBuilder {
       if (sum_.value.type() != DType::float32) return {};
       take_floats();
     }
-    const Axes axes = joined(parts_.batch, parts_.rows, parts_.columns);
-    multiply_.output =
-        new_buffer(Role::temporary, sum_.value.type(), parts_.shape_of(axes), sum_.output->name);
+    const Axes axes = joined(parts_.batch, parts_.rows, shifts_.empty() ? parts_.columns : Axes());
+    Shape shape = parts_.shape_of(axes);
+    if (!shifts_.empty()) shape.push_back(multiply_.columns);
+    multiply_.output = new_buffer(Role::temporary, sum_.value.type(), shape, sum_.output->name);
     multiply_.bias = epilogue_.bias.empty() ? nullptr : per_column(epilogue_.bias, " bias");
     multiply_.low = epilogue_.low;
     multiply_.high = epilogue_.high;
     credit_nodes(steps_.emplace_back(Step{multiply_, epilogue_.nodes}), order_[position_].nodes);
-    steps_.push_back({Map{sum_.output, sum_.shape, load(multiply_.output, parts_.index_of(axes))}, {}});
+    steps_.push_back({Map{sum_.output, sum_.shape, result_at(parts_.index_of(axes))}, {}});
     return std::move(steps_);
   }
 
@@ -97,6 +112,17 @@ class ProductBuilder {
     return new_constant(
         TensorData::of(DType::float32, *static_shape(parts_.shape_of(parts_.columns)), values),
         sum_.output->name + suffix);
+  }
+
+  Expr result_at(Index at) const {
+    if (shifts_.empty()) return load(multiply_.output, at);
+    const Expr column = linearize(parts_.index_of(parts_.columns), parts_.shape_of(parts_.columns));
+    const Buffer* shifts =
+        new_constant(TensorData::of(DType::int32, {std::ssize(shifts_)}, shifts_), "shifts");
+    Index row_sum = at;
+    row_sum.emplace_back(shifts_.size());
+    at.push_back(column);
+    return load(multiply_.output, at) + load(shifts, {column}) * load(multiply_.output, row_sum);
   }
 
   void take_floats() {
@@ -121,6 +147,8 @@ class ProductBuilder {
     const std::optional<ByteWeights> weights =
         byte_weights(fold({Step{right}}, {right.output})[0], *multiply_.columns.as_int());
     if (!weights) return false;
+    shifts_ = weights->shifts;
+    if (!shifts_.empty()) multiply_.columns = multiply_.columns + 1;
 
     const std::int64_t run = *parts_.extents[parts_.inner_depth()].as_int();
     const std::int64_t padded_run = add_left_bytes(*left, run);
@@ -176,6 +204,7 @@ class ProductBuilder {
   bool has_cpu_forms_;
   MatMul multiply_{};
   Epilogue epilogue_;
+  std::vector<std::int32_t> shifts_;  ///< As in ByteWeights.
   std::vector<Step> steps_;
 };
 
@@ -186,7 +215,7 @@ void find_matmuls(Program& program, const Target& target) {
   Insertions products;
   for (std::size_t position = 0; position < order.size(); ++position) {
     Step& step = order[position];
-    const std::optional<Contraction> parts = as_contraction(step, target.gemm);
+    const std::optional<Contraction> parts = as_contraction(step, order, target);
     if (!parts) continue;
     std::vector<Step> steps = ProductBuilder(order, position, *parts, target).build();
     if (steps.empty()) continue;
@@ -197,6 +226,28 @@ void find_matmuls(Program& program, const Target& target) {
   insert_steps(program, std::move(products));
   // A product of bytes leaves their dequantization behind.
   if (has_cpu_forms(program)) remove_dead_steps(program);
+}
+
+void hoist_right_sides(Program& program) {
+  std::unordered_set<const Buffer*> right_sides;
+  for_each_step(program.body, [&](const Step& step) {
+    if (const auto* multiply = step.as<MatMul>()) right_sides.insert(multiply->right);
+  });
+  for_each_block(program.body, [&](Block& block) {
+    for (auto step = block.steps.begin(); step != block.steps.end(); ++step) {
+      const auto* map = step->as<Map>();
+      if (map == nullptr || map->output->role != Role::temporary || !right_sides.contains(map->output))
+        continue;
+      const std::vector<const Buffer*> sources = reads_of(*step);
+      const auto may_pass = [&](const Step& earlier) {
+        const std::vector<const Buffer*> written = writes_of(earlier);
+        return !written.empty() && std::ranges::find_first_of(written, sources) == written.end();
+      };
+      auto place = step;
+      while (place != block.steps.begin() && step - place < furthest_hoist && may_pass(*(place - 1))) --place;
+      std::rotate(place, step, step + 1);
+    }
+  });
 }
 
 void reserve_panels(Program& program) {

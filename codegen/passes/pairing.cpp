@@ -18,7 +18,6 @@ namespace layout = onnx2cpp_runtime::layout;
 // The weights grow by up to 16 / 9, which fewer patches, or larger filters, don't make up for.
 constexpr double fewest_patches = 16;
 constexpr double most_weights_per_tap = 256 * 256;
-constexpr float largest_weight = 1e30F;
 
 std::optional<PairedAxis> paired_axis(const View& view, const View::Axis& tap, std::size_t first_axis) {
   if (!tap.extent.is(3) && !tap.extent.is(5)) return std::nullopt;
@@ -33,31 +32,26 @@ std::optional<PairedAxis> paired_axis(const View& view, const View::Axis& tap, s
   return std::nullopt;
 }
 
-// Filters of whole numbers, which count or take differences, are meant to be exact.
-bool may_be_transformed(const TensorData& weights) {
-  bool has_fraction = false;
-  for (std::int64_t position = 0; position < weights.size(); ++position) {
-    const auto weight = weights.at<float>(position);
-    if (!(std::abs(weight) < largest_weight)) return false;
-    has_fraction |= weight != std::trunc(weight);
-  }
-  return has_fraction;
-}
-
 // Costs are in multiply-adds of the widest vectors, whose lanes a narrow layer wastes most.
 bool pays(const MatMul& product, const Pairing& pairing) {
   constexpr double input_transform = 3;
   constexpr double output_transform = 5;
   constexpr double least_gain = 1.15;
+  // One axis of three taps would gain a few percent, and lose more where a free size turns out small.
+  if (pairing.points <= layout::point_count(3)) return false;
   const auto channels = static_cast<double>(pairing.channels);
   const double vectors = std::ceil(typical(product.columns) / layout::most_lanes);
+  // A narrow product fills its lanes with several terms.
+  const double direct_vectors = 4 * typical(product.columns) <= layout::most_lanes   ? 0.25
+                                : 2 * typical(product.columns) <= layout::most_lanes ? 0.5
+                                                                                     : vectors;
   const double per_point =
       (channels + output_transform) * vectors + input_transform * std::ceil(channels / layout::most_lanes);
   const double matrices = typical(product.rows) / typical(product.rows_per_matrix);
   return typical(pairing.patches) >= fewest_patches * matrices &&
          channels * typical(product.columns) <= most_weights_per_tap &&
          least_gain * typical(pairing.patches) * static_cast<double>(pairing.points) * per_point <=
-             typical(product.rows) * typical(product.depth) * vectors;
+             typical(product.rows) * typical(product.depth) * direct_vectors;
 }
 
 }  // namespace
@@ -88,8 +82,8 @@ std::optional<Pairing> pairing_of(const MatMul& product, const Target& target) {
     pairing.patches[axis->row_axis] = axis->count(pairing.patches[axis->row_axis]);
     pairing.points *= layout::point_count(axis->taps);
   }
-  return pays(product, pairing) && may_be_transformed(*product.right->data) ? std::optional(pairing)
-                                                                            : std::nullopt;
+  return pays(product, pairing) && has_fractions(*product.right->data) ? std::optional(pairing)
+                                                                       : std::nullopt;
 }
 
 }  // namespace onnx2cpp::codegen

@@ -42,6 +42,10 @@ void arrange_constants(ir::Program& program, FoldedWeights& known);
 /// Makes one loop of small ones that have as many trips and don't depend on each other.
 void merge_loops(ir::Program& program);
 
+/// Moves the Map of each right side up to its sources. Else it would stand between the product and the chain
+/// that makes its left side, as attention's values do after the softmax.
+void hoist_right_sides(ir::Program& program);
+
 /// Gives a MatMul room to pack a large right side that is computed in the call.
 void reserve_panels(ir::Program& program);
 

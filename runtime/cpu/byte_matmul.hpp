@@ -112,7 +112,7 @@ struct ByteMatMul {
   ONNX2CPP_INLINE Sum start(std::int64_t column) const {
     return simd::load_raw<std::uint32_t, simd::lanes>(column_sums + column) * (bytes::shift - zero_point);
   }
-  static ONNX2CPP_INLINE bytes::Factor weights(const std::uint32_t* source, int /*count*/) {
+  static ONNX2CPP_INLINE bytes::Factor weights(const std::uint32_t* source) {
     return bytes::right_factor(simd::load_raw<std::uint32_t, simd::lanes>(source));
   }
   static ONNX2CPP_INLINE bytes::Factor value(const std::uint8_t* source) {

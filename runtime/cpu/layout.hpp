@@ -13,6 +13,8 @@ constexpr int panel_width = 16;
 constexpr std::int64_t whole_panels(std::int64_t columns) {
   return (columns + panel_width - 1) / panel_width * panel_width;
 }
+/// For large weights that meet few rows. They are then read as one stream, which the caches deliver fastest.
+constexpr int wide_panel_width = 64;
 /// In a product of bytes, this many terms of a column stand together, as one word of the panel.
 constexpr int bytes_per_word = 4;
 /// The rows of a tile that has them in the lanes.

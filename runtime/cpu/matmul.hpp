@@ -9,7 +9,7 @@
 namespace onnx2cpp_runtime {
 inline namespace ONNX2CPP_TARGET {
 
-enum class Storage { panels, rows };
+enum class Storage { panels, wide_panels, rows };
 
 /// A row-major left side.
 struct Dense {
@@ -46,7 +46,7 @@ struct MatMul {
   ONNX2CPP_INLINE Sum start(std::int64_t column) const {
     return simd::load(finish.bias != nullptr ? finish.bias + column : simd::zeros);
   }
-  static ONNX2CPP_INLINE Sum weights(const float* source, int count) { return simd::load(source, count); }
+  static ONNX2CPP_INLINE Sum weights(const float* source) { return simd::load(source); }
   static ONNX2CPP_INLINE Sum value(const float* source) { return simd::splat(*source); }
   static ONNX2CPP_INLINE Sum add(Sum value, Sum weights, Sum sum) {
     return simd::multiply_add(value, weights, sum);
@@ -61,8 +61,10 @@ struct MatMul {
 
 namespace blocks {
 
-using layout::panel_width;
 using simd::lanes;
+
+template <Storage Right>
+constexpr int panel_width_of = Right == Storage::wide_panels ? layout::wide_panel_width : layout::panel_width;
 
 /// With fewer rows than this, they are taken by ones and twos.
 constexpr int fewest_rows = 4;
@@ -72,7 +74,8 @@ constexpr int fewest_rows = 4;
 /// panels on.
 template <int Rows, int Vectors, bool Ragged, class Product>
 ONNX2CPP_INLINE void block(const Product& p, std::int64_t row, std::int64_t column, std::int64_t ahead = 0) {
-  constexpr bool has_panels = Product::storage == Storage::panels;
+  constexpr bool has_panels = Product::storage != Storage::rows;
+  constexpr int panel_width = panel_width_of<Product::storage>;
   const std::int64_t steps = p.depth / Product::terms_per_step;
   // Where GCC must allow for an empty loop, it keeps integer sums twice, and runs out of registers.
   if (Product::terms_per_step > 1 && steps <= 0) __builtin_unreachable();
@@ -95,13 +98,17 @@ ONNX2CPP_INLINE void block(const Product& p, std::int64_t row, std::int64_t colu
   ONNX2CPP_UNROLL_BY(2)
   for (std::int64_t step = 0; step < steps; ++step, right += pitch) {
     const std::int64_t offset = p.places.offset(step, Product::terms_per_step);
-    if constexpr (has_panels && Rows >= fewest_rows && Vectors > 1)
+    if constexpr (Product::storage == Storage::panels && Rows > fewest_rows && Vectors > 1)
       simd::prefetch<2>(right, ahead * panel_pitch);
-    decltype(Product::weights(right, lanes)) weights[Vectors];
+    decltype(Product::weights(right)) weights[Vectors];
     ONNX2CPP_UNROLL_BY(8)
     for (int v = 0; v < Vectors; ++v) {
-      weights[v] = Product::weights(right + v * lanes / panel_width * panel_pitch + v * lanes % panel_width,
-                                    Ragged ? last_count : lanes);
+      const auto* const source = right + v * lanes / panel_width * panel_pitch + v * lanes % panel_width;
+      if constexpr (Ragged) {
+        weights[v] = simd::load_masked(source, last_count);
+      } else {
+        weights[v] = Product::weights(source);
+      }
     }
     ONNX2CPP_UNROLL_BY(8)
     for (int r = 0; r < Rows; ++r) {
@@ -119,7 +126,7 @@ template <int Rows, int Vectors, bool Ragged, class Product>
 __attribute__((noinline)) void strip(const Product& product, std::int64_t row, std::int64_t rows,
                                      std::int64_t column) {
   const Product p = product;
-  constexpr int panels = (Vectors * lanes + panel_width - 1) / panel_width;
+  constexpr int panels = layout::whole_panels(Vectors * lanes) / layout::panel_width;
   for (int ahead = panels; row < rows; row += Rows, ++ahead)
     block<Rows, Vectors, Ragged>(p, row + Rows <= rows ? row : rows - Rows, column,
                                  ahead < 2 * panels ? ahead : 0);
@@ -137,20 +144,21 @@ ONNX2CPP_INLINE void tall_strip(const Product& p, std::int64_t rows, std::int64_
 
 /// The vectors of the next strip: 8, or at most 4. A strip of one has too few sums in flight, so a last
 /// vector takes some from the strip before it, where the panels allow that.
-constexpr int strip_width(std::int64_t vectors, int widest) {
-  if (vectors == 3 && widest == 2) return 3;
-  if (vectors == 5 && lanes == panel_width) return 3;
+constexpr int strip_width(std::int64_t vectors, int widest, Storage storage) {
+  if (storage != Storage::wide_panels && vectors == 3 && widest == 2) return 3;
+  if (storage != Storage::wide_panels && vectors == 5 && lanes == layout::panel_width) return 3;
   return vectors >= widest ? widest : vectors >= 4 ? 4 : static_cast<int>(vectors);
 }
 
 constexpr std::int64_t vectors_in(std::int64_t columns, Storage storage) {
-  return storage == Storage::panels ? (columns + lanes - 1) / lanes : columns / lanes;
+  return storage == Storage::rows ? columns / lanes : (columns + lanes - 1) / lanes;
 }
 
-constexpr bool has_strip(std::int64_t vectors, int widest, int width) {
-  if (vectors > 3 * widest) vectors = 2 * widest + vectors % widest;
-  for (; vectors > 0; vectors -= strip_width(vectors, widest)) {
-    if (strip_width(vectors, widest) == width) return true;
+constexpr bool has_strip(std::int64_t columns, int widest, Storage storage, int width) {
+  std::int64_t vectors = vectors_in(columns, storage);
+  if (vectors / widest > 2) vectors = vectors % widest + widest + widest;
+  for (; vectors > 0; vectors -= strip_width(vectors, widest, storage)) {
+    if (strip_width(vectors, widest, storage) == width) return true;
   }
   return false;
 }
@@ -158,16 +166,20 @@ constexpr bool has_strip(std::int64_t vectors, int widest, int width) {
 /// Calls `take(vectors, ragged, column)`, with constants for the first two, until the columns are covered.
 /// `Columns` is 0 unless they are known, which spares the compiler the strips that don't occur.
 template <std::int64_t Columns, Storage Right, int Widest, class Take>
-ONNX2CPP_INLINE void for_strips(std::int64_t columns, const Take& take) {
+ONNX2CPP_INLINE void for_strips(std::int64_t columns, bool backwards, const Take& take) {
   if constexpr (Columns != 0) columns = Columns;
   std::int64_t vectors = vectors_in(columns, Right);
   std::int64_t column = 0;
   const auto take_all = [&](auto count) ONNX2CPP_INLINED {
     constexpr int width = decltype(count)::value;
-    if constexpr (Columns == 0 ? width <= Widest || width == 3
-                               : has_strip(vectors_in(Columns, Right), Widest, width)) {
-      for (; strip_width(vectors, Widest) == width; vectors -= width, column += width * lanes)
-        take(count, std::false_type(), column);
+    if constexpr (Columns == 0 ? width <= Widest || width == 3 : has_strip(Columns, Widest, Right, width)) {
+      // All but the last of the widest are sure.
+      std::int64_t strips = width == Widest && vectors > width ? vectors / width - 1 : 0;
+      vectors -= strips * width;
+      for (; strip_width(vectors, Widest, Right) == width; vectors -= width) ++strips;
+      for (std::int64_t next = 0; next < strips; ++next)
+        take(count, std::false_type(), column + (backwards ? strips - 1 - next : next) * width * lanes);
+      column += strips * width * lanes;
     }
   };
   take_all(std::integral_constant<int, 8>());
@@ -184,13 +196,14 @@ ONNX2CPP_INLINE void for_strips(std::int64_t columns, const Take& take) {
 /// With few rows the registers hold the sums of many columns.
 template <class Product>
 constexpr int widest_for(int rows) {
-  return 8 * rows <= Product::sum_registers ? 8 : 4;
+  const bool leaves_panel = Product::storage == Storage::wide_panels && 8 * lanes > layout::wide_panel_width;
+  return 8 * rows <= Product::sum_registers && !leaves_panel ? 8 : 4;
 }
 
 template <std::int64_t Columns, int Rows, class Product>
-ONNX2CPP_INLINE void few_rows(const Product& p, std::int64_t row) {
+ONNX2CPP_INLINE void few_rows(const Product& p, std::int64_t row, bool backwards) {
   for_strips<Columns, Product::storage, widest_for<Product>(Rows)>(
-      p.columns, [&](auto vectors, auto ragged, std::int64_t column) ONNX2CPP_INLINED {
+      p.columns, backwards, [&](auto vectors, auto ragged, std::int64_t column) ONNX2CPP_INLINED {
         strip<Rows, decltype(vectors)::value, decltype(ragged)::value>(p, row, row + Rows, column);
       });
 }
@@ -199,24 +212,26 @@ ONNX2CPP_INLINE void few_rows(const Product& p, std::int64_t row) {
 
 /// For a row or two: all of it is inlined.
 template <std::int64_t Columns, class Product>
-ONNX2CPP_INLINE void multiply_by_row(const Product& p, std::int64_t rows) {
+ONNX2CPP_INLINE void multiply_by_row(const Product& p, std::int64_t rows, bool backwards = false) {
   for (std::int64_t row = 0; row < rows; ++row) {
     blocks::for_strips<Columns, Product::storage, blocks::widest_for<Product>(1)>(
-        p.columns, [&](auto vectors, auto ragged, std::int64_t column) ONNX2CPP_INLINED {
+        p.columns, backwards, [&](auto vectors, auto ragged, std::int64_t column) ONNX2CPP_INLINED {
           blocks::block<1, decltype(vectors)::value, decltype(ragged)::value>(p, row, column);
         });
   }
 }
 
+/// A loop goes through its weights `backwards` every other time, and so starts with those that are in the
+/// cache.
 template <std::int64_t Columns, class Product>
-__attribute__((noinline)) void multiply(const Product& p, std::int64_t rows) {
+__attribute__((noinline)) void multiply(const Product& p, std::int64_t rows, bool backwards = false) {
   if (rows < blocks::fewest_rows) {
-    if (rows >= 2) blocks::few_rows<Columns, 2>(p, 0);
-    if (rows % 2 != 0) blocks::few_rows<Columns, 1>(p, rows - 1);
+    if (rows >= 2) blocks::few_rows<Columns, 2>(p, 0, backwards);
+    if (rows % 2 != 0) blocks::few_rows<Columns, 1>(p, rows - 1, backwards != (rows >= 2));
     return;
   }
   blocks::for_strips<Columns, Product::storage, simd::lanes == 8 ? 2 : 4>(
-      p.columns, [&](auto vectors, auto ragged, std::int64_t column) ONNX2CPP_INLINED {
+      p.columns, backwards, [&](auto vectors, auto ragged, std::int64_t column) ONNX2CPP_INLINED {
         blocks::tall_strip<decltype(vectors)::value, decltype(ragged)::value>(p, rows, column);
       });
 }

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "runtime/cpu/simd.hpp"
+#include "runtime/cpu/simd_memory.hpp"
 
 // Loops over vectors. A body takes the first index and the number of lanes in use.
 namespace onnx2cpp_runtime {
@@ -47,11 +47,6 @@ ONNX2CPP_INLINE Floats fold(float identity, std::int64_t extent, const Term& ter
   }
   for (std::int64_t next = fours; next < extent; ++next) total = Op::join(total, term(next));
   return total;
-}
-
-template <int... Lane>
-ONNX2CPP_INLINE Ints lane_numbers(std::integer_sequence<int, Lane...>) {
-  return Ints{Lane...};
 }
 
 /// Has the sign of start + slope * lane, for a slope of at most 2^16.

@@ -69,6 +69,11 @@ ONNX2CPP_INLINE void store_raw(T* target, Vector<Raw<T>> value, int count) {
 template <class T>
 using Midway = Vector<std::conditional_t<sizeof(T) == 1, std::int16_t, T>>;
 
+template <int... Lane>
+ONNX2CPP_INLINE Ints lane_numbers(std::integer_sequence<int, Lane...>) {
+  return Ints{Lane...};
+}
+
 template <class T>
 ONNX2CPP_INLINE Floats load(const T* source, int count = lanes) {
   const Vector<Raw<T>> raw = count == lanes ? load_raw<T, lanes>(source) : load_part<T, lanes>(source, count);
@@ -79,6 +84,18 @@ ONNX2CPP_INLINE Floats load(const T* source, int count = lanes) {
   } else {
     return to_floats(__builtin_convertvector(__builtin_convertvector(raw, Midway<Raw<T>>), Ints));
   }
+}
+
+/// For a count that is no constant, in a loop: it takes no branches where the target has masked loads.
+ONNX2CPP_INLINE Floats load_masked(const float* source, int count) {
+#if defined(__AVX512F__)
+  return __builtin_ia32_loadups512_mask(source, Floats{}, static_cast<std::uint16_t>((1U << count) - 1));
+#elif defined(__AVX2__)
+  return __builtin_ia32_maskloadps256(reinterpret_cast<const Floats*>(source),
+                                      lane_numbers(Lanes<lanes>()) < count);
+#else
+  return load(source, count);
+#endif
 }
 
 ONNX2CPP_INLINE Words load_words(const std::int32_t* source, int count) {

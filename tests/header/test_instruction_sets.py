@@ -39,13 +39,17 @@ def sample_model():
         sample.constant(0.5),
         sample.constant(-7, np.int8),
     )
-    weights = sample.node(
+    counts = sample.node(
         "DequantizeLinear",
         sample.constant(sample.array([20, 3, 3, 3], np.int8, -128, 127)),
         sample.constant(0.25),
     )
     narrow = sample.node("MatMul", sample.input([45, 4]), sample.constant(sample.array([4, 8])))
-    sample.output(image, sample.node("Conv", stored, weights, pads=[1] * 4), narrow)
+    for filters, channels in ((8, 20), (3, 8)):
+        weights = sample.constant(sample.array([filters, channels, 3, 3], low=-0.1, high=0.1))
+        image = sample.node("Conv", image, weights, pads=[1] * 4)
+    image = sample.node("MatMul", image, sample.input([19, 21]))
+    sample.output(image, sample.node("Conv", stored, counts, pads=[1] * 4), narrow)
     model = sample.model()
     for output in model.graph.output:
         output.type.tensor_type.elem_type = onnx.TensorProto.FLOAT
@@ -74,6 +78,8 @@ def test_the_model_has_those_kernels(case, tmp_path):
         "Convolution<5, 5,",
         "ByteMatMul<float, Listed>{",
         "for_transposed(t_",
+        "NarrowMatMul<8, 2,",
+        "NarrowMatMul<3, 4,",
         "store_tile<8>",
     ):
         assert call in text

@@ -15,7 +15,7 @@ def _filters(sample: Sample, shape: list[int]) -> str:
 @generator
 def paired_convolutions(sample: Sample) -> None:
     """Odd extents leave lone outputs, and a dilation pairs outputs that aren't neighbours."""
-    kernel = sample.pick([3], [5], [3, 3], [3, 3], [5, 5], [3, 5], [1, 5], [3, 1], [1, 3, 3])
+    kernel = sample.pick([5], [3, 3], [3, 3], [5, 5], [3, 5], [1, 5], [5, 1], [1, 3, 3])
     group, channels, filters = sample.pick(1, 1, 2), sample.pick(16, 27, 40), sample.pick(16, 21, 72)
     dilations = [sample.pick(1, 1, 2, 3) for _ in kernel]
     extents = [sample.pick(14, 17, sample.free(13, 22, 15)) for _ in kernel]
@@ -94,7 +94,10 @@ def deep_integer_products(sample: Sample) -> None:
     x = sample.input([sample.pick(1, 7, sample.free(3, 30)), depth], np.uint8, 250, 255)
     weights = sample.array([depth, columns], np.int8, 120, 127)
     weights[:, ::2] = ~weights[:, ::2]
-    sums = sample.node("MatMulInteger", x, sample.constant(weights), sample.operand([], np.uint8, 0, 9))
+    zero = sample.constant(
+        sample.array(sample.pick([], [columns]), np.int8, *sample.pick((0, 0), (-128, 127)))
+    )
+    sums = sample.node("MatMulInteger", x, sample.constant(weights), sample.operand([], np.uint8, 0, 9), zero)
     shifted = sample.node("Add", sums, sample.operand(sample.pick([], [columns]), np.int32, -999, 999))
     sample.output(sums, sample.node("CastLike", shifted, sample.constant(0.0)))
     sample.reference = "onnx"
@@ -132,3 +135,33 @@ def transposed_blocks(sample: Sample) -> None:
         "Transpose", sample.input(shape, dtype, 0, 99), perm=sample.pick([0, 2, 1], [2, 0, 1], [2, 1, 0])
     )
     sample.output(sample.node("Max", x, sample.operand([], dtype, 0, 50)) if sample.chance() else x)
+
+
+@generator
+def narrow_convolutions(sample: Sample) -> None:
+    """Several terms share a vector, and overlap where a run of them doesn't divide."""
+    kernel = sample.pick([3, 3], [2, 5], [7], [1, 1], [3, 1])
+    channels, filters = sample.pick(1, 2, 3, 9, 12, 16), sample.integer(2, 8)
+    x = sample.input([sample.pick(1, 2), channels, *(sample.pick(9, sample.free(7, 18)) for _ in kernel)])
+    weights = _filters(sample, [filters, channels, *kernel])
+    pads = [sample.pick(0, taps // 2) for taps in kernel * 2]
+    strides, dilations = (
+        [sample.pick(1, 2)] * len(kernel),
+        [sample.pick(1, 2) if taps < 4 else 1 for taps in kernel],
+    )
+    y = sample.node(
+        "Conv", x, weights, sample.operand([filters]), pads=pads, strides=strides, dilations=dilations
+    )
+    sample.output(sample.node("Relu", y) if sample.chance() else y)
+
+
+@generator
+def large_cells(sample: Sample) -> None:
+    """Their weights are in wide panels, which every other step reads backwards."""
+    operator, gates = sample.pick(("GRU", 3), ("LSTM", 4))
+    hidden = sample.pick(64, 83, 100)
+    x = sample.input([sample.pick(4, sample.free(3, 2)), sample.pick(1, 3, sample.free(1, 2, 11)), 5])
+    weights = (
+        sample.constant(sample.array([1, gates * hidden, width], low=-0.2, high=0.2)) for width in (5, hidden)
+    )
+    sample.output(sample.node(operator, x, *weights, hidden_size=hidden))
