@@ -74,11 +74,18 @@ std::vector<Text> factors_of(Text product, const Graph& graph) {
   }
 }
 
+bool declares(const Graph& graph, Text name) {
+  return std::any_of(graph.inputs.begin(), graph.inputs.end(), [&](const ValueInfo& input) {
+    return input.shape &&
+           std::count(input.shape->begin(), input.shape->end(), Dimension(std::string(name))) > 0;
+  });
+}
+
 std::optional<std::vector<Dimension>> shape_in(Text text, const Graph& graph) {
   const bool is_list = text.empty() || is_bracketed(text) || text.find(',') != none;
   std::vector<Dimension> shape;
   for (const Text item : is_list ? items_of(text) : factors_of(text, graph)) {
-    if (item == "-1" || item == "?" || item == "None") {
+    if (item == "-1" || item == "?" || (item == "None" && !declares(graph, item))) {
       shape.emplace_back("");
     } else if (const auto extent = number_in<std::int64_t>(item); extent && *extent >= 0) {
       shape.emplace_back(*extent);

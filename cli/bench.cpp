@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include "cli/calls.hpp"
+#include "cli/data_sets.hpp"
 #include "cli/terminal.hpp"
 
 namespace onnx2cpp::cli {

@@ -20,11 +20,10 @@ struct Sample {
   std::vector<TensorData> expected;
 };
 
+Sizes shape_at(const codegen::Description::Tensor& input, const Sizes& dims);
+
 /// The free dimensions that --size gives, in the order of the call.
 std::vector<std::optional<std::int64_t>> requested_sizes(const Job& job);
-
-/// The folder of --data, or each test_data_set_N inside it.
-std::vector<Sample> read_samples(const Job& job, bool with_expected);
 
 /// Seeded inputs at sizes that the model takes, with the interpreter's results. Where --size leaves sizes
 /// open, small ones are tried in turn.

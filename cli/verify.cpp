@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "cli/calls.hpp"
+#include "cli/data_sets.hpp"
 #include "cli/terminal.hpp"
 #include "cli/trace.hpp"
 #include "rmodel/support/fail.hpp"

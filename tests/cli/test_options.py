@@ -60,6 +60,11 @@ def test_names_that_hold_separators(tmp_path, name):
         assert [port["type"] for port in inspect(path, "--int16", text)["inputs"]] == ["int16", "float32"]
 
 
+def test_a_dimension_that_the_model_calls_none_keeps_its_name(tmp_path):
+    path = save("g (float[None, k] x) => (y) { y = Neg(x) }", tmp_path / "m.onnx")
+    assert shapes(inspect(path, "--shape", "x=None,3")) == [["None", 3]]
+
+
 def test_a_constant_leaves_the_signature(tmp_path):
     path = save(RESHAPE, tmp_path / "m.onnx")
     report = inspect(path, "--const", "target=-1,6")
