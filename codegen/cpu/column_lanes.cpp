@@ -3,6 +3,7 @@
 #include "codegen/cpu/chains.hpp"
 #include "codegen/cpu/depth_steps.hpp"
 #include "codegen/cpu/lines.hpp"
+#include "codegen/cpu/lookahead.hpp"
 #include "codegen/cpu/loops.hpp"
 #include "codegen/cpu/product_call.hpp"
 #include "codegen/passes/analysis.hpp"
@@ -155,10 +156,12 @@ Expr write_column_lanes(KernelWriter& writer, const Kernel& kernel, const Tile& 
                         bool has_few_rows) {
   ColumnLanes chain(writer, kernel, tile, has_few_rows);
   const Expr scratch_bytes = chain.declare_locals(tile_rows);
+  writer.has_lookahead = !has_few_rows && declare_lookahead(writer, kernel, tile);
   for (const Step& stage : kernel.stages) {
     if (kernel.stages.size() > 1) writer.out.line("// {}", nodes_comment(stage));
     stage.as<MatMul>() != nullptr ? chain.write_product(*stage.as<MatMul>()) : chain.write_nest(stage);
   }
+  writer.has_lookahead = false;
   return scratch_bytes;
 }
 

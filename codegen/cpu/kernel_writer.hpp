@@ -33,6 +33,7 @@ struct KernelWriter {
   Unit unit;
   CodeWriter out;
   ExprPrinter scalars;
+  bool has_lookahead = false;  ///< Whether the runtime's Lookahead is in scope.
 };
 
 }  // namespace onnx2cpp::codegen::cpu

@@ -71,10 +71,10 @@ std::string narrow_fields(KernelWriter& writer, const MatMul& product, const Dep
   };
   const TensorData panel = narrow_panel(product, steps);
   const std::string right = pointer_to(panel, product.right->name);
-  return fmt::format(
-      "{}, {}, {}, {}", right, output, panel.shape()[0] * steps.terms,
-      finish_of(product, pointer_to(TensorData::of(DType::float32, {layout::panel_width}, bias),
-                                    product.output->name + " bias")));
+  return fmt::format("{}, {}, {}, {}", right, output, panel.shape()[0] * steps.terms,
+                     finish_of(writer, product,
+                               pointer_to(TensorData::of(DType::float32, {layout::panel_width}, bias),
+                                          product.output->name + " bias")));
 }
 
 bool is_narrow(const MatMul& product, const DepthSteps& steps) {

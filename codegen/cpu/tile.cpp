@@ -84,13 +84,14 @@ Expr start_of_row(const View& view, const Index& at) {
   return start;
 }
 
-std::string finish_of(const MatMul& product, const std::string& bias) {
-  return fmt::format("{{{}, {}, {}}}", bias, limit_fields(product.low, product.low > -INFINITY),
-                     limit_fields(product.high, product.high < INFINITY));
+std::string finish_of(const KernelWriter& writer, const MatMul& product, const std::string& bias) {
+  return fmt::format("{{{}, {}, {}{}}}", bias, limit_fields(product.low, product.low > -INFINITY),
+                     limit_fields(product.high, product.high < INFINITY),
+                     writer.has_lookahead ? ", lookahead.if_needed()" : "");
 }
 
 std::string finish_of(KernelWriter& writer, const MatMul& product) {
-  return finish_of(product, product.bias != nullptr ? writer.name(product.bias) : "nullptr");
+  return finish_of(writer, product, product.bias != nullptr ? writer.name(product.bias) : "nullptr");
 }
 
 std::string panels_of(KernelWriter& writer, const MatMul& product) {

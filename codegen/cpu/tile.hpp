@@ -43,7 +43,7 @@ ir::Expr start_of_row(const ir::View& view, const ir::Index& at);
 
 /// The arguments of a product.
 std::string finish_of(KernelWriter& writer, const ir::MatMul& product);
-std::string finish_of(const ir::MatMul& product, const std::string& bias);
+std::string finish_of(const KernelWriter& writer, const ir::MatMul& product, const std::string& bias);
 std::string panels_of(KernelWriter& writer, const ir::MatMul& product);
 
 }  // namespace onnx2cpp::codegen::cpu

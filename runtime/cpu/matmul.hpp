@@ -127,9 +127,13 @@ __attribute__((noinline)) void strip(const Product& product, std::int64_t row, s
                                      std::int64_t column) {
   const Product p = product;
   constexpr int panels = layout::whole_panels(Vectors * lanes) / layout::panel_width;
-  for (int ahead = panels; row < rows; row += Rows, ++ahead)
+  for (int ahead = panels; row < rows; row += Rows, ++ahead) {
     block<Rows, Vectors, Ragged>(p, row + Rows <= rows ? row : rows - Rows, column,
                                  ahead < 2 * panels ? ahead : 0);
+    // About as many lines as main memory gives in the time of a block.
+    if (Rows >= fewest_rows && p.finish.lookahead != nullptr)
+      p.finish.lookahead->fetch(p.depth * Rows * Vectors / 48);
+  }
 }
 
 template <int Vectors, bool Ragged, class Product>

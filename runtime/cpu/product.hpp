@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "runtime/cpu/lookahead.hpp"
 #include "runtime/cpu/simd_memory.hpp"
 
 // What the kernels of matrix products share.
@@ -15,6 +16,7 @@ struct Finish {
   float low;
   bool has_high;
   float high;
+  Lookahead* lookahead = nullptr;  ///< Advanced after each block of sums.
 };
 
 template <int Outer, int Inner>

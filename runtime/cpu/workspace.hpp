@@ -11,6 +11,13 @@
 
 namespace onnx2cpp_runtime {
 
+#if defined(__linux__) && (defined(__x86_64__) || defined(__aarch64__))
+// Under a name of its own, so that the header brings none of the system's macros.
+int advise_memory(void* start, std::size_t bytes, int advice) noexcept __asm__("madvise");
+#else
+inline int advise_memory(void* /*start*/, std::size_t /*bytes*/, int /*advice*/) noexcept { return 0; }
+#endif
+
 struct CpuOptions {
   int threads = 1;        ///< Large kernels are split over this many, where the code is compiled with OpenMP.
   std::string weights{};  ///< The side file's path, if the header has one. Empty: its bare name.
@@ -55,11 +62,14 @@ class Workspace {
 
   // Every page is touched now, so that no later call meets a page fault.
   ONNX2CPP_TAGGED __attribute__((noinline)) void grow(std::size_t bytes) {
-    constexpr std::size_t alignment = 64;
     constexpr std::size_t page = 4096;
+    constexpr std::size_t huge_page = 2 << 20;
+    constexpr int use_huge_pages = 14;
+    const std::size_t alignment = bytes < 4 * huge_page ? 64 : huge_page;
     bytes = (bytes + alignment - 1) / alignment * alignment;
     auto* memory = static_cast<unsigned char*>(std::aligned_alloc(alignment, bytes));
     if (memory == nullptr) fail("out of memory for a call of this size");
+    if (alignment == huge_page) advise_memory(memory, bytes, use_huge_pages);
     for (std::size_t offset = 0; offset < bytes; offset += page)
       static_cast<volatile unsigned char*>(memory)[offset] = 0;
     std::free(memory_);
