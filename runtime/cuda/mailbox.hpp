@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <cstring>
 
@@ -54,6 +55,19 @@ struct Request {
   std::int64_t fields[max_request_fields];
 };
 
+/// The contents of a Request's first two words, which hold all that differs between the blocks of a call.
+struct RequestStart {
+  RequestStart(std::int64_t first_row, int count, int eager_words, bool eager_reply)
+      : first(static_cast<Word>(first_row) | static_cast<Word>(count) << 32),
+        second(static_cast<Word>(count) >> 16 | static_cast<Word>(eager_words) << 16 |
+               Word{eager_reply} << 32) {
+    static_assert(offsetof(Request, scalar) == std::size_t{2} * word_bytes);
+  }
+
+  Word first;
+  Word second;
+};
+
 ONNX2CPP_HOST_DEVICE constexpr int header_bytes(int fields) {
   return static_cast<int>(sizeof(Request)) - 8 * (max_request_fields - fields);
 }
@@ -62,10 +76,18 @@ ONNX2CPP_HOST_DEVICE constexpr int header_bytes(int fields) {
 inline Word* write_words(Word* words, const Byte* source, int bytes, Sequence sequence) {
   Word* const end = words + request_words(bytes);
   Word content = 0;
-  for (; bytes >= 8; bytes -= word_bytes, source += word_bytes) {
+  const auto put = [&] {
     std::memcpy(&content, source, 8);
     store_relaxed(words++, tagged(content, sequence));
+    source += word_bytes;
+  };
+  for (; bytes >= 3 * word_bytes + 8; bytes -= 4 * word_bytes) {
+    put();
+    put();
+    put();
+    put();
   }
+  for (; bytes >= 8; bytes -= word_bytes) put();
   for (; words != end; bytes -= word_bytes) {
     for (int byte = 0; byte < word_bytes; ++byte)
       content = content >> 8 | Word{byte < bytes ? *source++ : Byte{}} << 56;
@@ -84,10 +106,26 @@ const Word* read_words(const Word* words, Byte* target, int bytes, Sequence sequ
     return word;
   };
   // The next word overwrites this one's tag.
-  for (; bytes >= 8; bytes -= word_bytes, target += word_bytes) {
-    const Word word = next();
+  const auto put = [&](Word word) {
     std::memcpy(target, &word, 8);
+    target += word_bytes;
+  };
+  for (const Word tag = tagged(0, sequence); bytes >= 3 * word_bytes + 8;) {
+    const Word four[] = {load_acquire(words), load_acquire(words + 1), load_acquire(words + 2),
+                         load_acquire(words + 3)};
+    if (__builtin_expect(tag_of((four[0] ^ tag) | (four[1] ^ tag) | (four[2] ^ tag) | (four[3] ^ tag)) != 0,
+                         0)) {
+      wait();
+      continue;
+    }
+    put(four[0]);
+    put(four[1]);
+    put(four[2]);
+    put(four[3]);
+    words += 4;
+    bytes -= 4 * word_bytes;
   }
+  for (; bytes >= 8; bytes -= word_bytes) put(next());
   for (; bytes > 0; bytes -= word_bytes) {
     const Word word = next();
     for (int byte = 0; byte < lesser(bytes, word_bytes); ++byte)

@@ -71,47 +71,64 @@ class ResidentClient {
                std::int64_t{word_bytes} * (mailbox_words - spare_words);
   }
 
+  /// The rows of one exchange, and how they are dealt out.
+  struct Deal {
+    std::int64_t first;
+    std::int64_t end;
+    std::int64_t share;
+    int blocks;
+    bool is_eager;
+
+    std::int64_t first_row(int block) const { return lesser(first + block * share, end); }
+    int rows(int block) const { return static_cast<int>(first_row(block + 1) - first_row(block)); }
+  };
+
   /// Each block starts on its rows while the host copies the next block's.
   template <class Driver>
   void exchange(Driver& driver, RowTransfer& transfer, Request& request, std::int64_t first,
                 std::int64_t end) {
-    const std::int64_t share = padded(pieces(end - first, blocks_), transfer.layout().tile_rows);
-    request.eager_reply = is_eager(transfer, share) ? 1 : 0;
+    const RowLayout& layout = transfer.layout();
+    const std::int64_t share = padded(pieces(end - first, blocks_), layout.tile_rows);
+    const Deal deal{first, end, share, static_cast<int>(pieces(end - first, share)),
+                    is_eager(transfer, share)};
     transfer.select_chunk(first, request);
-    const auto for_each_block = [&](auto action) {
-      int block = 0;
-      for (std::int64_t row = first; row < end; row += share) {
-        request.first = static_cast<std::int32_t>(row);
-        request.count = static_cast<std::int32_t>(lesser(share, end - row));
-        action(block++);
-      }
-    };
-    for_each_block([&](int block) { post(block, transfer, request); });
-    for_each_block([&](int block) { collect(driver, block, transfer, request); });
+    Word header[request_words(sizeof(Request))];
+    write_words(header, reinterpret_cast<const Byte*>(&request), header_bytes(layout.dims + layout.ports), 0);
+    for (int block = 0; block < deal.blocks; ++block) post(block, deal, transfer, header);
+    if (deal.is_eager) {
+      for (int block = 0; block < deal.blocks; ++block) collect_words(driver, block, deal, transfer);
+    } else {
+      collect_in_runs(
+          deal.blocks, [&](int block) { return &mailboxes_[block].done; },
+          [&](int block) { return sequences_[block]; }, [&](int block) { wait(driver, block); },
+          [&](int from, int to) {
+            transfer.unstage_outputs(deal.first_row(from), deal.first_row(to) - deal.first_row(from));
+          });
+    }
   }
 
-  void post(int block, const RowTransfer& transfer, Request& request) {
+  /// What differs between blocks is put together in registers. Reading it back from memory would wait for
+  /// the stores before it, which all miss the cache.
+  void post(int block, const Deal& deal, const RowTransfer& transfer, const Word* header) {
     const RowLayout& layout = transfer.layout();
-    Mailbox& mailbox = mailboxes_[block];
+    Word* const words = mailboxes_[block].request;
     const Sequence sequence = advance(block);
-    const int header = request_words(header_bytes(layout.dims + layout.ports));
-    Word* end = mailbox.request + header;
-    if (request.eager_reply != 0) {
-      for (int port = 0; port < layout.inputs; ++port) {
-        end = write_words(end, transfer.caller_row(port, request.first),
-                          request.count * layout.row_bytes[port], sequence);
-      }
+    const std::int64_t first = deal.first_row(block);
+    const int rows = deal.rows(block);
+    const int header_words = request_words(header_bytes(layout.dims + layout.ports));
+    Word* end = words + header_words;
+    if (deal.is_eager) {
+      for (int port = 0; port < layout.inputs; ++port)
+        end = write_words(end, transfer.caller_row(port, first), rows * layout.row_bytes[port], sequence);
     } else {
-      transfer.stage_inputs(request.first, request.count);
+      transfer.stage_inputs(first, rows);
     }
-    request.eager_words = static_cast<std::int16_t>(end - mailbox.request - header);
-
+    const RequestStart start(first, rows, static_cast<int>(end - words) - header_words, deal.is_eager);
+    for (int word = 2; word < header_words; ++word)
+      store_relaxed(words + word, tagged(header[word], sequence));
+    store_relaxed(words + 1, tagged(start.second, sequence));
     // The first word comes last, and releases the staged inputs.
-    Word words[request_words(sizeof(Request))];
-    write_words(words, reinterpret_cast<const Byte*>(&request), header_bytes(layout.dims + layout.ports),
-                sequence);
-    for (int word = header - 1; word > 0; --word) store_relaxed(mailbox.request + word, words[word]);
-    store_release(mailbox.request, words[0]);
+    store_release(words, tagged(start.first, sequence));
   }
 
   /// When the numbers wrap, a word that has long lain unused could pass for a new one, so all are cleared.
@@ -126,28 +143,24 @@ class ResidentClient {
   }
 
   template <class Driver>
-  void collect(Driver& driver, int block, const RowTransfer& transfer, const Request& request) {
+  void wait(Driver& driver, int block) {
+    const Word farewell = load_acquire(&mailboxes_[block].farewell);
+    if (content_of(farewell) == launch_ && tag_of(farewell) != sequences_[block]) launch(driver);
+    driver.wait();
+  }
+
+  template <class Driver>
+  void collect_words(Driver& driver, int block, const Deal& deal, const RowTransfer& transfer) {
     const RowLayout& layout = transfer.layout();
-    const Mailbox& mailbox = mailboxes_[block];
     const Sequence sequence = sequences_[block];
-    const auto wait = [&] {
-      const Word farewell = load_acquire(&mailbox.farewell);
-      if (content_of(farewell) == launch_ && tag_of(farewell) != sequence) launch(driver);
-      driver.wait();
-    };
-    if (request.eager_reply != 0) {
-      const Word* words = mailbox.reply;
-      // The words come at nearly the same time, so once the first is there all their cache misses can
-      // overlap.
-      while (tag_of(load_relaxed(words)) != sequence) wait();
-      prefetch(words, request.count * layout.bytes_per_row(layout.inputs, layout.ports) * 8 / word_bytes);
-      for (int port = layout.inputs; port < layout.ports; ++port) {
-        words = read_words(words, transfer.caller_row(port, request.first),
-                           request.count * layout.row_bytes[port], sequence, wait);
-      }
-    } else {
-      while (load_acquire(&mailbox.done) != sequence) wait();
-      transfer.unstage_outputs(request.first, request.count);
+    const Word* words = mailboxes_[block].reply;
+    // The words come at nearly the same time, so once the first is there all their cache misses can overlap.
+    while (tag_of(load_relaxed(words)) != sequence) wait(driver, block);
+    const int bytes = deal.rows(block) * layout.bytes_per_row(layout.inputs, layout.ports) * 8 / word_bytes;
+    prefetch(words, bytes);
+    for (int port = layout.inputs; port < layout.ports; ++port) {
+      words = read_words(words, transfer.caller_row(port, deal.first_row(block)),
+                         deal.rows(block) * layout.row_bytes[port], sequence, [&] { wait(driver, block); });
     }
   }
 

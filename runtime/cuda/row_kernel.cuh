@@ -12,7 +12,7 @@ namespace ONNX2CPP_HIDDEN cuda {
 
 /// A resident kernel leaves after this long, busy or idle. While it runs, other threads' calls that wait for
 /// the whole device can't finish.
-constexpr std::uint64_t resident_life_ns = 15'000'000;
+constexpr std::uint64_t resident_life_ns = 18'000'000;
 
 /// The threads of a block, as a RowServer sees them.
 template <int Size>

@@ -164,12 +164,16 @@ class RowPath final : public HostPath, Work {
   }
 
   void collect(StreamLauncher& direct, RowTransfer& transfer, const Chunk& chunk) const {
-    const Flag* flag = signals_.on_host<Flag>() + chunk.first_flag;
+    const Flag* flags = signals_.on_host<Flag>() + chunk.first_flag;
     transfer.select_chunk(chunk.first);
-    for (std::int64_t first = chunk.first; first < chunk.end; first += chunk.share) {
-      await_flag(*flag++, 1, direct.stream(), direct.watchdog());
-      transfer.unstage_outputs(first, lesser(chunk.share, chunk.end - first));
-    }
+    const auto first_row = [&](int block) { return lesser(chunk.first + block * chunk.share, chunk.end); };
+    collect_in_runs(
+        static_cast<int>(pieces(chunk.end - chunk.first, chunk.share)),
+        [&](int block) { return &flags[block].word; }, [](int) { return Word{1}; },
+        [&](int) { direct.watchdog().spin([&] { is_idle(direct.stream()); }); },
+        [&](int from, int to) {
+          transfer.unstage_outputs(first_row(from), first_row(to) - first_row(from));
+        });
   }
 
   Device& device_;

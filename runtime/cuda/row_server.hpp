@@ -69,7 +69,8 @@ struct RowScratch {
 /// that much, and it slows the host's writes. While calls follow each other closely, this learns how long
 /// after a reply the next request is there. Once they don't, it soon stops waiting.
 struct Pace {
-  static constexpr int longest = 8192;
+  /// Blocks of one call wait for each other's pauses, and so can drive each other up to this.
+  static constexpr int longest = 4096;
   int pause = 0;  ///< In the GPU's clock cycles.
 
   /// Given the looks that came before the last request.

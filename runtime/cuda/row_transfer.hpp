@@ -141,6 +141,19 @@ class RowTransfer {
   std::int64_t origins_[max_request_fields] = {};  ///< Where row 0 would be, from the staging area's start.
 };
 
+/// Waits until each block's flag has its value, and passes on each run of blocks that have finished. Blocks
+/// end at nearly the same time, so the cache misses of their flags can overlap, and those of their outputs.
+template <class FlagOf, class ValueOf, class Wait, class Take>
+void collect_in_runs(int blocks, FlagOf flag_of, ValueOf value_of, Wait wait, Take take) {
+  const auto has_finished = [&](int block) { return load_acquire(flag_of(block)) == value_of(block); };
+  for (int first = 0, end = 0; first < blocks; first = end) {
+    while (!has_finished(first)) wait(first);
+    for (int block = first + 1; block < blocks; ++block) __builtin_prefetch(flag_of(block));
+    for (end = first + 1; end < blocks && has_finished(end);) ++end;
+    take(first, end);
+  }
+}
+
 }  // namespace cuda
 }  // namespace ONNX2CPP_TARGET
 }  // namespace onnx2cpp_runtime
