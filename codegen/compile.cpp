@@ -1,6 +1,7 @@
 #include "codegen/compile.hpp"
 
-#include "codegen/cuda/kernel_plan.hpp"
+#include "codegen/cuda/launches.hpp"
+#include "codegen/cuda/splits.hpp"
 #include "codegen/custom/gpu_launches.hpp"
 #include "codegen/custom/lowering.hpp"
 #include "codegen/passes/glue.hpp"
@@ -62,8 +63,13 @@ Schedule scheduled(ir::Program program, Device device, const Options& options) {
     reserve_panels(program);
   }
   fuse_rows(program, target_of(device, options));
-  if (device == Device::cuda) cuda::split_unfit_chains(program, options);
-  MemoryPlan memory = plan_memory(program, device == Device::cpu);
+  std::vector<Overlap> overlaps;
+  if (device == Device::cuda) {
+    cuda::split_unfit_chains(program, options);
+    cuda::split_long_reductions(program);
+    overlaps = cuda::gather_launches(program, options);
+  }
+  MemoryPlan memory = plan_memory(program, device == Device::cpu, overlaps);
   return {std::move(program), std::move(memory)};
 }
 

@@ -1,6 +1,7 @@
 #include "codegen/cuda/device_function.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "codegen/text/text.hpp"
 #include "rmodel/ir/index_math.hpp"
@@ -85,6 +86,7 @@ void DeviceFunction::declare(ir::Expr dim) {
   const std::string& name = entry.names.of(dim);
   if (dim->dim_kind != ir::DimKind::measured) return add_field("int64_t " + name, name);
   use_control();
+  await_earlier_kernels();
   out.line("[[maybe_unused]] const int64_t {} = cuda::Control::measured(control)[{}];", name,
            entry.measured.at(dim));
 }
@@ -105,6 +107,12 @@ DeviceWeights& DeviceFunction::weights() {
 
 void DeviceFunction::copy_body_to(CodeWriter& target) const {
   for (const std::string_view line : lines_of(out.text())) target.verbatim(line);
+}
+
+void DeviceFunction::await_earlier_kernels() {
+  if (std::exchange(has_waited, true)) return;
+  out.line("cuda::await_earlier_kernels();");
+  if (admits_next) out.line("cuda::admit_next_kernel();");
 }
 
 void DeviceFunction::use_control() { add_field("cuda::Control* control", "frame.control"); }

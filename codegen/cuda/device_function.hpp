@@ -66,7 +66,12 @@ class DeviceFunction {
   std::string loop_end(ir::Expr count);
   DeviceWeights& weights();
   void use_control();
+  /// Writes the wait, unless the code so far has one.
+  void await_earlier_kernels();
   void include(const std::string& header) { entry.module.headers.insert(header); }
+
+  /// A member that the host's code computes.
+  void add_field(const std::string& declaration, const std::string& value);
 
   const std::vector<Field>& fields() const { return fields_; }
   void copy_body_to(CodeWriter& target) const;
@@ -75,10 +80,10 @@ class DeviceFunction {
   CodeWriter out;
   ExprPrinter printer;
   std::int64_t shared_bytes = 0;
+  bool has_waited = false;
+  bool admits_next = false;  ///< Right after its own wait.
 
  private:
-  void add_field(const std::string& declaration, const std::string& value);
-
   std::vector<Field> fields_;
 };
 

@@ -44,11 +44,11 @@ std::string DeviceWeights::panels(const ir::MatMul& product) {
   return weight_pointer(DType::float32, table_.offset_of_panels(product));
 }
 
-std::string DeviceWeights::fragments(const ir::MatMul& product) {
+std::string DeviceWeights::fragments(const ir::MatMul& product, bool is_interleaved) {
   const std::int64_t depth = *product.depth.as_int();
   const std::int64_t columns = *product.columns.as_int();
   return fragments_.place("PackFragments", "at<cuda::RightFragment>(weights, fragments_start",
-                          fmt::format("{}, {}, {}", panels(product), depth, columns),
+                          fmt::format("{}, {}, {}, {}", panels(product), depth, columns, is_interleaved),
                           2 * padded(depth, 16) * padded(columns, 16));
 }
 

@@ -22,7 +22,8 @@ class DeviceWeights {
   std::string constant(const ir::Buffer* buffer);
   std::string bias(const ir::MatMul& product);
   std::string panels(const ir::MatMul& product);
-  std::string fragments(const ir::MatMul& product);
+  /// See cuda::PackFragments.
+  std::string fragments(const ir::MatMul& product, bool is_interleaved);
   std::string plain(const ir::MatMul& product);
   /// A value that the compiler folds into instructions.
   std::string immediates(const ir::MatMul& product);

@@ -53,7 +53,7 @@ class EntryWriter {
 
   bool is_one_kernel() const {
     const std::vector<Launch> launches = launches_of(program_.body, entry_.module.options);
-    return launches.empty() || (launches.size() == 1 && launches[0].kind != Launch::Kind::host);
+    return launches.empty() || (launches.size() == 1 && !launches[0].is_for_host);
   }
 
   /// The checks that the sizes alone lead to are made before anything is launched.

@@ -1,19 +1,16 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
-#include "codegen/cuda/device_function.hpp"
-#include "codegen/cuda/kernel_plan.hpp"
+#include "codegen/cuda/chain_writer.hpp"
 
 namespace onnx2cpp::codegen::cuda {
 
-/// The rows that a block takes of a chain: a tile from `begin`, and then from each `step` on, up to `end`.
-struct RowRange {
-  std::string begin;
-  std::string end;
-  std::string step;
-};
+/// Calls `write` for each of a plan's variants, under the condition that it is for.
+void write_variants(DeviceFunction& function, const KernelPlan& plan,
+                    const std::function<void(const KernelPlan&)>& write);
 
 /// Writes a Kernel's work for the blocks of a `place`. Its dimensions are declared, and `threads` is the
 /// plan's.
@@ -28,5 +25,7 @@ std::vector<const ir::Buffer*> named_buffers(const KernelPlan& plan);
 std::string gemm_value(const ir::MatMul& product, const std::vector<std::string>& sizes, Names& names,
                        DeviceWeights& weights);
 ir::Shape gemm_sizes(const ir::MatMul& product);
+/// The type of the runtime's kernel for it.
+std::string gemm_kernel(const ir::MatMul& product, Module& module);
 
 }  // namespace onnx2cpp::codegen::cuda

@@ -14,6 +14,22 @@
 namespace onnx2cpp::codegen::cuda {
 namespace {
 
+// Tiles load their weights before they wait, so they gain by an early start. Other blocks would only crowd
+// onto the multiprocessors that are idle at the time.
+bool has_tiles(const Launch& launch) {
+  const std::optional<KernelPlan>& plan = launch.strands.back().plan;
+  return plan && plan->form == Form::tiles;
+}
+
+// Left to itself, the compiler saves registers: it gives up a tile's loads in flight, and remakes what a
+// warp's layers could keep. This allows 128 for each thread.
+int least_blocks(const Launch& launch) {
+  const std::optional<KernelPlan>& plan = launch.strands.back().plan;
+  return has_tiles(launch) || (plan && plan->exchange_bytes != 0 && plan->holds_weights)
+             ? 512 / launch.threads
+             : 0;
+}
+
 class LaunchWriter {
  public:
   LaunchWriter(Entry& entry, std::string space)
@@ -51,11 +67,14 @@ class LaunchWriter {
   void write(const ir::Block& block) {
     const ExprPrinter::Scope scope(printer_);
     for (const ir::Check& check : block.checks) write(check);
-    for (const Launch& launch : launches_of(block, module_.options)) {
-      const ir::Step& step = launch.steps.front();
-      if (launch.kind == Launch::Kind::kernel && !write_custom(step)) write_alone(step);
-      if (launch.kind == Launch::Kind::region) write_together(launch.steps);
-      if (launch.kind != Launch::Kind::host) continue;
+    const std::vector<Launch> launches = launches_of(block, module_.options);
+    for (const Launch& launch : launches) {
+      const ir::Step& step = *launch.strands[0].steps[0];
+      if (!launch.is_for_host) {
+        if (!write_custom(step) && !write_product(step, launch.strands[0]))
+          write(launch, &launch != &launches.back() && has_tiles(*(&launch + 1)));
+        continue;
+      }
       if (const auto* check = step.as<ir::Check>()) write(*check);
       if (const auto* branch = step.as<ir::If>()) write(*branch);
       if (const auto* loop = step.as<ir::Loop>()) {
@@ -124,52 +143,78 @@ class LaunchWriter {
     return printer_.print(ir::upper_bound(size).value_or(ir::Expr(ir::max_dimension)));
   }
 
-  void begin(DeviceFunction& function, std::span<const ir::Step> steps) const {
+  /// Returns the blocks that it can use.
+  ir::Expr write(DeviceFunction& function, const Strand& strand, int threads) const {
+    if (strand.plan) write_kernel(function, *strand.plan);
+    if (strand.plan && strand.plan->form != Form::gemm) return blocks_for(*strand.plan);
+    const ir::Expr blocks = region_blocks(strand.steps);
+    if (strand.plan) return blocks;
+    function.await_earlier_kernels();
+    write_region(function, strand.steps, threads, blocks->high <= 1);
+    return blocks;
+  }
+
+  /// Each strand has a range of the blocks. Returns the host's name for their number.
+  std::string write_side_by_side(DeviceFunction& function, const Launch& launch) {
+    const bool had_waited = function.has_waited;
+    std::string first = "0";
+    for (const Strand& strand : launch.strands) {
+      const ExprPrinter::Scope scope(function.printer);
+      const std::string end = printer_.fresh_name('e');
+      function.add_field("int64_t " + end, end);
+      function.out.open("if (grid.block < {})", end);
+      function.out.line("[[maybe_unused]] const cuda::Place place = grid.among({}, {});", first, end);
+      function.has_waited = had_waited;
+      const std::string blocks = bound_of(write(function, strand, launch.threads));
+      function.out.line("return;");
+      function.out.close();
+      host_.line("const int64_t {} = {} + launcher.granted({});", end, first, blocks);
+      first = end;
+    }
+    return first;
+  }
+
+  void write(const Launch& launch, bool admits_next) {
+    Steps steps;
+    for (const Strand& strand : launch.strands)
+      steps.insert(steps.end(), strand.steps.begin(), strand.steps.end());
+    DeviceFunction function(entry_);
+    function.admits_next = admits_next;
     if (may_be_halted_) {
       function.use_control();
+      function.await_earlier_kernels();
       function.out.line("if (control->is_running == 0) return;");
     }
     declare_outer_dims(function, steps);
-  }
-
-  void write_alone(const ir::Step& step) {
-    const KernelPlan plan = plan_kernel(*step.as<ir::Kernel>(), module_.options, 0);
-    if (plan.form == Form::gemm && write_product(step, plan)) return;
-    DeviceFunction function(entry_);
-    begin(function, {&step, 1});
-    write_kernel(function, plan);
-    const std::string kernel = define(function, step, plan.threads);
-    const std::string blocks =
-        bound_of(plan.form == Form::gemm ? region_blocks({&step, 1}) : blocks_for(plan));
-    host_.line("launcher.launch({}, {});", kernel, blocks);
-  }
-
-  void write_together(std::span<const ir::Step> steps) {
-    const ir::Expr blocks = region_blocks(steps);
-    const bool has_one_block = blocks->high <= 1;
-    ir::Step whole;
-    DeviceFunction function(entry_);
-    begin(function, steps);
-    write_region(function, steps, region_threads(steps), has_one_block);
-    for (const ir::Step& step : steps) {
-      whole.nodes.insert(whole.nodes.end(), step.nodes.begin(), step.nodes.end());
-      may_be_halted_ = may_be_halted_ || may_halt(step);
+    const char* call = "launch_parts";
+    std::string blocks;
+    if (launch.strands.size() > 1) {
+      blocks = write_side_by_side(function, launch);
+    } else {
+      const ir::Expr count = write(function, launch.strands[0], launch.threads);
+      call = launch.strands[0].plan || count->high <= 1 ? "launch" : "launch_together";
+      blocks = bound_of(count);
     }
-    const std::string kernel = define(function, whole, region_threads(steps));
-    const std::string count = printer_.print(blocks);
-    host_.line("launcher.{}({}, {});", has_one_block ? "launch" : "launch_together", kernel, count);
+    ir::Step whole;
+    for (const ir::Step* step : steps) {
+      whole.nodes.insert(whole.nodes.end(), step->nodes.begin(), step->nodes.end());
+      may_be_halted_ = may_be_halted_ || may_halt(*step);
+    }
+    host_.line("launcher.{}({}, {});", call, define(function, whole, launch), blocks);
   }
 
   /// By the runtime's own kernel or by cuBLAS. False where the product needs a kernel that looks at the GPU's
   /// state.
-  bool write_product(const ir::Step& step, const KernelPlan& plan) {
+  bool write_product(const ir::Step& step, const Strand& strand) {
+    if (!strand.plan || strand.plan->form != Form::gemm) return false;
+    const KernelPlan& plan = *strand.plan;
     const ir::MatMul& product = *plan.stages.front().as<ir::MatMul>();
     const ir::Shape sizes = gemm_sizes(product);
     const bool is_forced = module_.options.gemm == Gemm::library;
     if (!is_forced && (may_be_halted_ || !std::all_of(sizes.begin(), sizes.end(), is_known_to_host)))
       return false;
 
-    module_.headers.insert("runtime/cuda/gemm.cuh");
+    const std::string kernel = gemm_kernel(product, module_);
     const ExprPrinter::Scope scope(printer_);
     host_.line("// {}", nodes_comment(step));
     host_.open("");
@@ -185,8 +230,8 @@ class LaunchWriter {
     if (may_call) write_library_call(product);
     if (may_call && !is_forced) host_.verbatim("#else");
     if (!is_forced) {
-      module_.load("cuda::Gemm");
-      host_.line("launcher.launch(gemm, gemm.tiles());");
+      module_.load(kernel);
+      host_.line("launcher.launch({}{{gemm}}, gemm.tiles());", kernel);
     }
     if (may_call && !is_forced) host_.verbatim("#endif");
     host_.close();
@@ -206,6 +251,7 @@ class LaunchWriter {
 
   void write_library_call(const ir::MatMul& product) {
     result_.calls_library = module_.calls_library = true;
+    module_.headers.insert("runtime/cuda/library_kernels.cuh");
     module_.load("cuda::FinishProduct");
     host_.line("cuda::multiply_by_library(launcher, gemm, {}, {});",
                has_packed_right(product) ? module_.weights.plain(product) : "gemm.right",
@@ -213,20 +259,21 @@ class LaunchWriter {
   }
 
   /// Writes a kernel's struct, and returns the host's expression for it.
-  std::string define(const DeviceFunction& function, const ir::Step& step, int threads) {
+  std::string define(const DeviceFunction& function, const ir::Step& step, const Launch& launch) {
     const std::string name = entry_.names.kernel(step);
     module_.load(space_ + "::" + name);
     kernels_.line("// {}", nodes_comment(step));
     kernels_.open("struct {}", name);
-    kernels_.line("static constexpr int threads = {}, shared_bytes = {};", threads, function.shared_bytes);
+    kernels_.line("static constexpr int threads = {}, shared_bytes = {}, least_blocks = {};", launch.threads,
+                  function.shared_bytes, least_blocks(launch));
     std::vector<std::string> values;
     for (const DeviceFunction::Field& field : function.fields()) {
       kernels_.line("{};", field.declaration);
       values.push_back(field.value);
     }
     kernels_.verbatim("");
-    kernels_.open(
-        "__device__ __forceinline__ void operator()([[maybe_unused]] const cuda::Place& place) const");
+    kernels_.open("__device__ __forceinline__ void operator()([[maybe_unused]] const cuda::Place& {}) const",
+                  launch.strands.size() > 1 ? "grid" : "place");
     function.copy_body_to(kernels_);
     kernels_.close();
     kernels_.close(";\n");

@@ -1,31 +1,40 @@
 #pragma once
 
-#include <cstddef>
-#include <span>
+#include <optional>
 #include <vector>
 
 #include "codegen/compile.hpp"
+#include "codegen/cuda/kernel_plan.hpp"
 
+// Which steps share a launch.
 namespace onnx2cpp::codegen::cuda {
 
-/// Consecutive steps of a block that the host treats as one.
+using Steps = std::vector<const ir::Step*>;
+
+/// Steps that the same blocks run in order.
+struct Strand {
+  Steps steps;
+  /// Of a Kernel or a Loop that has the blocks to itself. Without one, the strand is a region: steps of any
+  /// kind, with barriers between them.
+  std::optional<KernelPlan> plan;
+};
+
+/// Consecutive steps of a block, as strands that don't depend on each other and run side by side.
 struct Launch {
-  enum class Kind {
-    kernel,  ///< One Kernel.
-    region,  ///< Steps of any kind that one kernel runs, with barriers between them.
-    host,    ///< An If or Loop whose blocks have launches of their own, or a Check on sizes that the host
-             ///< knows.
-  };
-  Kind kind;
-  std::span<const ir::Step> steps;
+  std::vector<Strand> strands;
+  int threads = 0;
+  /// No kernel, but one step that the host runs: an If or Loop whose blocks have launches of their own, or a
+  /// Check on sizes that it knows.
+  bool is_for_host = false;
 };
 
 std::vector<Launch> launches_of(const ir::Block& block, const Options& options);
 
-/// The blocks that a region can use, as an entry size.
-ir::Expr region_blocks(std::span<const ir::Step> steps);
+/// Moves steps forward into launches that they can share, and returns the steps that then run at once.
+std::vector<Overlap> gather_launches(ir::Program& program, const Options& options);
 
-int region_threads(std::span<const ir::Step> steps);
+/// The blocks that a region can use, as an entry size.
+ir::Expr region_blocks(const Steps& steps);
 
 /// Whether the host can evaluate it without waiting for the GPU.
 bool is_known_to_host(ir::Expr value);

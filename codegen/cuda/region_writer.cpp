@@ -18,20 +18,18 @@ class RegionWriter {
         threads_(threads),
         has_one_block_(has_one_block) {}
 
-  void write(std::span<const ir::Step> steps) {
-    for (const ir::Step& step : steps) {
-      if (const auto* kernel = step.as<ir::Kernel>()) {
-        out_.line("// {}", nodes_comment(step));
-        out_.open("");
-        write_kernel(function_, plan_kernel(*kernel, function_.entry.module.options, threads_));
-        out_.close();
-        write_barrier();
-      }
-      if (const auto* branch = step.as<ir::If>()) write(*branch, step);
-      if (const auto* loop = step.as<ir::Loop>()) write(*loop);
-      if (const auto* size = step.as<ir::Size>()) write(*size);
-      if (const auto* check = step.as<ir::Check>()) write(*check);
+  void write(const ir::Step& step) {
+    if (const auto* kernel = step.as<ir::Kernel>()) {
+      out_.line("// {}", nodes_comment(step));
+      out_.open("");
+      write_kernel(function_, plan_kernel(*kernel, function_.entry.module.options, threads_));
+      out_.close();
+      write_barrier();
     }
+    if (const auto* branch = step.as<ir::If>()) write(*branch, step);
+    if (const auto* loop = step.as<ir::Loop>()) write(*loop);
+    if (const auto* size = step.as<ir::Size>()) write(*size);
+    if (const auto* check = step.as<ir::Check>()) write(*check);
   }
 
  private:
@@ -43,7 +41,7 @@ class RegionWriter {
   void write(const ir::Block& block) {
     const ExprPrinter::Scope scope(function_.printer);
     for (const ir::Check& check : block.checks) write(check);
-    write(block.steps);
+    for (const ir::Step& step : block.steps) write(step);
   }
 
   void write(const ir::Check& check) {
@@ -109,26 +107,26 @@ class RegionWriter {
 
 }  // namespace
 
-void declare_outer_dims(DeviceFunction& function, std::span<const ir::Step> steps) {
+void declare_outer_dims(DeviceFunction& function, const Steps& steps) {
   std::unordered_set<ir::Expr> known;
   const auto note_definition = [&](const ir::Step& step) {
     if (const auto* size = step.as<ir::Size>()) known.insert(size->dim);
     if (const auto* loop = step.as<ir::Loop>()) known.insert(loop->counter);
   };
-  for (const ir::Step& step : steps) {
-    note_definition(step);
-    for (const ir::Block* block : ir::blocks_of(step)) ir::for_each_step(*block, note_definition);
+  for (const ir::Step* step : steps) {
+    note_definition(*step);
+    for (const ir::Block* block : ir::blocks_of(*step)) ir::for_each_step(*block, note_definition);
   }
-  for (const ir::Step& step : steps) {
-    for (const ir::Expr dim : dims_of(step)) {
+  for (const ir::Step* step : steps) {
+    for (const ir::Expr dim : dims_of(*step)) {
       if (known.insert(dim).second) function.declare(dim);
     }
   }
 }
 
-void write_region(DeviceFunction& function, std::span<const ir::Step> steps, int threads,
-                  bool has_one_block) {
-  RegionWriter(function, threads, has_one_block).write(steps);
+void write_region(DeviceFunction& function, const Steps& steps, int threads, bool has_one_block) {
+  RegionWriter writer(function, threads, has_one_block);
+  for (const ir::Step* step : steps) writer.write(*step);
 }
 
 }  // namespace onnx2cpp::codegen::cuda

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "codegen/cuda/chain_plan.hpp"
 #include "codegen/cuda/kernel_writer.hpp"
 #include "codegen/passes/axes.hpp"
 #include "codegen/text/text.hpp"
@@ -128,7 +129,7 @@ ir::Expr write_row_entry(Entry& entry, CodeWriter& out) {
   auto& [plan, row_bytes] = *planned;
   const std::size_t inputs = ports.size() - program.outputs.size();
   const int64_t fitting_rows = most_span_bytes / total_of(row_bytes);
-  const int64_t tile_rows = std::min(plan.tile_rows, fitting_rows);
+  const int64_t tile_rows = std::min(plan.small ? plan.small->tile_rows : plan.tile_rows, fitting_rows);
 
   // A share of one warp for each scheduler is the quickest, but a longer one needs more warps to hide
   // latencies.
@@ -139,7 +140,11 @@ ir::Expr write_row_entry(Entry& entry, CodeWriter& out) {
   function.include("runtime/cuda/row_path.cuh");
   declare_arguments(function, ports);
   entry.counts.push_back(plan.rows);
-  write_chain(function, plan, {"job.first", "job.end", std::to_string(plan.tile_rows)});
+  function.has_waited = true;
+  write_variants(function, plan, [&](KernelPlan variant) {
+    variant.has_whole_tiles = false;
+    write_chain(function, variant, {"job.first", "job.end", std::to_string(variant.tile_rows), false});
+  });
   // A reply inside the mailbox's words is ordered after nothing else.
   if (has_checked_index(program.body.steps[0])) function.out.line("__threadfence_system();");
 

@@ -4,7 +4,7 @@
 #include <bit>
 #include <optional>
 
-#include "codegen/cuda/kernel_plan.hpp"
+#include "codegen/passes/analysis.hpp"
 #include "rmodel/ir/index_math.hpp"
 #include "rmodel/ir/traverse.hpp"
 
@@ -34,7 +34,7 @@ ir::Expr without_start(ir::Expr offset, std::size_t rank) {
 
 }  // namespace
 
-ir::Expr ScatterPlan::threads() const { return ir::product(parallel) * owners; }
+ir::Expr ScatterPlan::items() const { return ir::product(parallel) * owners; }
 
 ScatterPlan plan_scatter(const ir::Scatter& scatter) {
   const std::size_t rank = scatter.shape.size();
@@ -51,10 +51,13 @@ ScatterPlan plan_scatter(const ir::Scatter& scatter) {
       has_changed = true;
     }
   }
-  const std::int64_t useful =
-      std::min(estimate(ir::product(plan.walked)) / 4, 32768 / estimate(ir::product(plan.parallel)));
+  // A walk of unknown length may be long, and the positions beside it few.
+  const double walked = typical(ir::product(plan.walked));
+  const double positions = typical(ir::product(plan.parallel), 16);
+  if (walked < 16 || positions >= 4096) return plan;
+  plan.lanes = 32;
   plan.owners = static_cast<std::int64_t>(
-      std::bit_floor(static_cast<std::uint64_t>(std::max<std::int64_t>(useful, 1))));
+      std::bit_floor(static_cast<std::uint64_t>(std::max(std::min(walked / 32, 1024 / positions), 1.0))));
   return plan;
 }
 

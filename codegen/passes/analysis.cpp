@@ -16,9 +16,7 @@ using namespace ir;  // NOLINT(google-build-using-namespace)
 
 namespace {
 
-constexpr double typical_dimension = 4096;
-
-double typical_from(Expr node, double first, double last) {
+double typical_from(Expr node, double first, double last, double dimension) {
   switch (node.op()) {
     case Op::add: return first + last;
     case Op::mul: return first * last;
@@ -27,7 +25,7 @@ double typical_from(Expr node, double first, double last) {
     case Op::min: return std::min(first, last);
     case Op::max:
     case Op::select: return std::max(first, last);
-    default: return std::min(typical_dimension, static_cast<double>(node->high));
+    default: return std::min(dimension, static_cast<double>(node->high));
   }
 }
 
@@ -43,14 +41,14 @@ const StepOrder::Positions& noted(const std::vector<StepOrder::Positions>& by_id
 
 }  // namespace
 
-double typical(Expr size) {
+double typical(Expr size, double dimension) {
   if (size.is_constant()) return *size.as_double();
   std::unordered_map<Expr, double> values;
   for (const Expr node : post_order({size})) {
     const std::size_t count = node->operands.size();
     const double first = count >= 2 ? values[node.operand(count - 2)] : 0;
     const double last = count >= 2 ? values[node.operand(count - 1)] : 0;
-    values[node] = node.is_constant() ? *node.as_double() : typical_from(node, first, last);
+    values[node] = node.is_constant() ? *node.as_double() : typical_from(node, first, last, dimension);
   }
   return std::max(values[size], 1.0);
 }

@@ -10,8 +10,8 @@
 // What several passes need to know or do.
 namespace onnx2cpp::codegen {
 
-/// A size for weighing costs. A dimension that isn't known counts as large.
-double typical(ir::Expr size);
+/// A size for weighing costs. A dimension that isn't known counts as `dimension`.
+double typical(ir::Expr size, double dimension = 4096);
 double typical(const ir::Shape& shape);
 
 /// The index, or the one offset, of a load.

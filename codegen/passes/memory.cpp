@@ -24,8 +24,26 @@ struct Lifetime {
   std::size_t last = 0;
 };
 
+// By position, the first and the last of the steps that may run at the same time.
+using Moments = std::vector<std::pair<std::size_t, std::size_t>>;
+
+Moments moments_of(const StepOrder& order, const std::vector<Overlap>& overlaps) {
+  std::unordered_map<const Step*, std::size_t> positions;
+  Moments moments;
+  for (std::size_t position = 0; position < order.size(); ++position) {
+    if (!overlaps.empty()) positions[&order[position]] = position;
+    moments.emplace_back(position, position);
+  }
+  for (const Overlap& overlap : overlaps) {
+    const std::size_t first = positions.at(overlap.first);
+    const std::size_t end = order.end_of(positions.at(overlap.last));
+    for (std::size_t position = first; position < end; ++position) moments[position] = {first, end - 1};
+  }
+  return moments;
+}
+
 // What a loop reads from outside lives through all its iterations, and so does a variable.
-Lifetime lifetime_of(const Buffer* buffer, const StepOrder& order) {
+Lifetime lifetime_of(const Buffer* buffer, const StepOrder& order, const Moments& moments) {
   const StepOrder::Positions& writers = order.writers_of(buffer);
   const auto origin =
       buffer->role == Role::temporary && !writers.empty() ? std::optional(writers[0]) : std::nullopt;
@@ -33,15 +51,15 @@ Lifetime lifetime_of(const Buffer* buffer, const StepOrder& order) {
   for (const StepOrder::Positions* positions : {&writers, &order.readers_of(buffer)}) {
     for (const std::size_t position : *positions) {
       const std::size_t outer = order.outermost_apart_from(position, origin);
-      lifetime.first = std::min(lifetime.first, outer);
-      lifetime.last =
-          std::max(lifetime.last, order[outer].as<Loop>() != nullptr ? order.end_of(outer) - 1 : outer);
+      lifetime.first = std::min(lifetime.first, moments[outer].first);
+      const std::size_t last = order[outer].as<Loop>() != nullptr ? order.end_of(outer) - 1 : outer;
+      lifetime.last = std::max(lifetime.last, moments[last].second);
     }
   }
   return lifetime;
 }
 
-std::vector<Lifetime> arena_lifetimes(const StepOrder& order) {
+std::vector<Lifetime> arena_lifetimes(const StepOrder& order, const Moments& moments) {
   std::vector<Lifetime> lifetimes;
   std::unordered_set<const Buffer*> seen;
   for (std::size_t position = 0; position < order.size(); ++position) {
@@ -50,7 +68,7 @@ std::vector<Lifetime> arena_lifetimes(const StepOrder& order) {
     for (const auto& buffers : {reads_of(order[position]), writes_of(order[position])}) {
       for (const Buffer* buffer : buffers) {
         const bool is_ours = buffer->role == Role::temporary || buffer->role == Role::variable;
-        if (is_ours && seen.insert(buffer).second) lifetimes.push_back(lifetime_of(buffer, order));
+        if (is_ours && seen.insert(buffer).second) lifetimes.push_back(lifetime_of(buffer, order, moments));
       }
     }
   }
@@ -126,8 +144,8 @@ Renaming overwrite_operands(std::vector<Lifetime>& lifetimes, const StepOrder& o
 
 // A buffer takes the smallest free slot that holds it. Failing that it grows the largest, unless it would
 // waste a slot of many times its size that a later buffer may want.
-void assign_slots(const std::vector<Lifetime>& lifetimes, MemoryPlan& plan) {
-  constexpr double most_waste = 8;
+MemoryPlan assign_slots(const std::vector<Lifetime>& lifetimes, double most_waste) {
+  MemoryPlan plan;
   std::multimap<double, std::size_t> free_by_size;
   std::multimap<std::size_t, std::size_t> busy_by_end;
   for (const Lifetime& lifetime : lifetimes) {
@@ -152,6 +170,16 @@ void assign_slots(const std::vector<Lifetime>& lifetimes, MemoryPlan& plan) {
     plan.slot_of.emplace(lifetime.buffer, slot);
     busy_by_end.emplace(lifetime.last, slot);
   }
+  return plan;
+}
+
+bool is_smaller(const MemoryPlan& first, const MemoryPlan& second) {
+  const auto bytes_of = [](const MemoryPlan& plan) {
+    double total = 0;
+    for (const Expr bytes : plan.slot_bytes) total += typical(bytes);
+    return total;
+  };
+  return bytes_of(first) < bytes_of(second);
 }
 
 // Sizes in a fixed ratio other than 1 are equal only where both are empty.
@@ -165,13 +193,13 @@ bool may_be_one_buffer(const Port& input, const Port& output) {
   return first == second || (varying(first) != varying(second) && !equal(first, second).is(0));
 }
 
-void guard_aliases(const Program& program, const StepOrder& order, MemoryPlan& plan) {
+void guard_aliases(const Program& program, const StepOrder& order, const Moments& moments, MemoryPlan& plan) {
   for (const Port& input : program.inputs) {
     if (order.readers_of(input.buffer).empty()) continue;
-    const std::size_t last_read = lifetime_of(input.buffer, order).last;
+    const std::size_t last_read = lifetime_of(input.buffer, order, moments).last;
     AliasGuard guard{input.buffer, {}, plan.slot_bytes.size()};
     for (const Port& output : program.outputs) {
-      if (lifetime_of(output.buffer, order).first <= last_read && may_be_one_buffer(input, output))
+      if (lifetime_of(output.buffer, order, moments).first <= last_read && may_be_one_buffer(input, output))
         guard.outputs.push_back(output.buffer);
     }
     if (guard.outputs.empty()) continue;
@@ -193,15 +221,16 @@ Expr byte_bound(const Buffer& buffer) {
   return bytes;
 }
 
-MemoryPlan plan_memory(const Program& program, bool may_overwrite) {
+MemoryPlan plan_memory(const Program& program, bool may_overwrite, const std::vector<Overlap>& overlaps) {
   // Nothing is edited through the order.
   const StepOrder order(const_cast<Program&>(program));
-  MemoryPlan plan;
-  std::vector<Lifetime> lifetimes = arena_lifetimes(order);
+  const Moments moments = moments_of(order, overlaps);
+  std::vector<Lifetime> lifetimes = arena_lifetimes(order, moments);
   const Renaming hosts = may_overwrite ? overwrite_operands(lifetimes, order) : Renaming();
-  assign_slots(lifetimes, plan);
+  // Neither limit gives the smaller arena for every model.
+  MemoryPlan plan = std::min(assign_slots(lifetimes, 8), assign_slots(lifetimes, 2), is_smaller);
   for (const auto& [result, host] : hosts) plan.slot_of.emplace(result, plan.slot_of.at(host));
-  guard_aliases(program, order, plan);
+  guard_aliases(program, order, moments, plan);
   return plan;
 }
 

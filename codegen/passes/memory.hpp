@@ -25,9 +25,16 @@ struct MemoryPlan {
 
 constexpr std::size_t slot_alignment = 256;
 
+/// The steps of a block from one to another, both inclusive, which may run at the same time.
+struct Overlap {
+  const ir::Step* first;
+  const ir::Step* last;
+};
+
 /// Under `may_overwrite`, a result takes the place of an operand that it is the last to need, element by
-/// element.
-MemoryPlan plan_memory(const ir::Program& program, bool may_overwrite);
+/// element. There are then no overlaps.
+MemoryPlan plan_memory(const ir::Program& program, bool may_overwrite,
+                       const std::vector<Overlap>& overlaps = {});
 
 /// The most bytes that a buffer can take, as an entry size.
 ir::Expr byte_bound(const ir::Buffer& buffer);

@@ -8,8 +8,8 @@
 #include <cstring>
 #include <vector>
 
-#include "runtime/cuda/gemm.cuh"
 #include "runtime/cuda/launcher.cuh"
+#include "runtime/cuda/library_kernels.cuh"
 
 namespace onnx2cpp_runtime {
 inline namespace ONNX2CPP_TARGET {

@@ -11,13 +11,6 @@ namespace ONNX2CPP_HIDDEN cuda {
 
 /// output[r, c] = clamp(bias[c] + sum over k of left[r, k] * right[r / rows, k, c]).
 struct Gemm {
-  static constexpr int threads = 256;
-  static constexpr int tile = 64;
-  static constexpr int slab = 16;
-  static constexpr int stride = tile + 4;
-  static constexpr int shared_bytes = 2 * slab * stride * 4;
-  static constexpr int thin_rows = 4;
-
   float* output;
   const float* left;
   const float* right;
@@ -29,165 +22,266 @@ struct Gemm {
   std::int64_t is_packed;  ///< The right matrices are in panels.
   Clamp clamp;
 
-  /// With few square tiles most of the GPU would idle, and small ones that split the depth do better.
-  __host__ __device__ bool is_thin() const {
-    return rows < 16 || columns < 16 || matrices * pieces(rows, tile) * pieces(columns, tile) < 32;
-  }
-  __host__ __device__ std::int64_t row_tiles() const {
-    return is_thin() ? pieces(rows, thin_rows) : pieces(rows, tile);
-  }
-  __host__ __device__ std::int64_t column_tiles() const {
-    return is_thin() ? pieces(columns, panel_columns) : pieces(columns, tile);
-  }
-  __host__ __device__ std::int64_t tiles() const { return matrices * row_tiles() * column_tiles(); }
+  static constexpr int thin_rows = 4;
 
-  __device__ __forceinline__ void operator()(const Place& place) const {
-    for (std::int64_t item = place.block; item < tiles(); item += place.blocks) {
-      const std::int64_t band = item / column_tiles();
-      const std::int64_t matrix = band / row_tiles();
-      const std::int64_t row_tile = band - matrix * row_tiles();
-      const std::int64_t column_tile = item - band * column_tiles();
-      if (is_thin()) {
-        multiply_thin(matrix, row_tile * thin_rows, column_tile * panel_columns, shared_at<float>(0));
-      } else {
-        multiply_square(matrix, row_tile * tile, column_tile * tile, shared_at<float>(0));
-      }
-    }
+  /// The rows of a block's tile, which is square unless it is thin. Smaller tiles keep more of the GPU busy.
+  __host__ __device__ int tile_rows() const {
+    if (rows <= 2 * thin_rows || squares(32) <= 32) return thin_rows;
+    return rows > 32 && columns > 32 && squares(64) >= 100 ? 64 : 32;
+  }
+  __host__ __device__ std::int64_t squares(int side) const {
+    return matrices * pieces(rows, side) * pieces(columns, side);
+  }
+  __host__ __device__ std::int64_t tiles() const {
+    if (tile_rows() == thin_rows) return matrices * pieces(rows, thin_rows) * pieces(columns, panel_columns);
+    return tile_rows() == 64 ? squares(64) : squares(32);
   }
 
-  /// Rows and columns beyond the edge repeat the last, and aren't stored.
-  __device__ const float* left_row(std::int64_t matrix, std::int64_t row) const {
-    return left + (matrix * rows + lesser(row, rows - 1)) * depth;
-  }
   __device__ const float* right_column(std::int64_t matrix, std::int64_t column) const {
-    column = lesser(column, columns - 1);
     if (is_packed == 0) return right + matrix * depth * columns + column;
     const std::int64_t panel = matrix * pieces(columns, panel_columns) + column / panel_columns;
     return right + panel * depth * panel_columns + column % panel_columns;
   }
   __device__ std::int64_t right_stride() const { return is_packed != 0 ? panel_columns : columns; }
+  /// Whether each four elements of a row of either side are one aligned vector.
+  __device__ bool has_vectors() const {
+    return misalignment(left) == 0 && depth % 4 == 0 && misalignment(right) == 0 && right_stride() % 4 == 0;
+  }
 
+  __device__ float bias_of(std::int64_t column) const {
+    return bias != nullptr && column < columns ? bias[column] : 0;
+  }
   __device__ void store(std::int64_t matrix, std::int64_t row, std::int64_t column, float sum) const {
-    if (row >= rows || column >= columns) return;
-    output[(matrix * rows + row) * columns + column] = clamp(bias == nullptr ? sum : sum + bias[column]);
+    if (row < rows && column < columns) output[(matrix * rows + row) * columns + column] = clamp(sum);
   }
+};
 
-  /// A thread sums every 16th product of one column.
-  __device__ void multiply_thin(std::int64_t matrix, std::int64_t top, std::int64_t first_column,
-                                float* parts) const {
-    constexpr int slices = threads / panel_columns;
-    const int column = threadIdx.x % panel_columns;
-    const int slice = threadIdx.x / panel_columns;
-    const float* weights = right_column(matrix, first_column + column);
-    const float* lefts[thin_rows];
-    float sums[thin_rows] = {};
-    for (int row = 0; row < thin_rows; ++row) lefts[row] = left_row(matrix, top + row);
-#pragma unroll 4
-    for (std::int64_t k = slice; k < depth; k += slices) {
-      const float weight = weights[k * right_stride()];
-      for (int row = 0; row < thin_rows; ++row) sums[row] = fmaf(lefts[row][k], weight, sums[row]);
-    }
-    for (int row = 0; row < thin_rows; ++row) parts[row * threads + threadIdx.x] = sums[row];
-    __syncthreads();
-    if (slice < thin_rows) {
-      float sum = 0;
-      for (int part = 0; part < slices; ++part) sum += parts[slice * threads + part * panel_columns + column];
-      store(matrix, top + slice, first_column + column, sum);
-    }
-    __syncthreads();
-  }
+/// What is left of an extent from a position on, as far as a tile may need it.
+__device__ __forceinline__ int left_from(std::int64_t position, std::int64_t extent) {
+  return static_cast<int>(lesser<std::int64_t>(extent - position, 1 << 16));
+}
 
-  /// A thread sums 4 by 4 outputs. It loads its part of the next slab of the depth while it works on this
-  /// one.
-  __device__ void multiply_square(std::int64_t matrix, std::int64_t top, std::int64_t first_column,
-                                  float* left_slab) const {
-    float* right_slab = left_slab + slab * stride;
-    const int low = threadIdx.x % 16;
-    const int high = threadIdx.x / 16;
-    const float* lefts[4];
-    for (int part = 0; part < 4; ++part) lefts[part] = left_row(matrix, top + high + 16 * part);
-    const float* weights = right_column(matrix, first_column + threadIdx.x % tile);
-    float next_left[4];
-    float next_right[4];
-    const auto fetch = [&](std::int64_t start) {
-      for (int part = 0; part < 4; ++part) {
-        const std::int64_t k = start + threadIdx.x / tile + 4 * part;
-        next_left[part] = start + low < depth ? lefts[part][start + low] : 0;
-        next_right[part] = k < depth ? weights[k * right_stride()] : 0;
-      }
-    };
-    float sums[4][4] = {};
-    fetch(0);
-    for (std::int64_t start = 0; start < depth; start += slab) {
-      for (int part = 0; part < 4; ++part) {
-        left_slab[low * stride + high + 16 * part] = next_left[part];
-        right_slab[(threadIdx.x / tile + 4 * part) * stride + threadIdx.x % tile] = next_right[part];
-      }
-      __syncthreads();
-      fetch(start + slab);
-      accumulate(sums, left_slab + 4 * high, right_slab + 4 * low);
-      __syncthreads();
-    }
+/// Four runs of four floats, `stride` apart. What lies beyond the first `runs` or the first `length` is zero.
+template <bool AreVectors>
+struct Quads {
+  Vector<float, 4> parts[4];
+
+  __device__ __forceinline__ void load(const float* first, std::int64_t stride, int runs, int length) {
+    if constexpr (AreVectors) {
 #pragma unroll
-    for (int part = 0; part < 16; ++part) {
-      store(matrix, top + 4 * high + part / 4, first_column + 4 * low + part % 4, sums[part / 4][part % 4]);
-    }
-  }
-
-  __device__ __forceinline__ static void accumulate(float (&sums)[4][4], const float* lefts,
-                                                    const float* rights) {
-#pragma unroll
-    for (int k = 0; k < slab; ++k) {
-      const Vector<float, 4> factors = load_vector<4>(lefts + k * stride);
-      const Vector<float, 4> weights = load_vector<4>(rights + k * stride);
+      for (int run = 0; run < 4; ++run)
+        parts[run] = load_vector<4>(first + run * stride, run < runs && length > 0);
+    } else {
 #pragma unroll
       for (int part = 0; part < 16; ++part) {
-        sums[part / 4][part % 4] =
-            fmaf(factors.lanes[part / 4], weights.lanes[part % 4], sums[part / 4][part % 4]);
+        parts[part / 4].lanes[part % 4] =
+            part / 4 < runs && part % 4 < length ? first[part / 4 * stride + part % 4] : 0;
       }
     }
   }
+
+  __device__ __forceinline__ void store(float* first, int stride) const {
+#pragma unroll
+    for (int run = 0; run < 4; ++run) store_vector(first + run * stride, parts[run]);
+  }
 };
 
-/// Within a larger kernel, where one copy of the code serves all products.
-__device__ __noinline__ inline void run_gemm(const Gemm gemm, const Place place) { gemm(place); }
+/// A warp's sums of 32 rows by 32 columns, in float32. A lane has every fourth row of four columns.
+struct FloatSums {
+  static constexpr int step = 4;  ///< Of the depth.
+  static constexpr int left_padding = 4;
 
-/// Adds the bias to a library's product, and clamps it.
-struct FinishProduct {
+  float sums[8][4] = {};
+
+  template <int LeftStride, int RightStride>
+  __device__ __forceinline__ void add(const float* left, const float* right) {
+    Vector<float, 4> rights[4];
+#pragma unroll
+    for (int k = 0; k < 4; ++k) rights[k] = load_vector<4>(right + k * RightStride + threadIdx.x % 8 * 4);
+#pragma unroll
+    for (int turn = 0; turn < 8; ++turn) {
+      const Vector<float, 4> factors = load_vector<4>(left + (turn * 4 + threadIdx.x % 32 / 8) * LeftStride);
+#pragma unroll
+      for (int part = 0; part < 16; ++part) {
+        sums[turn][part % 4] =
+            fmaf(factors.lanes[part / 4], rights[part / 4].lanes[part % 4], sums[turn][part % 4]);
+      }
+    }
+  }
+
+  template <int Stride>
+  __device__ __forceinline__ void store(float* square) const {
+#pragma unroll
+    for (int turn = 0; turn < 8; ++turn) {
+      store_vector(square + (turn * 4 + threadIdx.x % 32 / 8) * Stride + threadIdx.x % 8 * 4, sums[turn][0],
+                   sums[turn][1], sums[turn][2], sums[turn][3]);
+    }
+  }
+};
+
+/// A block takes a tile at a time. Its threads split the depth, and add their parts in a fixed order.
+template <class Sums>
+struct GemmKernel {
   static constexpr int threads = 256;
-  static constexpr int shared_bytes = 0;
+  static constexpr int least_blocks = 2;
+  static constexpr int square_stride = 36;
+  static constexpr int shared_bytes = threads / 32 * 32 * square_stride * 4;
+
   Gemm gemm;
 
-  __host__ __device__ std::int64_t elements() const { return gemm.matrices * gemm.rows * gemm.columns; }
+  __device__ __forceinline__ void operator()(const Place& place) const {
+    const int tile_rows = gemm.tile_rows();
+    const int tile_columns = tile_rows == Gemm::thin_rows ? panel_columns : tile_rows;
+    const std::int64_t row_tiles = index_quotient(gemm.rows + tile_rows - 1, tile_rows);
+    const std::int64_t column_tiles = index_quotient(gemm.columns + tile_columns - 1, tile_columns);
+    for (std::int64_t item = place.block; item < gemm.matrices * row_tiles * column_tiles;
+         item += place.blocks) {
+      const std::int64_t band = index_quotient(item, column_tiles);
+      const std::int64_t matrix = index_quotient(band, row_tiles);
+      const Corner corner{matrix, (band - matrix * row_tiles) * tile_rows,
+                          (item - band * column_tiles) * tile_columns};
+      await_earlier_kernels();
+      if (gemm.has_vectors()) {
+        multiply<true>(corner, tile_rows);
+      } else {
+        multiply<false>(corner, tile_rows);
+      }
+      __syncthreads();
+    }
+  }
 
-  __device__ void operator()(const Place& place) const {
-    for (std::int64_t item = place.thread(threads); item < elements(); item += place.all_threads(threads)) {
-      gemm.output[item] =
-          gemm.clamp(gemm.output[item] + (gemm.bias == nullptr ? 0 : gemm.bias[item % gemm.columns]));
+  struct Corner {
+    std::int64_t matrix;
+    std::int64_t row;
+    std::int64_t column;
+  };
+
+  template <bool AreVectors>
+  __device__ __forceinline__ void multiply(const Corner& corner, int tile_rows) const {
+    if (tile_rows == Gemm::thin_rows) return multiply_thin<AreVectors>(corner);
+    if (tile_rows == 32) return multiply_square<AreVectors, 32>(corner);
+    multiply_square<AreVectors, 64>(corner);
+  }
+
+  /// A thread takes four columns, and four of the depth at a time.
+  template <bool AreVectors>
+  __device__ __forceinline__ void multiply_thin(const Corner& corner) const {
+    const std::int64_t column = corner.column + threadIdx.x % 4 * 4;
+    const float* left = gemm.left + (corner.matrix * gemm.rows + corner.row) * gemm.depth;
+    const float* right = gemm.right_column(corner.matrix, column);
+    const int output = threadIdx.x / 4;
+    const float bias = gemm.bias_of(corner.column + output % panel_columns);
+    float sums[16] = {};
+#pragma unroll 2
+    for (std::int64_t k = threadIdx.x / 4 * 4; k < gemm.depth; k += threads) {
+      const int depth = left_from(k, gemm.depth);
+      Quads<AreVectors> lefts;
+      Quads<AreVectors> rights;
+      lefts.load(left + k, gemm.depth, left_from(corner.row, gemm.rows), depth);
+      rights.load(right + k * gemm.right_stride(), gemm.right_stride(), depth,
+                  left_from(column, gemm.columns));
+#pragma unroll
+      for (int part = 0; part < 64; ++part) {
+        sums[part % 16] = fmaf(lefts.parts[part % 16 / 4].lanes[part / 16],
+                               rights.parts[part / 16].lanes[part % 4], sums[part % 16]);
+      }
+    }
+    // Each output's parts are a row in shared memory, which four threads add.
+    constexpr int slices = threads / 4;
+    constexpr int stride = slices + 2;
+    float* const parts = shared_at<float>(0);
+#pragma unroll
+    for (int part = 0; part < 16; ++part)
+      parts[(part / 4 * panel_columns + threadIdx.x % 4 * 4 + part % 4) * stride + threadIdx.x / 4] =
+          sums[part];
+    __syncthreads();
+    float sum = 0;
+#pragma unroll
+    for (int slice = 0; slice < slices; slice += 4) sum += parts[output * stride + slice + threadIdx.x % 4];
+    sum += __shfl_xor_sync(~0U, sum, 1);
+    sum += __shfl_xor_sync(~0U, sum, 2);
+    if (threadIdx.x % 4 == 0)
+      gemm.store(corner.matrix, corner.row + output / panel_columns, corner.column + output % panel_columns,
+                 sum + bias);
+  }
+
+  /// The operands pass through shared memory a slab of the depth at a time, and the next is loaded meanwhile.
+  /// A warp takes a square of 32 and a slice of the slab.
+  template <bool AreVectors, int Side>
+  __device__ __forceinline__ void multiply_square(const Corner& corner) const {
+    constexpr int slab = threads * 16 / Side;
+    constexpr int left_stride = slab + Sums::left_padding;
+    constexpr int right_stride = Side + 4;
+    constexpr int squares = Side / 32 * (Side / 32);
+    constexpr int slices = threads / 32 / squares;
+    static_assert(4 * (Side * left_stride + slab * right_stride) <= shared_bytes);
+    float* const left_slab = shared_at<float>(0);
+    float* const right_slab = left_slab + Side * left_stride;
+
+    const int row = threadIdx.x / (slab / 4) * 4;
+    const int left_k = threadIdx.x % (slab / 4) * 4;
+    const int right_k = threadIdx.x / (Side / 4) * 4;
+    const int column = threadIdx.x % (Side / 4) * 4;
+    const float* left = gemm.left + (corner.matrix * gemm.rows + corner.row + row) * gemm.depth + left_k;
+    const float* right =
+        gemm.right_column(corner.matrix, corner.column + column) + right_k * gemm.right_stride();
+    Quads<AreVectors> lefts;
+    Quads<AreVectors> rights;
+    const int rows = left_from(corner.row + row, gemm.rows);
+    const int columns = left_from(corner.column + column, gemm.columns);
+    const auto fetch = [&](int depth) {
+      lefts.load(left, gemm.depth, rows, depth - left_k);
+      rights.load(right, gemm.right_stride(), depth - right_k, columns);
+      left += slab;
+      right += slab * gemm.right_stride();
+    };
+
+    const int warp = threadIdx.x / 32;
+    const float* const own_left = left_slab + warp % squares / (Side / 32) * 32 * left_stride;
+    const float* const own_right = right_slab + warp % (Side / 32) * 32;
+    const float bias = gemm.bias_of(corner.column + threadIdx.x % Side);
+    Sums sums;
+    fetch(left_from(0, gemm.depth));
+    for (std::int64_t start = 0; start < gemm.depth; start += slab) {
+      lefts.store(left_slab + row * left_stride + left_k, left_stride);
+      rights.store(right_slab + right_k * right_stride + column, right_stride);
+      __syncthreads();
+      const int depth = left_from(start, gemm.depth);
+      if (depth > slab) fetch(depth - slab);
+#pragma unroll 1
+      for (int k = warp / squares * Sums::step; k < lesser(depth, slab); k += slices * Sums::step)
+        sums.template add<left_stride, right_stride>(own_left + k, own_right + k * right_stride);
+      __syncthreads();
+    }
+    sums.template store<square_stride>(shared_at<float>(0) + warp * 32 * square_stride);
+    __syncthreads();
+    join_slices<Side, slices>(corner, bias);
+  }
+
+  template <int Side, int Slices>
+  __device__ __forceinline__ void join_slices(const Corner& corner, float bias) const {
+    constexpr int square_size = 32 * square_stride;
+#pragma unroll 1
+    for (int item = threadIdx.x; item < Side * Side; item += threads) {
+      const int row = item / Side;
+      const int column = item % Side;
+      const float* part = shared_at<float>(0) + (row / 32 * (Side / 32) + column / 32) * square_size +
+                          row % 32 * square_stride + column % 32;
+      float sum = 0;
+#pragma unroll
+      for (int slice = 0; slice < Slices; ++slice) sum += part[slice * (threads / 32 / Slices) * square_size];
+      gemm.store(corner.matrix, corner.row + row, corner.column + column, sum + bias);
     }
   }
 };
 
-/// Rewrites panels as the row-major matrices that a library takes, once for each session.
-struct UnpackPanels {
-  static constexpr int threads = 256;
-  static constexpr int shared_bytes = 0;
-  float* plain;
-  const float* panels;
-  std::int64_t matrices;
-  std::int64_t depth;
-  std::int64_t columns;
+using FloatGemm = GemmKernel<FloatSums>;
 
-  __device__ void operator()(const Place& place) const {
-    const std::int64_t count = matrices * depth * columns;
-    for (std::int64_t item = place.thread(threads); item < count; item += place.all_threads(threads)) {
-      const std::int64_t row = item / columns;
-      const std::int64_t column = item % columns;
-      const std::int64_t panel = row / depth * pieces(columns, panel_columns) + column / panel_columns;
-      plain[item] = panels[(panel * depth + row % depth) * panel_columns + column % panel_columns];
-    }
-  }
-};
+/// Within a larger kernel, where one copy of the code serves all products.
+template <class Kernel>
+__device__ __noinline__ void run_gemm(const Kernel kernel, const Place place) {
+  kernel(place);
+}
 
 }  // namespace cuda
 }  // namespace ONNX2CPP_TARGET

@@ -40,6 +40,10 @@ struct Place {
 
   __device__ unsigned thread(int threads) const { return block * threads + threadIdx.x; }
   __device__ unsigned all_threads(int threads) const { return blocks * threads; }
+  /// Where the blocks from `first` to `end` have work of their own.
+  __device__ Place among(std::int64_t first, std::int64_t end) const {
+    return {block - static_cast<int>(first), static_cast<int>(end - first)};
+  }
 };
 
 __device__ __forceinline__ Byte* shared_memory() {
@@ -47,13 +51,43 @@ __device__ __forceinline__ Byte* shared_memory() {
   return reinterpret_cast<Byte*>(onnx2cpp_shared_memory);
 }
 
-/// From compute capability 9.0 a kernel is launched while the one before it ends, and waits for it here.
-template <class Kernel>
-__global__ void __launch_bounds__(Kernel::threads) run_kernel(const Kernel kernel) {
+/// From compute capability 9.0 a kernel is launched while the one before it ends. Until this returns, it may
+/// read only constants, and write only its shared memory. A second wait costs nothing.
+__device__ __forceinline__ void await_earlier_kernels() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");
 #endif
+}
+
+/// Lets the next kernel's blocks start as soon as there is room for them, and not when this one's have all
+/// ended.
+__device__ __forceinline__ void admit_next_kernel() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
+/// A kernel with the constant `least_blocks` waits for earlier kernels by itself. It may use as many
+/// registers as let that many blocks share a multiprocessor; 0 leaves them to the compiler.
+template <class Kernel, class = void>
+struct KernelTraits {
+  static constexpr int least_blocks = 0;
+  static constexpr bool waits = false;
+};
+
+template <class Kernel>
+struct KernelTraits<Kernel, decltype(void(Kernel::least_blocks))> {
+  static constexpr int least_blocks = Kernel::least_blocks;
+  static constexpr bool waits = true;
+};
+
+/// A block that finds no work waits too, or the next kernel could overtake the one before.
+template <class Kernel>
+__global__ void __launch_bounds__(Kernel::threads, KernelTraits<Kernel>::least_blocks)
+    run_kernel(const Kernel kernel) {
+  if constexpr (!KernelTraits<Kernel>::waits) await_earlier_kernels();
   kernel(Place{static_cast<int>(blockIdx.x), static_cast<int>(gridDim.x)});
+  if constexpr (KernelTraits<Kernel>::waits) await_earlier_kernels();
 }
 
 template <class T>

@@ -86,7 +86,17 @@ class Launcher {
   /// work, which keeps a graph's shape the same at all sizes.
   template <class Kernel>
   void launch(const Kernel& kernel, std::int64_t blocks) {
-    submit_kernel(kernel, lesser<std::int64_t>(blocks, std::int64_t{processors_.count} * 32), any_start());
+    submit_kernel(kernel, granted(blocks), any_start());
+  }
+
+  /// For a kernel that divides its blocks among independent parts, each of which has had them `granted`.
+  template <class Kernel>
+  void launch_parts(const Kernel& kernel, std::int64_t blocks) {
+    submit_kernel(kernel, blocks, any_start());
+  }
+
+  std::int64_t granted(std::int64_t blocks) const {
+    return lesser(blocks, std::int64_t{processors_.count} * 32);
   }
 
   /// For a kernel with barriers over its grid: all blocks must run at once.

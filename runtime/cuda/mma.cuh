@@ -113,9 +113,9 @@ __device__ __forceinline__ LeftFragment load_left(const float* corner) {
 }
 
 template <int Columns>
-__device__ __forceinline__ SumFragment bias_fragment(const float* bias, int first_column) {
-  const float first = bias_at<Columns>(bias, first_column + fragment_column());
-  const float second = bias_at<Columns>(bias, first_column + fragment_column() + 1);
+__device__ __forceinline__ SumFragment bias_fragment(const float* bias, int column) {
+  const float first = bias_at<Columns>(bias, column);
+  const float second = bias_at<Columns>(bias, column + 1);
   return {{first, second, first, second}};
 }
 
@@ -127,6 +127,8 @@ struct PackFragments {
   const float* panels;
   std::int64_t depth;
   std::int64_t columns;
+  /// A panel's two tiles take pairs of columns in turns, so that each lane gets the sums of four neighbours.
+  std::int64_t is_interleaved;
 
   __device__ void operator()(const Place& place) const {
     const std::int64_t steps = pieces(depth, 16);
@@ -135,7 +137,9 @@ struct PackFragments {
       const float* panel = panels + item / 32 / steps * depth * panel_columns;
       for (int pair = 0; pair < 4; ++pair) {
         const std::int64_t k = item / 32 % steps * 16 + pair % 2 * 8 + fragment_column();
-        const float* source = panel + k * panel_columns + pair / 2 * 8 + fragment_row();
+        const int column = is_interleaved != 0 ? fragment_row() / 2 * 4 + pair / 2 * 2 + fragment_row() % 2
+                                               : pair / 2 * 8 + fragment_row();
+        const float* source = panel + k * panel_columns + column;
         fragments[item].lanes[pair] =
             half_pair(k < depth ? source[0] : 0, k + 1 < depth ? source[panel_columns] : 0);
       }

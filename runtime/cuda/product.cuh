@@ -35,36 +35,35 @@ __host__ __device__ constexpr int power_of_two_within(int limit) {
 /// A block's tile of rows in shared memory, times panels in global memory.
 ///
 /// A thread sums 4 columns of up to 8 rows, since loads limit the speed and those are shared. Neighbouring
-/// threads take the rest of the panel, then slices of the depth, and then the next rows.
+/// threads take the rest of the panel, then slices of the depth, and then the next rows. A step is 4 of the
+/// depth, and weights are loaded some steps ahead. The constructor loads the first, so it belongs before the
+/// stage that makes the rows.
 template <int Threads, int Rows, int Depth, int Columns>
 class TileProduct {
  public:
-  __device__ TileProduct(const float* weights, const float* bias) : weights_(weights), bias_(bias) {}
+  __device__ __forceinline__ TileProduct(const float* weights, const float* bias)
+      : weights_(weights), bias_(bias) {
+    if (threadIdx.x < padded(items, 32)) prefetch(Item(threadIdx.x));
+  }
 
   template <class Output, class Left>
-  __device__ __forceinline__ void run(Output output, Left left, int rows, Clamp clamp) const {
-    constexpr int items = panels * row_groups * slices * quads;
-    for (int item = threadIdx.x; item < padded(items, 32); item += Threads) {
-      const int clamped = lesser(item, items - 1);
-      const int slice = clamped / quads % slices;
-      const int first_row = clamped / (quads * slices) % row_groups;
-      const int panel = clamped / (quads * slices * row_groups);
-      const int column = panel * panel_columns + clamped % quads * 4;
-      float bias[4];
-#pragma unroll
-      for (int lane = 0; lane < 4; ++lane) bias[lane] = bias_at<Columns>(bias_, column + lane);
+  __device__ __forceinline__ void run(Output output, Left left, int rows, Clamp clamp) {
+    for (int number = threadIdx.x; number < padded(items, 32); number += Threads) {
+      const Item item(number);
+      if (number >= Threads) prefetch(item);
       float sums[thread_rows][4] = {};
-      accumulate<Left::stride>(sums, left.data + first_row * Left::stride,
-                               weights_ + panel * Depth * panel_columns + column % panel_columns, slice);
-      const int first_turn = join_slices<1>(sums, slice);
+      accumulate<Left::stride>(sums, left.data + item.first_row * Left::stride, item);
+      const int first_turn = join_slices<1>(sums, item.slice);
 #pragma unroll
       for (int turn = 0; turn < greater(thread_rows / slices, 1); ++turn) {
-        const int row = first_row + (first_turn + turn) * row_groups;
+        const int row = item.first_row + (first_turn + turn) * row_groups;
         const float* sum = sums[turn];
-        if (item != clamped || slice >= thread_rows || row >= rows) continue;
-        output.template store<Columns>(row, column, clamp(sum[0] + bias[0]), clamp(sum[1] + bias[1]),
-                                       clamp(sum[2] + bias[2]), clamp(sum[3] + bias[3]));
+        if (number >= items || item.slice >= thread_rows || row >= rows) continue;
+        output.template store<Columns>(row, item.column, clamp(sum[0] + biases_[0]),
+                                       clamp(sum[1] + biases_[1]), clamp(sum[2] + biases_[2]),
+                                       clamp(sum[3] + biases_[3]));
       }
+      if (items <= Threads) break;
     }
   }
 
@@ -77,35 +76,74 @@ class TileProduct {
   static constexpr int row_groups = Rows / thread_rows;
   static constexpr int slices =
       lesser(most_slices, power_of_two_within(Threads / (panels * quads * row_groups)));
+  static constexpr int items = panels * row_groups * slices * quads;
+  static constexpr int steps = pieces(Depth, 4 * slices);
+  static constexpr int lead = lesser(steps, thread_rows < 8 ? 2 : 1);
+
+  struct Item {
+    __device__ explicit Item(int number) {
+      number = lesser(number, items - 1);
+      slice = number / quads % slices;
+      first_row = number / (quads * slices) % row_groups;
+      column = number / (quads * slices * row_groups) * panel_columns + number % quads * 4;
+    }
+    __device__ int depth_at(int step) const { return (step * slices + slice) * 4; }
+
+    int slice;
+    int first_row;
+    int column;
+  };
+
+  using Quad = Vector<float, 4>;
+
+  /// Whether all slices have a whole step there.
+  __device__ static constexpr bool is_whole(int step) { return (step + 1) * slices * 4 <= Depth; }
+
+  __device__ __forceinline__ void load(Quad (&rights)[4], const Item& item, int step, bool is_checked) const {
+    const float* first = weights_ + item.column / panel_columns * Depth * panel_columns +
+                         item.column % panel_columns + item.depth_at(step) * panel_columns;
+#pragma unroll
+    for (int k = 0; k < 4; ++k)
+      rights[k] = load_vector<4>(first + k * panel_columns, !is_checked || item.depth_at(step) + k < Depth);
+  }
+
+  __device__ __forceinline__ void prefetch(const Item& item) {
+#pragma unroll
+    for (int step = 0; step < lead; ++step) load(rights_[step], item, step, !is_whole(step));
+#pragma unroll
+    for (int lane = 0; lane < 4; ++lane) biases_[lane] = bias_at<Columns>(bias_, item.column + lane);
+  }
 
   template <int Stride>
-  __device__ __forceinline__ static void accumulate(float (&sums)[thread_rows][4], const float* left,
-                                                    const float* weights, int slice) {
-    const auto add = [&](int turn, float factor, const Vector<float, 4>& weight) {
-#pragma unroll
-      for (int lane = 0; lane < 4; ++lane)
-        sums[turn][lane] = fmaf(factor, weight.lanes[lane], sums[turn][lane]);
-    };
-#pragma unroll(thread_rows < 4 ? 4 : 2)
-    for (int k = slice * 4; k < Depth / 4 * 4; k += slices * 4) {
-      Vector<float, 4> rights[4];
-#pragma unroll
-      for (int step = 0; step < 4; ++step)
-        rights[step] = load_vector<4>(weights + (k + step) * panel_columns);
+  __device__ __forceinline__ void accumulate(float (&sums)[thread_rows][4], const float* left,
+                                             const Item& item) {
+    // Beyond the depth the tile may hold a NaN.
+    const auto take = [&](int step, int slot, bool is_checked) {
+      const int depth = Depth - item.depth_at(step);
+      const Quad rights[4] = {rights_[slot][0], rights_[slot][1], rights_[slot][2], rights_[slot][3]};
+      if (!is_checked || step + lead < steps)
+        load(rights_[slot], item, step + lead, is_checked && !is_whole(step + lead));
+      if (is_checked && !is_whole(step) && depth <= 0) return;
 #pragma unroll
       for (int turn = 0; turn < thread_rows; ++turn) {
-        const Vector<float, 4> factors = load_vector<4>(left + turn * row_groups * Stride + k);
+        const Quad factors = load_vector<4>(left + turn * row_groups * Stride + item.depth_at(step));
 #pragma unroll
-        for (int step = 0; step < 4; ++step) add(turn, factors.lanes[step], rights[step]);
+        for (int part = 0; part < 16; ++part) {
+          const bool is_beyond = is_checked && !is_whole(step) && Depth % 4 != 0 && part / 4 >= depth;
+          const float factor = is_beyond ? 0 : factors.lanes[part / 4];
+          sums[turn][part % 4] = fmaf(factor, rights[part / 4].lanes[part % 4], sums[turn][part % 4]);
+        }
       }
+    };
+    // Two steps a turn let the registers take turns without copies.
+    constexpr int plain_steps = greater(Depth / (4 * slices) - lead, 0) / 2 * 2;
+#pragma unroll 1
+    for (int step = 0; step < plain_steps; step += 2) {
+      take(step, 0, false);
+      take(step + 1, 1 % lead, false);
     }
-    if (slice != 0) return;
 #pragma unroll
-    for (int k = Depth / 4 * 4; k < Depth; ++k) {
-      const Vector<float, 4> right = load_vector<4>(weights + k * panel_columns);
-#pragma unroll
-      for (int turn = 0; turn < thread_rows; ++turn) add(turn, left[turn * row_groups * Stride + k], right);
-    }
+    for (int step = plain_steps; step < steps; ++step) take(step, step % lead, true);
   }
 
   /// At each step two slices divide the rows that they hold between them. Returns the first that this one
@@ -129,6 +167,9 @@ class TileProduct {
 
   const float* weights_;
   const float* bias_;
+  // Registers that some threads never set would be held from the kernel's start.
+  Quad rights_[lead][4] = {};
+  float biases_[4] = {};
 };
 
 }  // namespace cuda

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <cstring>
+#include <type_traits>
 
 #include "runtime/cuda/kernel.cuh"
 #include "runtime/scalar.hpp"
@@ -15,6 +17,12 @@ struct alignas(sizeof(T) * Count) Vector {
   T lanes[Count];
 };
 
+/// An array that can be copied.
+template <class T, int Count>
+struct Registers {
+  T at[Count];
+};
+
 /// The address is aligned to the whole vector. It is zero where the mask is false.
 template <int Count, class T>
 __device__ __forceinline__ Vector<T, Count> load_vector(const T* address, bool mask = true) {
@@ -23,9 +31,31 @@ __device__ __forceinline__ Vector<T, Count> load_vector(const T* address, bool m
   return vector;
 }
 
+/// It goes as one integer, since the compiler often stores a struct member by member.
+template <class T, int Count>
+__device__ __forceinline__ void store_vector(T* address, const Vector<T, Count>& vector) {
+  using Bits = std::conditional_t<sizeof vector == 16, __uint128_t, std::uint64_t>;
+  if constexpr (sizeof vector < 8 || sizeof(T) > 4) {
+    *reinterpret_cast<Vector<T, Count>*>(address) = vector;
+  } else {
+    std::uint32_t words[sizeof vector / 4] = {};
+#pragma unroll
+    for (int lane = 0; lane < Count; ++lane) {
+      const T value = vector.lanes[lane];
+      std::uint32_t part = 0;
+      memcpy(&part, &value, sizeof value);
+      words[lane * sizeof value / 4] |= part << lane * sizeof value % 4 * 8;
+    }
+    Bits bits = 0;
+#pragma unroll
+    for (unsigned word = 0; word < sizeof vector / 4; ++word) bits |= Bits{words[word]} << 32 * word;
+    *reinterpret_cast<Bits*>(address) = bits;
+  }
+}
+
 template <class T, class... Values>
 __device__ __forceinline__ void store_vector(T* address, Values... values) {
-  *reinterpret_cast<Vector<T, sizeof...(Values)>*>(address) = {{T(values)...}};
+  store_vector(address, Vector<T, sizeof...(Values)>{{T(values)...}});
 }
 
 /// In as few stores as the row's address turns out to allow.
@@ -38,7 +68,7 @@ __device__ __forceinline__ void store_row(T* address, const T (&values)[Count]) 
       Vector<T, width> vector;
 #pragma unroll
       for (int lane = 0; lane < width; ++lane) vector.lanes[lane] = values[column + lane];
-      *reinterpret_cast<Vector<T, width>*>(address + column) = vector;
+      store_vector(address + column, vector);
     }
   } else {
 #pragma unroll

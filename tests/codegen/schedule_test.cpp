@@ -1,8 +1,10 @@
 // What the passes make of small graphs. That the results are right is tested against ONNX Runtime elsewhere.
 #include <algorithm>
 #include <functional>
+#include <map>
 
 #include "codegen/compile.hpp"
+#include "codegen/cuda/launches.hpp"
 #include "rmodel/ir/context.hpp"
 #include "rmodel/ir/interpreter.hpp"
 #include "tests/support/catch.hpp"
@@ -131,6 +133,41 @@ TEST_CASE("the CPU reads windows in place, and the GPU stages them") {
   const ir::Step& first = code.cpu->run.program.body.steps[0].as<ir::Kernel>()->stages[0];
   CHECK(first.as<ir::MatMul>()->left == code.cpu->run.program.inputs[0].buffer);
   CHECK(outline(code.cuda->run).find("mp") != std::string::npos);
+}
+
+TEST_CASE("independent steps share a launch on the GPU, and no slot that one of them writes") {
+  Sketch net({"n", 2048});
+  const auto centred = [&](const std::string& x) {
+    return net.node("Sub", {x, net.node("ReduceMean", {x}, {{"axes", Ints{0}}})});
+  };
+  const std::string first = centred(net.node("Sin", {centred("x")}));
+  const std::string second = centred(net.node("Cos", {centred(net.node("Exp", {"x"}))}));
+  const auto code = net.compile(net.node("Mul", {first, second}));
+  const codegen::Schedule& schedule = code.cuda->run;
+  std::size_t shared_launches = 0;
+  for (const auto& launch : codegen::cuda::launches_of(schedule.program.body, code.options)) {
+    shared_launches += launch.strands.size() > 1 ? 1 : 0;
+    std::map<std::size_t, const ir::Buffer*> tenants;
+    for (const auto& strand : launch.strands) {
+      const ir::Step& step = *strand.steps.front();
+      for (const auto& buffers : {ir::reads_of(step), ir::writes_of(step)}) {
+        for (const ir::Buffer* buffer : buffers) {
+          const auto slot = schedule.memory.slot_of.find(buffer);
+          if (slot != schedule.memory.slot_of.end())
+            CHECK(tenants.emplace(slot->second, buffer).first->second == buffer);
+        }
+      }
+    }
+  }
+  CHECK(shared_launches >= 2);
+}
+
+TEST_CASE("on the GPU a softmax stays one kernel before a product that can't join it") {
+  Sketch net({"n", 32, 32});
+  const std::string kernels =
+      outline(net.compile(net.node("MatMul", {net.node("Softmax", {"x"}), "x"})).cuda->run);
+  CHECK(kernels.starts_with("rmr"));
+  CHECK(std::ranges::count(kernels, ' ') == 1);
 }
 
 TEST_CASE("a result takes the place of an operand that nothing needs after it") {
