@@ -114,7 +114,17 @@ Samples with_workers(int count, Meanwhile meanwhile) {
 void among_threads() {
   std::printf("512 symbols, resident, among threads\n");
   const auto rest = [] { std::this_thread::sleep_for(milliseconds(1)); };
-  with_workers(1, rest).print("one worker");
+  Samples alone = with_workers(1, rest);
+  alone.print("one worker");
+  // What interrupts the thread makes a tail by itself.
+  Samples spins;
+  const std::chrono::duration<double, std::micro> median(alone.quantile(0.5));
+  bench::sample_for(milliseconds(700), spins, [&] {
+    for (const auto end = std::chrono::steady_clock::now() + median;
+         std::chrono::steady_clock::now() < end;) {
+    }
+  });
+  spins.print("  a spin of that median, with no GPU");
   with_workers(8, rest).print("eight workers");
   for (const int workers : {1, 8}) {
     Samples waits;

@@ -6,11 +6,13 @@ import importlib.util
 import os
 import subprocess
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 import onnx
 from onnx import helper
 
+from bench.gpu.models import time_models
 from bench.gpu.programs import build, generate
 from tests.cuda.layers import write_layers
 
@@ -52,16 +54,23 @@ def time_receiver(models: Path, folder: Path) -> None:
 
 
 def main() -> None:
-    parts = {"demapper": time_demapper, "launches": time_launches, "receiver": time_receiver}
+    parts: dict[str, Callable[[Path, Path], None]] = {
+        "demapper": time_demapper,
+        "launches": time_launches,
+        "receiver": time_receiver,
+        "models": lambda models, folder: time_models(models, folder, arguments.kernels),
+    }
     parser = argparse.ArgumentParser(prog="bench/gpu/run", description=__doc__)
     parser.add_argument("--only", action="append", choices=list(parts), help="repeatable (default: all)")
     parser.add_argument("--folder", type=Path, required=True, help="for headers and programs")
+    parser.add_argument("--models", help="a folder of other models, such as bench/gpu/families.py writes")
+    parser.add_argument("--kernels", action="store_true", help="with the part `models`: time each kernel too")
     arguments = parser.parse_args()
-    models = os.environ.get("ONNX2CPP_TEST_MODELS")
+    models = arguments.models or os.environ.get("ONNX2CPP_TEST_MODELS")
     if not models:
         sys.exit("Set ONNX2CPP_TEST_MODELS to the folder of the public models.")
     arguments.folder.mkdir(parents=True, exist_ok=True)
-    for name in arguments.only or parts:
+    for name in arguments.only or (["models"] if arguments.models else parts):
         parts[name](Path(models).resolve(), arguments.folder.resolve())
 
 

@@ -60,8 +60,10 @@ class Contender:
 
 def build_ours(model: Path, folder: Path, precision: str) -> Any:
     generate(model, folder / precision / "receiver.hxx", "--precision", precision, "--backend", "cuda")
-    library = build("receiver.cu", folder / precision / "receiver.so", "--shared", "-Xcompiler=-fPIC")
-    return ctypes.CDLL(str(library))
+    flags = ["--shared", "-Xcompiler=-fPIC", "-Xlinker=--wrap=cudaMalloc,--wrap=cudaHostAlloc"]
+    library = ctypes.CDLL(str(build("receiver.cu", folder / precision / "receiver.so", *flags)))
+    library.session_bytes.restype = ctypes.c_size_t
+    return library
 
 
 def ours(name: str, library: Any, feeds: Feeds, shape: tuple[int, ...]) -> Contender:
@@ -115,6 +117,8 @@ def compare(model: Path, folder: Path) -> None:
             contenders = [compiled_peer(model, feeds, precision)] if blocks == 24 else []
             contenders.append(ours(f"onnx2cpp, {precision}", library.result(), feeds, expected.shape))
             race(contenders, expected)
+            sizes = (ctypes.c_size_t(feeds[name].shape[1]) for name in ("rx_slot", "h_hat"))
+            print(f"    a session takes {library.result().session_bytes(*sizes) / 1e6:.1f} MB", flush=True)
             raced += contenders if blocks == 24 else []
     # The profiler slows later launches, so it comes last.
     print("Kernels: " + "; ".join(f"{contender.name} {len(contender.kernels())}" for contender in raced))

@@ -55,18 +55,25 @@ class Stream {
 };
 
 /// What a function puts on a stream, captured in the strictest mode.
+template <class Function>
+cudaGraph_t capture(const Stream& stream, Function function) {
+  cudaGraph_t graph = nullptr;
+  must(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
+  function();
+  must(cudaStreamEndCapture(stream, &graph));
+  return graph;
+}
+
 class Graph {
  public:
-  template <class Function>
-  Graph(const Stream& stream, Function function) : stream_(stream) {
-    cudaGraph_t graph = nullptr;
-    must(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
-    function();
-    must(cudaStreamEndCapture(stream, &graph));
+  /// It destroys the graph that it is made from.
+  Graph(const Stream& stream, cudaGraph_t graph) : stream_(stream) {
     must(cudaGraphGetNodes(graph, nullptr, &nodes_));
     must(cudaGraphInstantiateWithFlags(&executable_, graph, 0));
     cudaGraphDestroy(graph);
   }
+  template <class Function>
+  Graph(const Stream& stream, Function function) : Graph(stream, capture(stream, function)) {}
   Graph(const Graph&) = delete;
   Graph& operator=(const Graph&) = delete;
   ~Graph() { cudaGraphExecDestroy(executable_); }
