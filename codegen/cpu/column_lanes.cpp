@@ -2,6 +2,7 @@
 
 #include "codegen/cpu/chains.hpp"
 #include "codegen/cpu/depth_steps.hpp"
+#include "codegen/cpu/groups.hpp"
 #include "codegen/cpu/lines.hpp"
 #include "codegen/cpu/lookahead.hpp"
 #include "codegen/cpu/loops.hpp"

@@ -5,6 +5,7 @@
 #include <unordered_set>
 
 #include "codegen/cpu/chains.hpp"
+#include "codegen/cpu/groups.hpp"
 #include "codegen/cpu/loops.hpp"
 #include "codegen/cpu/product_call.hpp"
 #include "codegen/cpu/vector_forms.hpp"

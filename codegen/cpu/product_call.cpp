@@ -1,62 +1,12 @@
 #include "codegen/cpu/product_call.hpp"
 
-#include "codegen/cpu/depth_steps.hpp"
+#include "codegen/cpu/packed_weights.hpp"
 
 namespace onnx2cpp::codegen::cpu {
 
 using namespace ir;  // NOLINT(google-build-using-namespace)
 
 namespace {
-
-using layout::bytes_per_word;
-
-struct PackedBytes {
-  std::string panels;
-  std::string column_sums;
-};
-
-PackedBytes pack_bytes(WeightTable& weights, const MatMul& product) {
-  const TensorData& right = product.right->data.value();
-  const std::int64_t depth = *product.depth.as_int();
-  const std::int64_t columns = *product.columns.as_int();
-  std::vector<std::int8_t> words(static_cast<std::size_t>(depth * columns));
-  std::vector<std::int32_t> sums(static_cast<std::size_t>(columns));
-  for (std::int64_t term = 0; term < depth; ++term) {
-    for (std::int64_t column = 0; column < columns; ++column) {
-      const std::int64_t word = term / bytes_per_word * columns + column;
-      sums[static_cast<std::size_t>(column)] +=
-          words[static_cast<std::size_t>(word * bytes_per_word + term % bytes_per_word)] =
-              right.at<std::int8_t>(term * columns + column);
-    }
-  }
-  const TensorData panels = pack_panels(TensorData::of(DType::int8, {depth * columns}, words)
-                                            .viewed_as(DType::uint32, {depth / bytes_per_word, columns}),
-                                        depth / bytes_per_word, columns);
-  const std::string& name = product.right->name;
-  return {weight_pointer(DType::uint32, weights.add(panels, name)),
-          weight_pointer(DType::uint32,
-                         weights.add(TensorData::of(DType::int32, {columns}, sums), name + " sums"))};
-}
-
-// [step][column][term]
-TensorData narrow_panel(const MatMul& product, const DepthSteps& steps) {
-  const std::int64_t columns = *product.columns.as_int();
-  const std::int64_t last_first = steps.run - steps.terms;
-  const std::int64_t overlap_end = steps.run / steps.terms * steps.terms;
-  const std::int64_t count = *product.depth.as_int() / steps.run * steps.steps_in_run();
-  std::vector<float> panel(static_cast<std::size_t>(count * layout::panel_width));
-  for (std::int64_t step = 0; step < count; ++step) {
-    const std::int64_t first = std::min(step % steps.steps_in_run() * steps.terms, last_first);
-    for (std::int64_t lane = 0; lane < columns * steps.terms; ++lane) {
-      const std::int64_t term = first + lane % steps.terms;
-      const bool is_shared = overlap_end != steps.run && term >= last_first && term < overlap_end;
-      const std::int64_t row = step / steps.steps_in_run() * steps.run + term;
-      panel[static_cast<std::size_t>(step * layout::panel_width + lane)] =
-          product.right->data->at<float>(row * columns + lane / steps.terms) * (is_shared ? 0.5F : 1);
-    }
-  }
-  return TensorData::of(DType::float32, {count, layout::panel_width}, panel);
-}
 
 std::string narrow_fields(KernelWriter& writer, const MatMul& product, const DepthSteps& steps,
                           const std::string& output) {
@@ -133,19 +83,8 @@ std::string description_of(KernelWriter& writer, const MatMul& product, const De
                      right, middle, places);
 }
 
-}  // namespace
-
-void write_packing(KernelWriter& writer, const MatMul& product) {
-  if (product.panels == nullptr) return;
-  writer.need("packing.hpp");
-  const std::string matrices = writer.scalars.declare(product.panels->shape[0]);
-  const std::string depth = writer.scalars.declare(product.depth);
-  writer.out.line("pack_panels(frame, {}, {}, {}, {}, {});", writer.name(product.panels),
-                  writer.name(product.right), matrices, depth, writer.scalars.print(product.columns));
-}
-
-void write_product_call(KernelWriter& writer, const MatMul& product, const ProductOperands& operands,
-                        const Tile& tile, bool has_few_rows) {
+void write_call(KernelWriter& writer, const MatMul& product, const ProductOperands& operands,
+                const Tile& tile, bool has_few_rows) {
   ExprPrinter& scalars = writer.scalars;
   const DepthSteps steps = depth_steps(product, has_few_rows);
   const std::string description = description_of(writer, product, steps, operands);
@@ -162,6 +101,35 @@ void write_product_call(KernelWriter& writer, const MatMul& product, const Produ
   const std::string first = scalars.print(tile.first);
   writer.out.line("multiply_batch<{}>({}, {}, {}, {});", known_columns, description, first, count,
                   scalars.print(product.rows_per_matrix));
+}
+
+// Packing takes as long as a few rows do.
+Expr packs(const MatMul& product) { return product.rows_per_matrix >= 16; }
+
+}  // namespace
+
+void write_packing(KernelWriter& writer, const MatMul& product) {
+  if (product.panels == nullptr) return;
+  const std::string condition = writer.scalars.declare(packs(product));
+  writer.need("packing.hpp");
+  const std::string matrices = writer.scalars.declare(product.panels->shape[0]);
+  const std::string depth = writer.scalars.declare(product.depth);
+  writer.out.line("if ({}) pack_panels(frame, {}, {}, {}, {}, {});", condition, writer.name(product.panels),
+                  writer.name(product.right), matrices, depth, writer.scalars.print(product.columns));
+}
+
+void write_product_call(KernelWriter& writer, const MatMul& product, const ProductOperands& operands,
+                        const Tile& tile, bool has_few_rows) {
+  if (product.panels == nullptr || packs(product).is(1))
+    return write_call(writer, product, operands, tile, has_few_rows);
+  MatMul unpacked = product;
+  unpacked.panels = nullptr;
+  writer.out.open("if ({})", writer.scalars.print(packs(product)));
+  for (const MatMul& variant : {product, unpacked}) {
+    const ExprPrinter::Scope scope(writer.scalars);
+    write_call(writer, variant, operands, tile, has_few_rows);
+    variant.panels != nullptr ? writer.out.reopen("else") : writer.out.close();
+  }
 }
 
 }  // namespace onnx2cpp::codegen::cpu

@@ -15,6 +15,7 @@ using namespace ir;  // NOLINT(google-build-using-namespace)
 namespace {
 
 constexpr std::size_t furthest_partner = 32;  // steps
+constexpr std::size_t longest_body = 64;
 // The weights of a merged loop should stay in the first-level cache.
 constexpr double most_weights = 7 << 10;
 
@@ -65,6 +66,7 @@ double weights_in(const Loop& loop) {
 
 bool are_partners(const Step& first, const Step& second) {
   return is_plain_loop(second) && first.as<Loop>()->trips == second.as<Loop>()->trips &&
+         first.as<Loop>()->body.steps.size() + second.as<Loop>()->body.steps.size() <= longest_body &&
          weights_in(*first.as<Loop>()) + weights_in(*second.as<Loop>()) <= most_weights;
 }
 
