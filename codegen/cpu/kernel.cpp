@@ -54,6 +54,8 @@ std::int64_t choose_tile_rows(const Kernel& kernel) {
   }
   const auto fitting = static_cast<std::int64_t>(first_level_bytes / row_bytes);
   std::int64_t rows = fitting >= 16 ? fitting / 16 * 16 : std::max<std::int64_t>(fitting, 1);
+  // A lone stencil keeps nothing in a tile, whose ends only cut its lines.
+  if (kernel.stages.size() == 1) rows = std::max<std::int64_t>(rows, 8 * block_rows);
   if (weight_bytes > 0) {
     const double cache_bytes = weight_bytes > second_level_bytes ? 3 * second_level_bytes : first_level_bytes;
     rows = block_rows *

@@ -1,6 +1,7 @@
 #include "codegen/cpu/nest.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <optional>
 
 #include "codegen/passes/axes.hpp"
@@ -62,14 +63,38 @@ Nest side_of(Nest nest, const Seam& seam, bool is_below) {
 }
 
 // An integer product that was summed in floats comes through int32, of which there are no vectors.
-Expr without_round_trips(Expr value) {
+Expr without_round_trip(Expr node) {
+  const Expr whole = node.operand(0);
+  if (whole.op() != Op::cast || whole.type() != DType::int32 || whole.operand(0).type() != DType::float32)
+    return node;
+  const Expr real = whole.operand(0);
+  return select(abs(real) >= 1, clamp(select(real < 0, ceil(real), floor(real)), -0x1p31, 0x1p31), 0);
+}
+
+// x * clamp(x + a) / b is a hard swish, whose division takes longer than all the rest. Other quotients may
+// have to be exact.
+Expr without_division(Expr node) {
+  const Expr gated = node.operand(0);
+  if (!node.operand(1).is_constant() ||
+      !std::isnormal(static_cast<float>(1 / *node.operand(1).as_double())) || gated.op() != Op::mul)
+    return node;
+  for (const std::size_t side : {0, 1}) {
+    const Expr gate = gated.operand(side);
+    if (gate.op() != Op::min || gate.operand(0).op() != Op::max) continue;
+    const Expr shifted = gate.operand(0).operand(0);
+    if (shifted.op() == Op::add && shifted.operand(0) == gated.operand(1 - side) &&
+        shifted.operand(1).is_constant())
+      return gated * (1 / *node.operand(1).as_double());
+  }
+  return node;
+}
+
+Expr for_vectors(Expr value) {
   return rewrite(value, [](Expr node) {
-    if (node.op() != Op::cast || node.type() != DType::float32) return node;
-    const Expr whole = node.operand(0);
-    if (whole.op() != Op::cast || whole.type() != DType::int32 || whole.operand(0).type() != DType::float32)
-      return node;
-    const Expr real = whole.operand(0);
-    return select(abs(real) >= 1, clamp(select(real < 0, ceil(real), floor(real)), -0x1p31, 0x1p31), 0);
+    if (node.type() != DType::float32) return node;
+    return node.op() == Op::cast  ? without_round_trip(node)
+           : node.op() == Op::div ? without_division(node)
+                                  : node;
   });
 }
 
@@ -168,9 +193,9 @@ Nest nest_of(const Step& stage) {
   const Shape& shape = *shape_of(stage);
   const Expr offset = linearize(indices(shape), shape);
   if (const auto* reduce = stage.as<Reduce>())
-    return {reduce->output, shape, reduce->reduced, without_round_trips(reduce->value),
+    return {reduce->output, shape, reduce->reduced, for_vectors(reduce->value),
             offset,         true,  reduce->combine};
-  return {stage.as<Map>()->output, shape, {}, without_round_trips(stage.as<Map>()->value), offset};
+  return {stage.as<Map>()->output, shape, {}, for_vectors(stage.as<Map>()->value), offset};
 }
 
 std::vector<Nest> simple_pieces(Nest nest) {

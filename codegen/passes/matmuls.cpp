@@ -127,9 +127,10 @@ class ProductBuilder {
     if (!epilogue_.scale.empty())
       parts_.right =
           parts_.right * load(per_column(epilogue_.scale, " scale"), parts_.index_of(parts_.columns));
-    multiply_.right = add(parts_.staged_right());
     const std::optional<LeftSide> windows =
         has_cpu_forms_ && is_fixed(parts_.right) ? viewed_windows(parts_, order_, false) : std::nullopt;
+    if (windows) parts_.depth = windows->depth;
+    multiply_.right = add(parts_.staged_right());
     multiply_.left = add(windows ? windows->map : parts_.staged_left());
     if (windows) multiply_.view = windows->view;
   }

@@ -132,12 +132,17 @@ std::optional<LeftSide> viewed_windows(const Contraction& parts, const StepOrder
     }
     return result;
   };
-  View view{strided(joined(parts.batch, parts.rows, {})), strided(parts.depth), 0};
+  // The terms of a plane come together.
+  Axes depth = parts.depth;
+  if (coordinates[layout.back()].slopes[inner] == 0)
+    std::stable_partition(depth.begin(), depth.end(),
+                          [&](std::size_t axis) { return axis == inner && !needs_adjacent_terms; });
+  View view{strided(joined(parts.batch, parts.rows, {})), strided(depth), 0};
   for (std::size_t place = 0; place < shape.size(); ++place)
     view.first = view.first * shape[place] + starts[place];
   if (needs_adjacent_terms && (view.depth.empty() || !view.depth.back().stride.is(1))) return std::nullopt;
   return LeftSide{new_map(shape, cast(parts.left.type(), load(image, at, is_inside(at, image->shape)))),
-                  std::move(view)};
+                  std::move(view), std::move(depth)};
 }
 
 }  // namespace onnx2cpp::codegen

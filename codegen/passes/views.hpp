@@ -10,7 +10,8 @@ namespace onnx2cpp::codegen {
 /// A left side, and the Map that lays it out.
 struct LeftSide {
   ir::Map map;
-  std::optional<ir::View> view;
+  ir::View view;
+  Axes depth;  ///< In the view's order, which follows the memory.
 };
 
 /// Where a left factor is made of overlapping windows, a padded copy of its image and a view of that. So no

@@ -4,7 +4,7 @@
 #include <cstring>
 
 #include "runtime/cpu/layout.hpp"
-#include "runtime/cpu/simd.hpp"
+#include "runtime/cpu/simd_integers.hpp"
 
 // Loads and stores. `count` is how many lanes are in use: nothing is touched beyond them.
 namespace onnx2cpp_runtime {
@@ -65,10 +65,6 @@ ONNX2CPP_INLINE void store_raw(T* target, Vector<Raw<T>> value, int count) {
   }
 }
 
-// Compilers convert well only between neighbouring widths.
-template <class T>
-using Midway = Vector<std::conditional_t<sizeof(T) == 1, std::int16_t, T>>;
-
 template <int... Lane>
 ONNX2CPP_INLINE Ints lane_numbers(std::integer_sequence<int, Lane...>) {
   return Ints{Lane...};
@@ -82,7 +78,7 @@ ONNX2CPP_INLINE Floats load(const T* source, int count = lanes) {
   } else if constexpr (std::is_same_v<T, float16>) {
     return from_halves(raw);
   } else {
-    return to_floats(__builtin_convertvector(__builtin_convertvector(raw, Midway<Raw<T>>), Ints));
+    return to_floats(widened<Raw<T>>(raw));
   }
 }
 
@@ -112,7 +108,7 @@ ONNX2CPP_INLINE void store(T* target, Floats value, int count = lanes) {
   } else if constexpr (std::is_same_v<T, float16>) {
     raw = to_halves(value);
   } else {
-    raw = __builtin_convertvector(__builtin_convertvector(to_ints(value), Midway<Raw<T>>), Vector<Raw<T>>);
+    raw = narrowed<Raw<T>>(to_ints(value));
   }
   store_raw(target, raw, count);
 }

@@ -34,6 +34,32 @@ ONNX2CPP_INLINE void riffle(V (&vectors)[Count]) {
   }
 }
 
+/// The half of each vector that starts at lane `First`.
+template <int First, int... Lane>
+ONNX2CPP_INLINE Floats halves(Floats first, Floats second, std::integer_sequence<int, Lane...>) {
+  return shuffle<(First + Lane + Lane / (lanes / 2) * (lanes / 2))...>(first, second);
+}
+
+template <int Count>
+ONNX2CPP_INLINE void transpose(Floats (&block)[Count]) {
+  if constexpr (Count == 8) {
+    // AVX2 shuffles fast only within its halves, so those are brought together first.
+    Floats low[4];
+    Floats high[4];
+    ONNX2CPP_UNROLL_BY(4)
+    for (int n = 0; n < 4; ++n) {
+      low[n] = halves<0>(block[n], block[n + 4], Lanes<lanes>());
+      high[n] = halves<lanes / 2>(block[n], block[n + 4], Lanes<lanes>());
+    }
+    riffle<4, 4>(low);
+    riffle<4, 4>(high);
+    ONNX2CPP_UNROLL_BY(8)
+    for (int n = 0; n < Count; ++n) block[n] = n < 4 ? low[n % 4] : high[n % 4];
+  } else {
+    riffle<Count, Count>(block);
+  }
+}
+
 /// Stores lane n of the vectors as row n.
 template <class T>
 __attribute__((noinline)) void store_transposed(T* target, std::int64_t pitch, const Floats (&vectors)[lanes],
@@ -41,7 +67,7 @@ __attribute__((noinline)) void store_transposed(T* target, std::int64_t pitch, c
   Floats block[lanes];
   ONNX2CPP_UNROLL_BY(16)
   for (int n = 0; n < lanes; ++n) block[n] = vectors[n];
-  riffle<lanes, lanes>(block);
+  transpose(block);
   if (rows == lanes && columns == lanes) {
     ONNX2CPP_UNROLL_BY(16)
     for (int row = 0; row < lanes; ++row) store(target + row * pitch, block[row]);
