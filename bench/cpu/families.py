@@ -121,7 +121,8 @@ def quantized_conv(net: Net) -> str:
     for wider, stride in ((32, 2), (32, 1), (64, 2), (64, 1)):
         scale = net.constant(np.array((9 * width) ** -0.5 / 30, np.float32))
         weights = net.op("DequantizeLinear", net.bytes(wider, width, 3, 3), scale, net.constant(np.int8(0)))
-        x, width = net.rounded(net.op("Conv", x, weights, pads=[1] * 4, strides=[stride] * 2), 1 / 64, 0), wider
+        x = net.op("Conv", x, weights, pads=[1] * 4, strides=[stride] * 2)
+        x, width = net.rounded(x, 1 / 64, 0), wider
     return net.op("GlobalAveragePool", x)
 
 

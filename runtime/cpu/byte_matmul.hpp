@@ -71,7 +71,8 @@ ONNX2CPP_INLINE Words add_pairs(Shorts left, Shorts right, Words sum) {
 #elif defined(__AVX__) && !defined(__AVX512F__)
   asm("vpmaddwd {%2, %1, %0|%0, %1, %2}" : "=x"(pairs) : "x"(left), "x"(right));
 #elif defined(__SSE2__) && !defined(__AVX__)
-  asm("pmaddwd {%2, %0|%0, %2}" : "=x"(pairs) : "0"(left), "x"(right));
+  pairs = reinterpret_cast<Words>(left);
+  asm("pmaddwd {%1, %0|%0, %1}" : "+x"(pairs) : "x"(right));
 #else
   for (int lane = 0; lane < simd::lanes; ++lane) {
     pairs[lane] = static_cast<std::uint32_t>(left[2 * lane] * right[2 * lane] +

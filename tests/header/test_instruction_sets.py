@@ -22,6 +22,7 @@ BUILDS = {
     "neon": (ARM_COMPILER, "-O1 -march=armv8-a", ""),
     "neon_dot": (ARM_COMPILER, "-O1 -march=armv8.2-a+dotprod", ""),
     "clang": ("clang++", "-O1 -march=native", ""),
+    "clang_baseline": ("clang++", "-O1", ""),
     "sanitizers": ("g++", "-O0 -march=native -fsanitize=address,undefined -fno-sanitize-recover=all", ""),
     "nvcc": ("nvcc", "-x cu -arch=sm_87 -Xcompiler=-march=native", ""),
 }
