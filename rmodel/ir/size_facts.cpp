@@ -10,6 +10,9 @@
 namespace onnx2cpp::ir {
 namespace {
 
+// Each substitution rewrites all those before it. Later equalities are only checked.
+constexpr std::size_t most_substitutions = 512;
+
 bool holds(Expr value, Expr part) {
   const std::vector<Expr> nodes = post_order({value});
   return std::find(nodes.begin(), nodes.end(), part) != nodes.end();
@@ -48,7 +51,7 @@ std::optional<Solution> solve(const Polynomial& difference) {
 bool SizeFacts::learn(Expr condition) {
   if (!known_.insert(condition).second) return false;
   if (condition.op() == Op::equal && is_tame(condition.operand(0)) && is_tame(condition.operand(1))) {
-    learn_equality(condition.operand(0), condition.operand(1));
+    if (substitution_.size() < most_substitutions) learn_equality(condition.operand(0), condition.operand(1));
   } else if (condition.op() == Op::less_equal && condition.operand(0).as_int() > 0 &&
              condition.operand(1).op() == Op::dim) {
     shifts_[condition.operand(1)] = condition.operand(1) + condition.operand(0);

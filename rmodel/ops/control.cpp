@@ -56,8 +56,9 @@ bool passes_through(const Graph& body, std::size_t input, std::size_t output, co
   const std::string* name = &body.outputs[output].name;
   const std::vector<const ROperator*>& order = schedule.order(body);
   for (auto source = order.rbegin(); source != order.rend(); ++source) {
-    if (qualified_type(**source) == "Identity" && (*source)->outputs.front() == *name)
-      name = &(*source)->inputs.front();
+    // The node is checked only when it is lowered.
+    const bool is_identity = qualified_type(**source) == "Identity" && (*source)->inputs.size() == 1;
+    if (is_identity && (*source)->outputs.front() == *name) name = &(*source)->inputs.front();
   }
   return *name == body.inputs[input].name;
 }

@@ -101,6 +101,10 @@ def test_every_truncation(tmp_path):
         ("g (float[2] x) => (y) { y = Add(x, ghost) }", ["'ghost'", "Add"]),
         ("g (float[2] x) => (y) { y = Relu(x) y = Neg(x) }", ["'y'", "twice"]),
         ("g (float[2] x) => (y) { y = Add(x) }", ["Add", "float32[2]", "number of inputs is 1"]),
+        (
+            "g (float[2] x, int64 n) => (y) { y = Loop<body = b (i, c, v) => (c, w) { w = Identity() }>(n, , x) }",
+            ["Identity", "number of inputs is 0"],
+        ),
         ("g (float[2] x) => (y) { y = Elu<alpah = 2.0>(x) }", ["Elu", "float32[2]", "did you mean 'alpha'?"]),
         ("g (float[2] x) => (y) { y = Relu<alpha = 0.1>(x) }", ["no attribute 'alpha'"]),
         ("g (float[2] x) => (y) { y = Elu<alpha = 2>(x) }", ["it is an integer, but must be a float"]),
@@ -287,3 +291,20 @@ def test_unrolled_loops_are_refused_ahead(tmp_path):
     outer = f"Loop<body = a (i, go, before) => (go, after) {{ after = {inner} }}>(trips, , x)"
     model = f"g (float[1] x) => (y) <int64 trips = {{1000}}> {{ y = {outer} }}"
     assert "limit of 250000" in refuse(tmp_path, model)
+
+
+def test_a_loop_whose_iterations_each_require_something_of_a_size(tmp_path):
+    body = """b (i, go, before) => (go, after) {
+      from = Unsqueeze(i, zero) to = Add(from, one) row = Slice(x, from, to) value = Squeeze(row, zero)
+      after = Concat<axis = 0>(before, value) }"""
+    constants = f"<int64 trips = {{{2**40}}}, int64[1] zero = {{0}}, int64[1] one = {{1}}>"
+    model = (
+        f"g (float[n, 3] x, float[3] start) => (y) {constants} {{ y = Loop<body = {body}>(trips, , start) }}"
+    )
+    save(model, tmp_path / "m.onnx")
+
+    def short_life():
+        resource.setrlimit(resource.RLIMIT_CPU, (10, 10))
+
+    limit = None if IS_SANITIZED else short_life
+    assert "at most 4096" in refusal("inspect", tmp_path / "m.onnx", preexec_fn=limit)

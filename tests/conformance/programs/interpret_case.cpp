@@ -67,8 +67,6 @@ void run_case(const std::vector<std::string>& arguments) {
     if (arguments[position] == "--passes")
       passes = arguments.at(++position) == "cpu" ? Backend::cpu : Backend::cuda;
     if (arguments[position] == "--max") add_bound(options, arguments.at(++position));
-    if (arguments[position] == "--passes")
-      passes = arguments.at(++position) == "cpu" ? Backend::cpu : Backend::cuda;
   }
   const ir::Context context;
   const ir::Program program = passes ? scheduled(model, options, *passes) : ops::lower(model, options);
