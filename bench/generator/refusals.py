@@ -43,8 +43,8 @@ def external(name: str, size: int) -> TensorProto:
 
 
 def sparse(name: str, size: int) -> onnx.SparseTensorProto:
-    values = numpy_helper.from_array(np.uint8([1]), name)
-    return helper.make_sparse_tensor(values, numpy_helper.from_array(np.int64([0])), [size])
+    values = numpy_helper.from_array(np.ones(1, np.uint8), name)
+    return helper.make_sparse_tensor(values, numpy_helper.from_array(np.zeros(1, np.int64)), [size])
 
 
 def nested_graphs(depth: int) -> bytes:
@@ -81,8 +81,8 @@ def axis_from(nodes: str, last: str, shape: list[int]) -> bytes:
             axis = Cast <to = 7> (top)
             axes = Unsqueeze(axis, zero)
             y = ReduceSum(x, axes)""",
-        f"""float start = {{0}}, float end = {{{math.prod(shape)}}}, float step = {{1}}, int64[1] zero = {{0}},
-            int64[{len(shape)}] shape = {{{str(shape)[1:-1]}}}""",
+        f"""float start = {{0}}, float end = {{{math.prod(shape)}}}, float step = {{1}},
+            int64[1] zero = {{0}}, int64[{len(shape)}] shape = {{{str(shape)[1:-1]}}}""",
         "float[2, 3] x",
     )
 

@@ -131,9 +131,7 @@ def test_cmake_projects(follow, tmp_path):
     assert re.sub(" +#.*", "", examples("cmake.md", "cmake")[0]) == usage
     plugin = examples("gnb.md", "cmake")[0].replace(" CUDA)", ")")
     (tmp_path / "CMakeLists.txt").write_text(f"{plugin}add_executable(gnb gnb.cpp)\n{usage}")
-    follow(
-        'cmake -B build -DCMAKE_PREFIX_PATH="$PWD/prefix" -DCMAKE_CXX_FLAGS=-O0; cmake --build build; build/gnb'
-    )
+    follow('cmake -B build -DCMAKE_PREFIX_PATH="$PWD/prefix"; cmake --build build; build/gnb')
     assert (tmp_path / "build/libdemapper_aot.so").exists()
 
 

@@ -102,7 +102,7 @@ def test_every_truncation(tmp_path):
         ("g (float[2] x) => (y) { y = Relu(x) y = Neg(x) }", ["'y'", "twice"]),
         ("g (float[2] x) => (y) { y = Add(x) }", ["Add", "float32[2]", "number of inputs is 1"]),
         (
-            "g (float[2] x, int64 n) => (y) { y = Loop<body = b (i, c, v) => (c, w) { w = Identity() }>(n, , x) }",
+            "g (int64 n) => (y) { y = Loop<body = b (i, c, v) => (c, w) { w = Identity() }>(n, , n) }",
             ["Identity", "number of inputs is 0"],
         ),
         ("g (float[2] x) => (y) { y = Elu<alpah = 2.0>(x) }", ["Elu", "float32[2]", "did you mean 'alpha'?"]),
