@@ -65,10 +65,10 @@ class Net:
         return self.op("LayerNormalization", x, self.weight(1, width), self.weight(9, width))
 
 
-def mlp(net: Net, rows: int, width: int) -> str:
+def mlp(net: Net, rows: int, width: int, activation: str = "Tanh") -> str:
     x = net.dense(net.input("n", net.normal(rows, 64)), 64, width)
     for _ in range(3):
-        x = net.dense(net.op("Tanh", x), width, width)
+        x = net.dense(net.op(activation, x), width, width)
     return net.op("Softmax", net.dense(net.op("Relu", x), width, 10))
 
 
@@ -219,6 +219,7 @@ def product(net: Net, size: int) -> str:
 
 FAMILIES: dict[str, Callable[[Net], str]] = {
     "mlp_single": lambda net: mlp(net, 1, 128),
+    "mlp_rectified": lambda net: mlp(net, 1, 256, "Relu"),
     "mlp_narrow": lambda net: mlp(net, 256, 48),
     "mlp_wide": lambda net: mlp(net, 128, 1024),
     "lstm": lambda net: recurrent(net, "LSTM", 1, 64),

@@ -65,6 +65,10 @@ class ColumnLanes {
       operands.starts = writer_.name(tables.starts.output);
       operands.offsets = list_offsets(tables.offsets);
     }
+    operands.is_rectified = std::ranges::any_of(kernel_.stages, [&](const Step& stage) {
+      const auto* earlier = stage.as<MatMul>();
+      return earlier != nullptr && earlier->output == product.left && earlier->low == 0;
+    });
     write_product_call(writer_, product, operands, tile_, has_few_rows_);
   }
 

@@ -1,6 +1,7 @@
 #include "codegen/cpu/product_call.hpp"
 
 #include "codegen/cpu/packed_weights.hpp"
+#include "codegen/passes/analysis.hpp"
 
 namespace onnx2cpp::codegen::cpu {
 
@@ -43,6 +44,13 @@ bool suits_wide_panels(const MatMul& product, const Unit& unit) {
   constexpr std::size_t most_bytes = 6 << 20;
   return waits_for_weights(product, unit) && product.columns->low / layout::wide_panel_width >= 2 &&
          unit.weights.size() + product.right->data->bytes().size() <= most_bytes;
+}
+
+// Listing the terms costs about what 32 columns do, and takes room on the stack.
+bool may_skip_zeros(const MatMul& product) {
+  return product.right->data && product.zero_point == nullptr && !product.view && product.rows->low <= 1 &&
+         product.rows_per_matrix == product.rows && product.columns->low >= 128 && product.depth->low >= 64 &&
+         product.depth->high <= 4096 && has_fractions(*product.right->data);
 }
 
 // The runtime's description of the product, with its type.
@@ -91,6 +99,11 @@ void write_call(KernelWriter& writer, const MatMul& product, const ProductOperan
   const std::int64_t known_columns =
       is_narrow(product, steps) ? layout::panel_width : product.columns.as_int().value_or(0);
   const std::string count = scalars.print(tile.count);
+  if (operands.is_rectified && may_skip_zeros(product)) {
+    writer.need("rectified_matmul.hpp");
+    return writer.out.line("multiply_rectified<{}, {}>({}, {});", known_columns, literal(product.depth),
+                           description, count);
+  }
   if (product.rows_per_matrix == product.rows) {
     const bool alternates = writer.unit.counter.defined() && waits_for_weights(product, writer.unit);
     const std::string direction =

@@ -12,6 +12,7 @@ struct ProductOperands {
   std::string output;
   std::string starts;  ///< Of a view: the tables of the runtime's Listed.
   std::string offsets;
+  bool is_rectified = false;  ///< The left side comes from a ReLU.
 };
 
 /// Before the tiles: packs the right side, if the product has room for that.

@@ -165,3 +165,25 @@ def large_cells(sample: Sample) -> None:
         sample.constant(sample.array([1, gates * hidden, width], low=-0.2, high=0.2)) for width in (5, hidden)
     )
     sample.output(sample.node(operator, x, *weights, hidden_size=hidden))
+
+
+@generator
+def rectified_rows(sample: Sample) -> None:
+    """A lone row skips the weights that meet a zero. A NaN is no zero."""
+    widths = [3, sample.pick(64, 150), sample.pick(128, 201), sample.pick(130, 320)]
+    x = sample.input(
+        [sample.pick(1, sample.free(1, 2, 25)), 3],
+        values=lambda shape: np.where(sample.rng.random(shape) < 0.05, np.nan, sample.array(shape)),
+    )
+    for depth, columns in zip(widths, widths[1:]):
+        x = sample.node(
+            "Relu",
+            sample.node(
+                "Gemm",
+                x,
+                _filters(sample, [columns, depth]),
+                sample.constant(sample.array([columns], high=0.1, low=-0.1)),
+                transB=1,
+            ),
+        )
+    sample.output(x)
