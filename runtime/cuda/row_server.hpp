@@ -69,12 +69,12 @@ struct RowScratch {
 /// that much, and it slows the host's writes. While calls follow each other closely, this learns how long
 /// after a reply the next request is there. Once they don't, it soon stops waiting.
 struct Pace {
-  /// Blocks of one call wait for each other's pauses, and so can drive each other up to this.
-  static constexpr int longest = 4096;
   int pause = 0;  ///< In the GPU's clock cycles.
 
-  /// Given the looks that came before the last request.
-  ONNX2CPP_DEVICE Pace after(int misses) const {
+  /// Given the looks that came before the last request. The blocks of a call wait for each other's pauses,
+  /// and so can drive each other up to the longest, which is short where the host has little to copy.
+  ONNX2CPP_DEVICE Pace after(int misses, bool is_eager) const {
+    const int longest = is_eager ? 4096 : 8192;
     if (misses == 0) return {greater(pause - 32, 0)};
     return {misses <= 4 && pause < longest ? pause + 128 : pause * 7 / 8};
   }
@@ -96,7 +96,7 @@ class RowServer {
         // The next request is likely to be as long, and then it arrives in one trip over the bus.
         polled_words_ = header + scratch_.request.eager_words;
         if ((is_whole && polled_words_ <= polled) || team_.all(missing >= polled_words_)) {
-          pace_ = pace_.after(misses);
+          pace_ = pace_.after(misses, polled_words_ > header);
           return true;
         }
       } else if (team_.expired()) {
