@@ -61,7 +61,10 @@ ONNX2CPP_INLINE Vector<T> narrowed(Ints value) {
     asm("vpackssdw {%2, %1, %0|%0, %1, %2}" : "=x"(packed) : "x"(low), "x"(high));
   }
   if constexpr (sizeof(T) == 2) {
-    return reinterpret_cast<Vector<T>>(packed);
+    // nvcc refuses a cast from this vector to one whose type depends on T.
+    Vector<T> result;
+    __builtin_memcpy(&result, &packed, sizeof result);
+    return result;
   } else {
     if constexpr (std::is_signed_v<T>) {
       asm("vpacksswb %0, %0, %0" : "+x"(packed));
