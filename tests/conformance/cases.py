@@ -75,7 +75,7 @@ class Case:
 
     def _read(self, folder: Path) -> DataSet:
         def tensor(name: str) -> np.ndarray:
-            return numpy_helper.to_array(onnx.load_tensor(folder / name))
+            return np.asarray(numpy_helper.to_array(onnx.load_tensor(folder / name)))
 
         inputs = {value.name: tensor(f"input_{number}.pb") for number, value in enumerate(self.inputs)}
         return DataSet(

@@ -28,7 +28,7 @@ class Output:
             dims=like.shape,
             raw_data=self.data[: math.ceil(like.size * bits_of(like) / 8)],
         )
-        return numpy_helper.to_array(tensor)
+        return np.asarray(numpy_helper.to_array(tensor))
 
 
 @dataclass
