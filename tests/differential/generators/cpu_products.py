@@ -21,7 +21,7 @@ def paired_convolutions(sample: Sample) -> None:
     extents = [sample.pick(14, 17, sample.free(13, 22, 15)) for _ in kernel]
     if len(kernel) == 1:
         channels, extents = 2 * channels, [sample.pick(101, sample.free(13, 150))]
-    x = sample.input([sample.pick(1, 2, sample.free(2, 1)), group * channels, *extents])
+    x = sample.input([sample.pick(1, 2, sample.free(2, 1, 0)), group * channels, *extents])
     pads = [sample.integer(0, taps - 1) for taps in kernel * 2]
     weights = _filters(sample, [group * filters, channels, *kernel])
     bias = sample.operand([group * filters])
@@ -63,7 +63,7 @@ def dequantized_layers(sample: Sample) -> None:
     kernel = sample.pick([], [], [1, 1], [3, 3], [2, 5], [4, 1], [7])
     extents = [sample.pick(9, sample.free(8, 19)) for _ in kernel]
     channels *= 1 if kernel else 7
-    x = sample.input([sample.pick(1, 3, sample.free(2, 29)), channels, *extents], dtype, -128, 255)
+    x = sample.input([sample.pick(1, 3, sample.free(2, 29, 0)), channels, *extents], dtype, -128, 255)
     zero = sample.pick(
         sample.constant(sample.array([], dtype, -128, 255)), sample.input([], dtype, -128, 255)
     )
@@ -107,7 +107,7 @@ def deep_integer_products(sample: Sample) -> None:
 def wide_products_of_inputs(sample: Sample) -> None:
     batch: list[int] = sample.pick([], [2])
     depth, columns = sample.pick(131, sample.free(9, 140)), sample.pick(256, 275, sample.free(300, 5))
-    left = sample.input([*batch, sample.pick(70, sample.free(3, 65)), depth])
+    left = sample.input([*batch, sample.pick(70, sample.free(3, 65, 0)), depth])
     sample.output(sample.node("MatMul", left, sample.input([*batch, depth, columns])))
 
 
