@@ -128,7 +128,7 @@ bool fits_a_thread(const KernelPlan& plan) {
     if (!terms || *terms > widest_thread_row) return false;
     instructions += width * *terms * std::ssize(ir::post_order(ir::expressions_of(stage))) / 2;
   }
-  return instructions <= most_row_instructions && exchange_bytes(plan) * usual_threads <= most_shared_bytes;
+  return instructions <= most_row_instructions;
 }
 
 // Strides are odd multiples of 16 bytes, which spreads the rows of a product's operand over the banks.
@@ -296,6 +296,11 @@ bool can_chain(const ir::Kernel& kernel, const Options& options) {
 
 }  // namespace
 
+int threads_for_rows(const KernelPlan& plan, int wanted) {
+  const int64_t room = most_shared_bytes / std::max<int64_t>(plan.exchange_bytes, 1);
+  return static_cast<int>(power_of_two_within(std::min<int64_t>(room, wanted)));
+}
+
 bool prefers_gemm(const ir::MatMul& product, const Options& options) {
   const bool has_few_rows = product.rows.as_int().value_or(INT64_MAX) < 256;
   const int64_t limit =
@@ -308,11 +313,11 @@ std::optional<KernelPlan> plan_chain(const ir::Kernel& kernel, const Options& op
   if (!can_chain(kernel, options) || kernel.stages.front().as<ir::Scatter>() != nullptr) return std::nullopt;
   KernelPlan chain = with_local_operands(kernel);
   chain.allows_half = options.precision == Precision::fp16;
-  if (fits_a_thread(chain)) {
+  if (fits_a_thread(chain) && exchange_bytes(chain) * region_threads <= most_shared_bytes) {
     chain.form = Form::rows;
     chain.exchange_bytes = exchange_bytes(chain);
     chain.holds_weights = fragment_registers(chain) <= most_fragment_registers;
-    chain.tile_rows = chain.threads = is_in_region ? region_threads : 128;
+    chain.tile_rows = chain.threads = is_in_region ? region_threads : threads_for_rows(chain, 128);
     return chain;
   }
   std::optional<KernelPlan> plan = chain.rows.is(1) ? with_tiles(in_levels(chain), 1) : std::nullopt;

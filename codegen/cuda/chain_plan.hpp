@@ -13,6 +13,9 @@ std::optional<KernelPlan> plan_chain(const ir::Kernel& kernel, const Options& op
 /// A plan for a loop whose rows never meet, as those of a recurrent cell don't.
 std::optional<KernelPlan> plan_recurrence(const ir::Loop& loop, const Options& options);
 
+/// As many of the threads wanted as shared memory has room for, in the form `rows`.
+int threads_for_rows(const KernelPlan& plan, int wanted);
+
 /// Whether a product that stands alone is better off in the form `gemm`.
 bool prefers_gemm(const ir::MatMul& product, const Options& options);
 

@@ -133,7 +133,7 @@ ir::Expr write_row_entry(Entry& entry, CodeWriter& out) {
 
   // A share of one warp for each scheduler is the quickest, but a longer one needs more warps to hide
   // latencies.
-  if (plan.form == Form::rows) plan.tile_rows = plan.threads = usual_threads;
+  if (plan.form == Form::rows) plan.tile_rows = plan.threads = threads_for_rows(plan, usual_threads);
   const int64_t step = std::min(plan.tile_rows, fitting_rows);
 
   DeviceFunction function(entry);

@@ -25,11 +25,12 @@ def _dense(sample: Sample, x: str, depth: int, columns: int) -> str:
 
 @generator
 def perceptrons(sample: Sample) -> None:
-    hidden = [sample.pick(24, 64, 99, 128, 200) for _ in range(2)]
+    hidden = [sample.pick(24, 32, 64, 99, 128, 200) for _ in range(2)]
     widths = [sample.pick(2, 4, 19), *hidden, sample.pick(3, 8, 16)]
     x = _whole_numbers(sample, [sample.free(1, 70, 1601), widths[0]])
+    activation = sample.pick("Relu", "Abs")
     for depth, columns in zip(widths, widths[1:]):
-        x = _dense(sample, sample.node("Relu", x), depth, columns)
+        x = _dense(sample, sample.node(activation, x), depth, columns)
     sample.output(x)
 
 
