@@ -25,6 +25,7 @@ BUILDS = {
     "clang_baseline": ("clang++", "-O1", ""),
     "sanitizers": ("g++", "-O0 -march=native -fsanitize=address,undefined -fno-sanitize-recover=all", ""),
     "nvcc": ("nvcc", "-x cu -arch=sm_87 -Xcompiler=-march=native", ""),
+    "nvcc_avx2": ("nvcc", "-x cu -arch=sm_87 -Xcompiler=-march=x86-64-v3", "avx2"),
 }
 
 
