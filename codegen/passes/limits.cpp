@@ -16,8 +16,7 @@ bool suits_library(const ir::MatMul& product, const Target& target) {
   if (target.device == Device::cuda)
     return depth * columns >= 512 * 512 && typical(product.rows_per_matrix) >= 64;
   // Measured against OpenBLAS (docs/performance.md). Constant weights are packed at generation, which a
-  // library has to do in every call. Any other right side is read as it is, and from this size on that misses
-  // the caches.
+  // library has to do in every call. With any other right side it draws level from this size on.
   return !product.right->data && !product.view && depth >= 512 && columns >= 512 &&
          typical(product.rows_per_matrix) >= 64;
 }
