@@ -25,6 +25,18 @@ std::size_t position_of(const Ports& ports, const Buffer* buffer) {
       ports.begin());
 }
 
+constexpr std::ptrdiff_t most_inlined_products = 300;
+
+std::ptrdiff_t count_products(const Program& program) {
+  std::ptrdiff_t count = 0;
+  for_each_step(program.body, [&](const Step& step) {
+    if (const auto* kernel = step.as<Kernel>())
+      count += std::ranges::count_if(kernel->stages,
+                                     [](const Step& stage) { return stage.as<MatMul>() != nullptr; });
+  });
+  return count;
+}
+
 class EntryWriter {
  public:
   EntryWriter(const Schedule& schedule, const Target& target, WeightTable& weights, DeviceText& text)
@@ -33,7 +45,7 @@ class EntryWriter {
         target_(target),
         text_(text),
         names_(program_),
-        unit_{names_, weights, text.runtime_headers},
+        unit_{names_, weights, text.runtime_headers, count_products(program_) <= most_inlined_products},
         printer_(call_, names_) {
     printer_.spell_elements([this](Expr load, const std::string& offset) {
       return pointer_to(load->buffer) + "[" + offset + "]";

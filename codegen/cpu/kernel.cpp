@@ -66,7 +66,7 @@ std::int64_t choose_tile_rows(const Kernel& kernel) {
 }
 
 Expr write_chain(KernelWriter& writer, const Kernel& kernel) {
-  const bool uses_row_lanes = suits_row_lanes(kernel);
+  const bool uses_row_lanes = writer.unit.may_inline_products && suits_row_lanes(kernel);
   const std::int64_t tile_rows = uses_row_lanes ? layout::lane_tile_rows : choose_tile_rows(kernel);
   double work = 0;
   for (const Step& stage : kernel.stages) {
@@ -76,7 +76,8 @@ Expr write_chain(KernelWriter& writer, const Kernel& kernel) {
   Expr scratch_bytes;
   write_tiles(writer, kernel.rows, tile_rows, work, [&](const Tile& tile) {
     if (!uses_row_lanes) {
-      scratch_bytes = write_column_lanes(writer, kernel, tile, tile_rows, tile_rows == 1);
+      scratch_bytes = write_column_lanes(writer, kernel, tile, tile_rows,
+                                         writer.unit.may_inline_products && tile_rows == 1);
     } else if (kernel.rows.is_constant()) {
       scratch_bytes = write_row_lanes(writer, kernel, tile);
     } else {

@@ -16,6 +16,8 @@ struct Unit {
   Names& names;
   WeightTable& weights;
   std::set<std::string>& runtime_headers;
+  /// Inlined, a narrow product is faster, but takes a fifth of a second to compile.
+  bool may_inline_products = true;
   ir::Expr counter{};  ///< Of the innermost loop around the kernel, if there is one.
 };
 
