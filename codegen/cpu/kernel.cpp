@@ -150,6 +150,7 @@ void write_custom_call(KernelWriter& writer, const Call& call) {
 
 void write_blas_call(KernelWriter& writer, const MatMul& product) {
   writer.need("matmul.hpp");
+  if (product.panels != nullptr) writer.out.line("static_cast<void>({});", writer.name(product.panels));
   std::vector<std::string> sizes;
   for (const Expr size : {product.depth, product.columns, product.rows, product.rows_per_matrix}) {
     const ExprPrinter::Scope scope(writer.scalars);
