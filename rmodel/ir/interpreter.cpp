@@ -1,5 +1,8 @@
 #include "rmodel/ir/interpreter.hpp"
 
+#include <algorithm>
+#include <optional>
+
 #include "rmodel/ir/execute.hpp"
 #include "rmodel/ir/index_math.hpp"
 #include "rmodel/ir/machine.hpp"
@@ -11,11 +14,16 @@ namespace {
 constexpr std::int64_t gibibyte = std::int64_t{1} << 30;
 constexpr std::int64_t run_memory_limit = 16 * gibibyte;
 constexpr std::int64_t fold_memory_limit = 2 * gibibyte;
+/// In evaluated elements: about a minute.
+constexpr std::int64_t fold_work_limit = std::int64_t{1} << 33;
+/// Setting a step or an iteration up costs about as much as this many elements.
+constexpr std::int64_t setup_work = 512;
 
 /// Runs blocks on a Machine.
 class Runner {
  public:
-  Runner(Machine& machine, Observer observer) : machine_(machine), observer_(std::move(observer)) {}
+  Runner(Machine& machine, Observer observer, std::optional<std::int64_t> work_limit)
+      : machine_(machine), observer_(std::move(observer)), work_left_(work_limit) {}
 
   void run(const std::vector<Check>& checks) {
     for (const Check& check : checks) run(check);
@@ -23,6 +31,7 @@ class Runner {
 
   void run(const std::vector<Step>& steps) {
     for (const Step& step : steps) {
+      charge(step);
       std::visit([this](const auto& action) { this->run(action); }, step.action);
       if (!observer_ || step.as<Kernel>() != nullptr) continue;
       for (const Buffer* buffer : writes_of(step)) observer_(step, *buffer, machine_.copy_of(buffer));
@@ -54,6 +63,7 @@ class Runner {
     const std::int64_t trips = machine_.value_of(loop.trips);
     for (std::int64_t iteration = 0; iteration < trips; ++iteration) {
       if (loop.resume != nullptr && scalar_in(loop.resume) == 0) break;
+      charge(setup_work);
       if (loop.counter.op() == Op::dim) machine_.set_dim(loop.counter, iteration);
       run(loop.body);
     }
@@ -73,8 +83,29 @@ class Runner {
     return static_cast<std::int64_t>(read_element(buffer->type, bytes.data(), 0));
   }
 
+  void charge(const Step& step) {
+    if (!work_left_) return;
+    Shape box;
+    if (const auto* map = step.as<Map>()) box = map->shape;
+    if (const auto* scatter = step.as<Scatter>()) box = scatter->shape;
+    if (const auto* product = step.as<MatMul>()) box = {product->rows, product->depth, product->columns};
+    if (const auto* call = step.as<Call>()) box = {call->tasks};
+    if (const auto* reduce = step.as<Reduce>()) {
+      box = reduce->shape;
+      box.insert(box.end(), reduce->reduced.begin(), reduce->reduced.end());
+    }
+    charge(std::max(setup_work, element_count(machine_.extents_of(box))));
+  }
+
+  void charge(std::int64_t work) {
+    if (!work_left_) return;
+    if (work > *work_left_) fail("computing a constant would take more than {} operations", fold_work_limit);
+    *work_left_ -= work;
+  }
+
   Machine& machine_;
   Observer observer_;
+  std::optional<std::int64_t> work_left_;
 };
 
 void set_entry_dims(Machine& machine, const Program& program, const std::vector<std::int64_t>& free_dims) {
@@ -111,7 +142,7 @@ void set_inputs(Machine& machine, const Program& program, const std::vector<Tens
 std::vector<TensorData> interpret(const Program& program, const std::vector<std::int64_t>& free_dims,
                                   const std::vector<TensorData>& inputs, const Observer& observer) {
   Machine machine(run_memory_limit);
-  Runner runner(machine, observer);
+  Runner runner(machine, observer, std::nullopt);
   set_entry_dims(machine, program, free_dims);
   runner.run(program.body.checks);
   set_inputs(machine, program, inputs);
@@ -124,7 +155,7 @@ std::vector<TensorData> interpret(const Program& program, const std::vector<std:
 
 std::vector<TensorData> fold(const std::vector<Step>& steps, const std::vector<const Buffer*>& wanted) {
   Machine machine(fold_memory_limit);
-  Runner(machine, {}).run(steps);
+  Runner(machine, {}, fold_work_limit).run(steps);
   std::vector<TensorData> results;
   results.reserve(wanted.size());
   for (const Buffer* buffer : wanted) results.push_back(machine.take(buffer));
