@@ -79,30 +79,31 @@ Tensors parametric_relu(const Node& node) {
 }  // namespace
 
 void add_activation_operators(OperatorTable& table) {
-  const auto add = [&](const char* name, Activation function, void (*check)(const Tensor&) = require_float) {
-    table.add(name, {1, 1}, [=](const Node& node) -> Tensors {
+  const auto add = [&](const char* name, const char* attributes, Activation function,
+                       void (*check)(const Tensor&) = require_float) {
+    table.add(name, {1, 1, attributes}, [=](const Node& node) -> Tensors {
       check(node.input(0));
       return {map_elements(node.builder(), node.input(0), [&](Expr value) { return function(node, value); })};
     });
   };
   const Activation rectify = [](const Node&, Expr value) { return relu(value); };
-  add("Relu", rectify, require_number);
-  add("Shrink", shrink, require_number);
-  add("Selu", selu);
-  add("Celu", celu);
-  add("Gelu", chosen_gelu);
-  add("Softplus", [](const Node&, Expr value) { return softplus(value); });
-  add("Softsign", [](const Node&, Expr value) { return softsign(value); });
-  add("Mish", [](const Node&, Expr value) { return value * tanh(softplus(value)); });
-  add("HardSwish", [](const Node&, Expr value) { return value * hard_sigmoid(value, 1.0 / 6, 0.5); });
-  add("Elu", [](const Node& node, Expr value) { return elu(value, node.float_or("alpha", 1)); });
-  add("Swish",
+  add("Relu", "", rectify, require_number);
+  add("Shrink", "bias lambd", shrink, require_number);
+  add("Selu", "alpha gamma", selu);
+  add("Celu", "alpha", celu);
+  add("Gelu", "approximate", chosen_gelu);
+  add("Softplus", "", [](const Node&, Expr value) { return softplus(value); });
+  add("Softsign", "", [](const Node&, Expr value) { return softsign(value); });
+  add("Mish", "", [](const Node&, Expr value) { return value * tanh(softplus(value)); });
+  add("HardSwish", "", [](const Node&, Expr value) { return value * hard_sigmoid(value, 1.0 / 6, 0.5); });
+  add("Elu", "alpha", [](const Node& node, Expr value) { return elu(value, node.float_or("alpha", 1)); });
+  add("Swish", "alpha",
       [](const Node& node, Expr value) { return value * sigmoid(value * node.float_or("alpha", 1)); });
-  add("LeakyRelu",
+  add("LeakyRelu", "alpha",
       [](const Node& node, Expr value) { return leaky_relu(value, node.float_or("alpha", 0.01F)); });
-  add("ThresholdedRelu",
+  add("ThresholdedRelu", "alpha",
       [](const Node& node, Expr value) { return thresholded_relu(value, node.float_or("alpha", 1)); });
-  add("HardSigmoid", [](const Node& node, Expr value) {
+  add("HardSigmoid", "alpha beta", [](const Node& node, Expr value) {
     return hard_sigmoid(value, node.float_or("alpha", 0.2F), node.float_or("beta", 0.5F));
   });
   table.add("PRelu", {2, 2}, parametric_relu);

@@ -175,8 +175,11 @@ Tensors rotary_embedding(const Node& node) {
 }  // namespace
 
 void add_attention_operators(OperatorTable& table) {
-  table.add("Attention", {3, 7}, attention);
-  table.add("RotaryEmbedding", {3, 4}, rotary_embedding);
+  table.add(
+      "Attention",
+      {3, 7, "is_causal kv_num_heads q_num_heads qk_matmul_output_mode scale softcap softmax_precision"},
+      attention);
+  table.add("RotaryEmbedding", {3, 4, "interleaved num_heads rotary_embedding_dim"}, rotary_embedding);
 }
 
 }  // namespace onnx2cpp::ops

@@ -60,11 +60,13 @@ Tensors is_infinite(const Node& node) {
 }  // namespace
 
 void add_cast_operators(OperatorTable& table) {
-  table.add("Cast", {1, 1}, [](const Node& node) { return cast_to(node, type_attribute(node, "to")); });
-  table.add("CastLike", {2, 2}, [](const Node& node) { return cast_to(node, node.input(1).type()); });
-  table.add("BitCast", {1, 1}, bit_cast);
+  table.add("Cast", {1, 1, "round_mode saturate to"},
+            [](const Node& node) { return cast_to(node, type_attribute(node, "to")); });
+  table.add("CastLike", {2, 2, "round_mode saturate"},
+            [](const Node& node) { return cast_to(node, node.input(1).type()); });
+  table.add("BitCast", {1, 1, "to"}, bit_cast);
   table.add("IsNaN", {1, 1}, [](const Node& node) { return classify(node, is_nan); });
-  table.add("IsInf", {1, 1}, is_infinite);
+  table.add("IsInf", {1, 1, "detect_negative detect_positive"}, is_infinite);
 }
 
 }  // namespace onnx2cpp::ops

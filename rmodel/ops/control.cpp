@@ -201,9 +201,13 @@ Tensors scan(const Node& node) {
 }  // namespace
 
 void add_control_operators(OperatorTable& table) {
-  table.add_general("If", {1, 1}, branch);
-  table.add_general("Loop", {0, variadic}, loop);
-  table.add("Scan", {1, variadic}, scan);
+  table.add_general("If", {1, 1, "else_branch then_branch"}, branch);
+  table.add_general("Loop", {0, variadic, "body"}, loop);
+  table.add("Scan",
+            {1, variadic,
+             "body directions num_scan_inputs scan_input_axes scan_input_directions scan_output_axes "
+             "scan_output_directions"},
+            scan);
 }
 
 }  // namespace onnx2cpp::ops

@@ -314,12 +314,15 @@ Tensor convolve(const Node& node, const Tensor& input, const Tensor& weights, co
 }
 
 void add_conv_operators(OperatorTable& table) {
-  table.add("Conv", {2, 3}, [](const Node& node) -> Tensors {
-    return {convolve(node, node.input(0), node.input(1), node.optional_input(2))};
-  });
-  table.add("ConvTranspose", {2, 3}, conv_transpose);
-  table.add("DeformConv", {3, 5}, deform_conv);
-  table.add("Col2Im", {3, 3}, columns_to_image);
+  table.add("Conv", {2, 3, "auto_pad dilations group kernel_shape pads strides"},
+            [](const Node& node) -> Tensors {
+              return {convolve(node, node.input(0), node.input(1), node.optional_input(2))};
+            });
+  table.add("ConvTranspose",
+            {2, 3, "auto_pad dilations group kernel_shape output_padding output_shape pads strides"},
+            conv_transpose);
+  table.add("DeformConv", {3, 5, "dilations group kernel_shape offset_group pads strides"}, deform_conv);
+  table.add("Col2Im", {3, 3, "dilations pads strides"}, columns_to_image);
 }
 
 }  // namespace onnx2cpp::ops

@@ -46,8 +46,10 @@ Tensors cumulative(const Node& node, Combine combine) {
 }  // namespace
 
 void add_cumulative_operators(OperatorTable& table) {
-  table.add("CumSum", {2, 2}, [](const Node& node) { return cumulative(node, Combine::sum); });
-  table.add("CumProd", {2, 2}, [](const Node& node) { return cumulative(node, Combine::product); });
+  table.add("CumSum", {2, 2, "exclusive reverse"},
+            [](const Node& node) { return cumulative(node, Combine::sum); });
+  table.add("CumProd", {2, 2, "exclusive reverse"},
+            [](const Node& node) { return cumulative(node, Combine::product); });
 }
 
 }  // namespace onnx2cpp::ops

@@ -163,6 +163,6 @@ Tensors einsum(const Node& node) {
 
 }  // namespace
 
-void add_einsum_operators(OperatorTable& table) { table.add("Einsum", {1, variadic}, einsum); }
+void add_einsum_operators(OperatorTable& table) { table.add("Einsum", {1, variadic, "equation"}, einsum); }
 
 }  // namespace onnx2cpp::ops

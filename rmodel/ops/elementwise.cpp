@@ -156,32 +156,36 @@ Tensors dropout(const Node& node) {
 }
 
 void add_binary_operators(OperatorTable& table) {
-  const auto operation = [&](const char* name, TypeCheck check, Binary function) {
-    table.add(name, {2, 2},
+  const Signature plain{2, 2};
+  const Signature aligned{2, 2, "axis broadcast"};  // Before opset 7.
+  const auto operation = [&](const char* name, const Signature& signature, TypeCheck check, Binary function) {
+    table.add(name, signature,
               [=](const Node& node) { return binary(node, check, node.input(0).type(), function); });
   };
-  operation("Add", require_number, add);
-  operation("Sub", require_number, sub);
-  operation("Mul", require_number, mul);
-  operation("Div", require_number, div);
-  operation("And", require_boolean, [](Expr left, Expr right) { return left && right; });
-  operation("Or", require_boolean, [](Expr left, Expr right) { return left || right; });
-  operation("Xor", require_boolean, [](Expr left, Expr right) { return !equal(left, right); });
-  operation("BitwiseAnd", require_integer, bit_and);
-  operation("BitwiseOr", require_integer, bit_or);
-  operation("BitwiseXor", require_integer, bit_xor);
-  table.add("BitShift", {2, 2}, bit_shift);
-  table.add("Mod", {2, 2}, modulo);
-  table.add("Pow", {2, 2}, power);
+  operation("Add", aligned, require_number, add);
+  operation("Sub", aligned, require_number, sub);
+  operation("Mul", aligned, require_number, mul);
+  operation("Div", aligned, require_number, div);
+  operation("And", aligned, require_boolean, [](Expr left, Expr right) { return left && right; });
+  operation("Or", aligned, require_boolean, [](Expr left, Expr right) { return left || right; });
+  operation("Xor", aligned, require_boolean, [](Expr left, Expr right) { return !equal(left, right); });
+  operation("BitwiseAnd", plain, require_integer, bit_and);
+  operation("BitwiseOr", plain, require_integer, bit_or);
+  operation("BitwiseXor", plain, require_integer, bit_xor);
+  table.add("BitShift", {2, 2, "direction"}, bit_shift);
+  table.add("Mod", {2, 2, "fmod"}, modulo);
+  table.add("Pow", aligned, power);
 
-  const auto comparison = [&](const char* name, TypeCheck check, Binary function) {
-    table.add(name, {2, 2}, [=](const Node& node) { return binary(node, check, DType::boolean, function); });
+  const auto comparison = [&](const char* name, const Signature& signature, TypeCheck check,
+                              Binary function) {
+    table.add(name, signature,
+              [=](const Node& node) { return binary(node, check, DType::boolean, function); });
   };
-  comparison("Equal", require_number_or_boolean, equal);
-  comparison("Less", require_number, [](Expr left, Expr right) { return left < right; });
-  comparison("LessOrEqual", require_number, [](Expr left, Expr right) { return left <= right; });
-  comparison("Greater", require_number, [](Expr left, Expr right) { return left > right; });
-  comparison("GreaterOrEqual", require_number, [](Expr left, Expr right) { return left >= right; });
+  comparison("Equal", aligned, require_number_or_boolean, equal);
+  comparison("Less", aligned, require_number, [](Expr left, Expr right) { return left < right; });
+  comparison("LessOrEqual", plain, require_number, [](Expr left, Expr right) { return left <= right; });
+  comparison("Greater", aligned, require_number, [](Expr left, Expr right) { return left > right; });
+  comparison("GreaterOrEqual", plain, require_number, [](Expr left, Expr right) { return left >= right; });
 }
 
 void add_unary_operators(OperatorTable& table) {
@@ -223,8 +227,8 @@ void add_elementwise_operators(OperatorTable& table) {
   chain("Max", max);
   table.add("Mean", {1, variadic}, mean);
   table.add("Where", {3, 3}, where);
-  table.add("Clip", {1, 3}, clip);
-  table.add("Dropout", {1, 3}, dropout);
+  table.add("Clip", {1, 3, "max min"}, clip);
+  table.add("Dropout", {1, 3, "is_test ratio seed"}, dropout);
 }
 
 }  // namespace onnx2cpp::ops

@@ -145,17 +145,21 @@ Tensors simplified_layer_norm(const Node& node) {
 }  // namespace
 
 void add_fused_operators(OperatorTable& table) {
-  table.add("com.microsoft.FusedGemm", {2, 3}, fused_gemm);
-  table.add("com.microsoft.FusedConv", {2, 4}, fused_conv);
-  table.add("com.microsoft.FusedMatMul", {2, 2}, fused_matmul);
+  table.add("com.microsoft.FusedGemm",
+            {2, 3, "activation activation_alpha activation_beta activation_gamma alpha beta transA transB"},
+            fused_gemm);
+  table.add("com.microsoft.FusedConv",
+            {2, 4, "activation activation_params auto_pad dilations group kernel_shape pads strides"},
+            fused_conv);
+  table.add("com.microsoft.FusedMatMul", {2, 2, "alpha transA transB transBatchA transBatchB"}, fused_matmul);
   table.add("com.microsoft.Gelu", {1, 1}, biased(gelu));
   table.add("com.microsoft.BiasGelu", {2, 2}, biased(gelu));
   table.add("com.microsoft.FastGelu", {1, 2}, biased(tanh_gelu));
-  table.add("com.microsoft.QuickGelu", {1, 1}, quick_gelu);
-  table.add("com.microsoft.SkipLayerNormalization", {3, 5}, skip_layer_norm);
-  table.add("com.microsoft.SkipSimplifiedLayerNormalization", {3, 4}, skip_rms_norm);
+  table.add("com.microsoft.QuickGelu", {1, 1, "alpha"}, quick_gelu);
+  table.add("com.microsoft.SkipLayerNormalization", {3, 5, "epsilon"}, skip_layer_norm);
+  table.add("com.microsoft.SkipSimplifiedLayerNormalization", {3, 4, "epsilon"}, skip_rms_norm);
   // ONNX Runtime puts this one in the default domain.
-  table.add("SimplifiedLayerNormalization", {2, 2}, simplified_layer_norm);
+  table.add("SimplifiedLayerNormalization", {2, 2, "axis epsilon stash_type"}, simplified_layer_norm);
 }
 
 }  // namespace onnx2cpp::ops

@@ -50,9 +50,9 @@ Tensors gather_nd(const Node& node) {
 }  // namespace
 
 void add_gather_operators(OperatorTable& table) {
-  table.add("Gather", {2, 2}, gather);
-  table.add("GatherElements", {2, 2}, gather_elements);
-  table.add("GatherND", {2, 2}, gather_nd);
+  table.add("Gather", {2, 2, "axis"}, gather);
+  table.add("GatherElements", {2, 2, "axis"}, gather_elements);
+  table.add("GatherND", {2, 2, "batch_dims"}, gather_nd);
 }
 
 }  // namespace onnx2cpp::ops

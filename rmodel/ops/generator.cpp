@@ -94,12 +94,14 @@ Tensors one_hot(const Node& node) {
 }  // namespace
 
 void add_generator_operators(OperatorTable& table) {
-  table.add("Constant", {0, 0},
-            [](const Node& node) -> Tensors { return {node.builder().constant(constant_data(node))}; });
-  table.add("ConstantOfShape", {1, 1}, constant_of_shape);
+  table.add(
+      "Constant",
+      {0, 0, "sparse_value value value_float value_floats value_int value_ints value_string value_strings"},
+      [](const Node& node) -> Tensors { return {node.builder().constant(constant_data(node))}; });
+  table.add("ConstantOfShape", {1, 1, "value"}, constant_of_shape);
   table.add("Range", {3, 3}, range);
-  table.add("EyeLike", {1, 1}, eye_like);
-  table.add("OneHot", {3, 3}, one_hot);
+  table.add("EyeLike", {1, 1, "dtype k"}, eye_like);
+  table.add("OneHot", {3, 3, "axis"}, one_hot);
 }
 
 }  // namespace onnx2cpp::ops

@@ -61,9 +61,9 @@ Tensors softmax_cross_entropy(const Node& node) {
 }  // namespace
 
 void add_loss_operators(OperatorTable& table) {
-  table.add("NegativeLogLikelihoodLoss", {2, 3},
+  table.add("NegativeLogLikelihoodLoss", {2, 3, "ignore_index reduction"},
             [](const Node& node) -> Tensors { return {negative_log_likelihood(node, scores_of(node))}; });
-  table.add("SoftmaxCrossEntropyLoss", {2, 3}, softmax_cross_entropy);
+  table.add("SoftmaxCrossEntropyLoss", {2, 3, "ignore_index reduction"}, softmax_cross_entropy);
 }
 
 }  // namespace onnx2cpp::ops

@@ -110,7 +110,7 @@ void add_matmul_operators(OperatorTable& table) {
     return {matmul(node.builder(), node.input(0), node.input(1))};
   });
   table.add("Det", {1, 1}, determinant);
-  table.add("Gemm", {2, 3}, [](const Node& node) -> Tensors {
+  table.add("Gemm", {2, 3, "alpha beta broadcast transA transB"}, [](const Node& node) -> Tensors {
     return {gemm(node.builder(), node.input(0), node.input(1), node.optional_input(2), gemm_options(node))};
   });
 }

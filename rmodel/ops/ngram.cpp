@@ -112,6 +112,12 @@ Tensors tf_idf_vectorizer(const Node& node) {
 
 }  // namespace
 
-void add_ngram_operators(OperatorTable& table) { table.add("TfIdfVectorizer", {1, 1}, tf_idf_vectorizer); }
+void add_ngram_operators(OperatorTable& table) {
+  table.add("TfIdfVectorizer",
+            {1, 1,
+             "max_gram_length max_skip_count min_gram_length mode ngram_counts ngram_indexes pool_int64s "
+             "pool_strings weights"},
+            tf_idf_vectorizer);
+}
 
 }  // namespace onnx2cpp::ops

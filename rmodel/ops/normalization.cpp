@@ -231,14 +231,15 @@ Tensor rms_norm(Builder& builder, const Tensor& input, const Tensor& scale, std:
 }
 
 void add_normalization_operators(OperatorTable& table) {
-  table.add("BatchNormalization", {5, 5}, batch_normalization);
-  table.add("InstanceNormalization", {3, 3}, instance_normalization);
-  table.add("GroupNormalization", {3, 3}, group_normalization);
-  table.add("LayerNormalization", {2, 3}, layer_normalization);
-  table.add("RMSNormalization", {2, 2}, rms_normalization);
-  table.add("MeanVarianceNormalization", {1, 1}, mean_variance_normalization);
-  table.add("LpNormalization", {1, 1}, lp_normalization);
-  table.add("LRN", {1, 1}, local_response_normalization);
+  table.add("BatchNormalization", {5, 5, "epsilon is_test momentum spatial training_mode"},
+            batch_normalization);
+  table.add("InstanceNormalization", {3, 3, "epsilon"}, instance_normalization);
+  table.add("GroupNormalization", {3, 3, "epsilon num_groups stash_type"}, group_normalization);
+  table.add("LayerNormalization", {2, 3, "axis epsilon stash_type"}, layer_normalization);
+  table.add("RMSNormalization", {2, 2, "axis epsilon stash_type"}, rms_normalization);
+  table.add("MeanVarianceNormalization", {1, 1, "axes"}, mean_variance_normalization);
+  table.add("LpNormalization", {1, 1, "axis p"}, lp_normalization);
+  table.add("LRN", {1, 1, "alpha beta bias size"}, local_response_normalization);
 }
 
 }  // namespace onnx2cpp::ops

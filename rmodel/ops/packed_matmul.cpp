@@ -33,6 +33,8 @@ Tensor real_weights(const Node& node) {
   const std::int64_t bits = node.int_or("bits", 4);
   if (bits != 2 && bits != 4 && bits != 8) fail("the attribute 'bits' is {}, but must be 2, 4 or 8", bits);
   if (block_size % 8 != 0) fail("the attribute 'block_size' is {}, but must be a multiple of 8", block_size);
+  if (node.int_or("weight_prepacked", 0) != 0)
+    fail("the attribute 'weight_prepacked' names a layout for one kind of GPU; quantize without prepacking");
   if (node.has_input(groups_input)) fail("the input g_idx isn't supported; quantize without reordering");
   if (node.input(packed_input).type() != DType::uint8) fail("the weights must be packed in uint8");
 
@@ -75,7 +77,8 @@ Tensors packed_matmul(const Node& node) {
 }  // namespace
 
 void add_packed_matmul_operators(OperatorTable& table) {
-  table.add("com.microsoft.MatMulNBits", {3, 6}, packed_matmul);
+  table.add("com.microsoft.MatMulNBits", {3, 6, "K N accuracy_level bits block_size weight_prepacked"},
+            packed_matmul);
 }
 
 }  // namespace onnx2cpp::ops

@@ -136,8 +136,8 @@ Tensors center_crop_pad(const Node& node) {
 }  // namespace
 
 void add_padding_operators(OperatorTable& table) {
-  table.add("Pad", {1, 4}, pad);
-  table.add("CenterCropPad", {2, 2}, center_crop_pad);
+  table.add("Pad", {1, 4, "mode paddings pads value"}, pad);
+  table.add("CenterCropPad", {2, 2, "axes"}, center_crop_pad);
 }
 
 }  // namespace onnx2cpp::ops

@@ -186,15 +186,16 @@ Tensor global_average_pool(Builder& builder, const Tensor& input) {
 }
 
 void add_pool_operators(OperatorTable& table) {
-  table.add("AveragePool", {1, 1},
+  table.add("AveragePool", {1, 1, "auto_pad ceil_mode count_include_pad dilations kernel_shape pads strides"},
             [](const Node& node) -> Tensors { return {average_pool(node, node.input(0))}; });
-  table.add("MaxPool", {1, 1}, max_pool);
-  table.add("LpPool", {1, 1}, lp_pool);
-  table.add("MaxUnpool", {2, 3}, max_unpool);
+  table.add("MaxPool", {1, 1, "auto_pad ceil_mode dilations kernel_shape pads storage_order strides"},
+            max_pool);
+  table.add("LpPool", {1, 1, "auto_pad ceil_mode dilations kernel_shape p pads strides"}, lp_pool);
+  table.add("MaxUnpool", {2, 3, "kernel_shape pads strides"}, max_unpool);
   table.add("GlobalAveragePool", {1, 1},
             [](const Node& node) -> Tensors { return {global_average_pool(node.builder(), node.input(0))}; });
   table.add("GlobalMaxPool", {1, 1}, global_max_pool);
-  table.add("GlobalLpPool", {1, 1}, global_lp_pool);
+  table.add("GlobalLpPool", {1, 1, "p"}, global_lp_pool);
 }
 
 }  // namespace onnx2cpp::ops

@@ -96,13 +96,16 @@ void add_qlinear_operators(OperatorTable& table) {
   table.add("com.microsoft.QLinearAdd", {7, 8}, binary(Op::add));
   table.add("com.microsoft.QLinearMul", {7, 8}, binary(Op::mul));
   table.add("com.microsoft.QLinearSigmoid", {4, 5}, unary(real_sigmoid));
-  table.add("com.microsoft.QLinearLeakyRelu", {4, 5}, unary(real_leaky_relu));
-  table.add("com.microsoft.QLinearSoftmax", {5, 5}, qlinear_softmax);
-  table.add("com.microsoft.QLinearAveragePool", {4, 5}, unary(real_average_pool));
-  table.add("com.microsoft.QLinearGlobalAveragePool", {5, 5}, unary(real_global_average_pool));
-  table.add("com.microsoft.QLinearReduceMean", {4, 5}, unary(real_mean));
+  table.add("com.microsoft.QLinearLeakyRelu", {4, 5, "alpha"}, unary(real_leaky_relu));
+  table.add("com.microsoft.QLinearSoftmax", {5, 5, "axis opset"}, qlinear_softmax);
+  table.add("com.microsoft.QLinearAveragePool",
+            {4, 5, "auto_pad ceil_mode channels_last count_include_pad kernel_shape pads strides"},
+            unary(real_average_pool));
+  table.add("com.microsoft.QLinearGlobalAveragePool", {5, 5, "channels_last"},
+            unary(real_global_average_pool));
+  table.add("com.microsoft.QLinearReduceMean", {4, 5, "axes keepdims"}, unary(real_mean));
   table.add("com.microsoft.QLinearWhere", {9, 9}, qlinear_where);
-  table.add("com.microsoft.QLinearConcat", {5, variadic}, qlinear_concat);
+  table.add("com.microsoft.QLinearConcat", {5, variadic, "axis"}, qlinear_concat);
 }
 
 }  // namespace onnx2cpp::ops

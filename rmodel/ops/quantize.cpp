@@ -167,10 +167,10 @@ Tensor with_node_layout(const Node& node, const Tensor& channels_first) {
 }
 
 void add_quantize_operators(OperatorTable& table) {
-  for (const std::string domain : {"", "com.microsoft."}) {
-    table.add(domain + "QuantizeLinear", {2, 3}, quantize_linear);
-    table.add(domain + "DequantizeLinear", {2, 3}, dequantize_linear);
-  }
+  table.add("QuantizeLinear", {2, 3, "axis block_size output_dtype precision saturate"}, quantize_linear);
+  table.add("DequantizeLinear", {2, 3, "axis block_size output_dtype"}, dequantize_linear);
+  table.add("com.microsoft.QuantizeLinear", {2, 3, "axis"}, quantize_linear);
+  table.add("com.microsoft.DequantizeLinear", {2, 3, "axis"}, dequantize_linear);
   table.add("DynamicQuantizeLinear", {1, 1}, dynamic_quantize_linear);
 }
 

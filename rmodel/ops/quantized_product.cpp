@@ -190,11 +190,12 @@ Tensors dynamic_quantize_matmul(const Node& node) {
 
 void add_quantized_product_operators(OperatorTable& table) {
   table.add("MatMulInteger", {2, 4}, matmul_integer);
-  table.add("ConvInteger", {2, 4}, conv_integer);
+  table.add("ConvInteger", {2, 4, "auto_pad dilations group kernel_shape pads strides"}, conv_integer);
   table.add("QLinearMatMul", {8, 8}, qlinear_matmul);
-  table.add("QLinearConv", {8, 9}, qlinear_conv);
-  table.add("com.microsoft.QLinearConv", {8, 9}, qlinear_conv);
-  table.add("com.microsoft.QGemm", {6, 9}, quantized_gemm);
+  table.add("QLinearConv", {8, 9, "auto_pad dilations group kernel_shape pads strides"}, qlinear_conv);
+  table.add("com.microsoft.QLinearConv",
+            {8, 9, "auto_pad channels_last dilations group kernel_shape pads strides"}, qlinear_conv);
+  table.add("com.microsoft.QGemm", {6, 9, "alpha transA transB"}, quantized_gemm);
   table.add("com.microsoft.MatMulIntegerToFloat", {4, 7}, matmul_integer_to_float);
   table.add("com.microsoft.DynamicQuantizeMatMul", {3, 5}, dynamic_quantize_matmul);
 }

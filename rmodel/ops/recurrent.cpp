@@ -339,14 +339,17 @@ class Layer {
 }  // namespace
 
 void add_recurrent_operators(OperatorTable& table) {
-  const auto add_layer = [&](const std::string& name, std::size_t most_inputs, const Kind& kind) {
-    table.add(name, {3, most_inputs}, [=](const Node& node) { return Layer(node, kind).build(); });
+  const auto add_layer = [&](const std::string& name, std::size_t most_inputs,
+                             const std::string& own_attributes, const Kind& kind) {
+    const std::string shared = "activation_alpha activation_beta activations clip direction hidden_size ";
+    table.add(name, {3, most_inputs, shared + own_attributes},
+              [=](const Node& node) { return Layer(node, kind).build(); });
   };
-  add_layer("RNN", 6, {1, 1, {"Tanh"}, rnn_step});
-  add_layer("GRU", 6, {3, 1, {"Sigmoid", "Tanh"}, gru_step});
+  add_layer("RNN", 6, "layout output_sequence", {1, 1, {"Tanh"}, rnn_step});
+  add_layer("GRU", 6, "layout linear_before_reset output_sequence", {3, 1, {"Sigmoid", "Tanh"}, gru_step});
   const Kind lstm{4, 2, {"Sigmoid", "Tanh", "Tanh"}, lstm_step};
-  add_layer("LSTM", 8, lstm);
-  add_layer("com.microsoft.DynamicQuantizeLSTM", 12, lstm);
+  add_layer("LSTM", 8, "input_forget layout output_sequence", lstm);
+  add_layer("com.microsoft.DynamicQuantizeLSTM", 12, "input_forget", lstm);
 }
 
 }  // namespace onnx2cpp::ops

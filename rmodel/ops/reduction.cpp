@@ -127,8 +127,9 @@ Tensors position_of_extreme(const Node& node) {
 }  // namespace
 
 void add_reduction_operators(OperatorTable& table) {
+  const Signature signature{1, 2, "axes keepdims noop_with_empty_axes"};
   const auto add = [&](const char* name, Reducer reducer) {
-    table.add(name, {1, 2}, [=](const Node& node) { return reduce_with(node, node.input(0), reducer); });
+    table.add(name, signature, [=](const Node& node) { return reduce_with(node, node.input(0), reducer); });
   };
   add("ReduceSum", plain<Combine::sum>);
   add("ReduceProd", plain<Combine::product>);
@@ -138,10 +139,10 @@ void add_reduction_operators(OperatorTable& table) {
   add("ReduceSumSquare", sum_of_squares);
   add("ReduceLogSum", log_of_sum);
   add("ReduceLogSumExp", log_sum_exp);
-  table.add("ReduceMin", {1, 2}, extreme<Combine::min>);
-  table.add("ReduceMax", {1, 2}, extreme<Combine::max>);
-  table.add("ArgMin", {1, 1}, position_of_extreme<Combine::arg_min>);
-  table.add("ArgMax", {1, 1}, position_of_extreme<Combine::arg_max>);
+  table.add("ReduceMin", signature, extreme<Combine::min>);
+  table.add("ReduceMax", signature, extreme<Combine::max>);
+  table.add("ArgMin", {1, 1, "axis keepdims select_last_index"}, position_of_extreme<Combine::arg_min>);
+  table.add("ArgMax", {1, 1, "axis keepdims select_last_index"}, position_of_extreme<Combine::arg_max>);
 }
 
 }  // namespace onnx2cpp::ops

@@ -326,8 +326,12 @@ Tensors resize(const Node& node) {
 }  // namespace
 
 void add_resize_operators(OperatorTable& table) {
-  table.add("Resize", {1, 4}, resize);
-  table.add("Upsample", {1, 2}, resize);
+  table.add("Resize",
+            {1, 4,
+             "antialias axes coordinate_transformation_mode cubic_coeff_a exclude_outside "
+             "extrapolation_value keep_aspect_ratio_policy mode nearest_mode"},
+            resize);
+  table.add("Upsample", {1, 2, "height_scale mode scales width_scale"}, resize);
 }
 
 }  // namespace onnx2cpp::ops

@@ -242,10 +242,13 @@ Tensors max_roi_pool(const Node& node) {
 }  // namespace
 
 void add_sampling_operators(OperatorTable& table) {
-  table.add("GridSample", {2, 2}, grid_sample);
-  table.add("AffineGrid", {2, 2}, affine_grid);
-  table.add("RoiAlign", {3, 3}, roi_align);
-  table.add("MaxRoiPool", {2, 2}, max_roi_pool);
+  table.add("GridSample", {2, 2, "align_corners mode padding_mode"}, grid_sample);
+  table.add("AffineGrid", {2, 2, "align_corners"}, affine_grid);
+  table.add(
+      "RoiAlign",
+      {3, 3, "coordinate_transformation_mode mode output_height output_width sampling_ratio spatial_scale"},
+      roi_align);
+  table.add("MaxRoiPool", {2, 2, "pooled_shape spatial_scale"}, max_roi_pool);
 }
 
 }  // namespace onnx2cpp::ops

@@ -139,10 +139,10 @@ Tensors tensor_scatter(const Node& node) {
 }  // namespace
 
 void add_scatter_operators(OperatorTable& table) {
-  table.add("Scatter", {3, 3}, scatter_elements);
-  table.add("ScatterElements", {3, 3}, scatter_elements);
-  table.add("ScatterND", {3, 3}, scatter_nd);
-  table.add("TensorScatter", {2, 3}, tensor_scatter);
+  table.add("Scatter", {3, 3, "axis"}, scatter_elements);
+  table.add("ScatterElements", {3, 3, "axis reduction"}, scatter_elements);
+  table.add("ScatterND", {3, 3, "reduction"}, scatter_nd);
+  table.add("TensorScatter", {2, 3, "axis mode"}, tensor_scatter);
 }
 
 }  // namespace onnx2cpp::ops

@@ -105,7 +105,7 @@ void Scope::lower_node(const ROperator& source) {
   try {
     lowering_.builder.set_node(node_name(source));
     const OperatorTable::Entry* entry = find_operator(source, lowering_.options.custom_operators);
-    check_signature(source, entry->inputs);
+    check_signature(source, entry->signature);
     define_outputs(source, entry->definition(Node(lowering_.builder, source, *this)));
   } catch (const Fork&) {
     throw;

@@ -173,11 +173,11 @@ Tensors non_max_suppression(const Node& node) {
 }  // namespace
 
 void add_selection_operators(OperatorTable& table) {
-  table.add("TopK", {1, 2}, top_k);
+  table.add("TopK", {1, 2, "axis k largest sorted"}, top_k);
   table.add("NonZero", {1, 1}, non_zero);
-  table.add("Compress", {2, 2}, compress);
-  table.add("Unique", {1, 1}, unique);
-  table.add("NonMaxSuppression", {2, 5}, non_max_suppression);
+  table.add("Compress", {2, 2, "axis"}, compress);
+  table.add("Unique", {1, 1, "axis sorted"}, unique);
+  table.add("NonMaxSuppression", {2, 5, "center_point_box"}, non_max_suppression);
 }
 
 }  // namespace onnx2cpp::ops

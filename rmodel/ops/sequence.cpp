@@ -167,17 +167,17 @@ Value with_fixed_length(Builder& builder, const Value& value) {
 }
 
 void add_sequence_operators(OperatorTable& table) {
-  table.add_general("SequenceEmpty", {0, 0}, [](const Node&) -> Values { return {Tensors()}; });
+  table.add_general("SequenceEmpty", {0, 0, "dtype"}, [](const Node&) -> Values { return {Tensors()}; });
   table.add_general("SequenceConstruct", {1, variadic}, construct);
   table.add_general("SequenceInsert", {2, 3}, insert);
   table.add_general("SequenceErase", {1, 2}, erase);
   table.add("SequenceAt", {2, 2}, element_at);
   table.add("SequenceLength", {1, 1}, sequence_length);
-  table.add("ConcatFromSequence", {1, 1}, concat_from_sequence);
-  table.add_general("SplitToSequence", {1, 2}, split_to_sequence);
-  table.add_general("SequenceMap", {1, variadic}, sequence_map);
+  table.add("ConcatFromSequence", {1, 1, "axis new_axis"}, concat_from_sequence);
+  table.add_general("SplitToSequence", {1, 2, "axis keepdims"}, split_to_sequence);
+  table.add_general("SequenceMap", {1, variadic, "body"}, sequence_map);
 
-  table.add_general("Optional", {0, 1},
+  table.add_general("Optional", {0, 1, "type"},
                     [](const Node& node) -> Values { return {node.has_input(0) ? node.value(0) : Value()}; });
   table.add("OptionalHasElement", {0, 1}, [](const Node& node) -> Tensors {
     return {filled(node.builder(), DType::boolean, {}, has_element(node))};

@@ -241,19 +241,19 @@ Tensors space_to_depth(const Node& node) {
 
 void add_shape_operators(OperatorTable& table) {
   table.add_general("Identity", {1, 1}, [](const Node& node) -> Values { return {node.value(0)}; });
-  table.add("Shape", {1, 1}, shape_of);
+  table.add("Shape", {1, 1, "end start"}, shape_of);
   table.add("Size", {1, 1}, [](const Node& node) -> Tensors {
     return {filled(node.builder(), DType::int64, {}, node.input(0).size())};
   });
-  table.add("Reshape", {1, 2}, reshape);
-  table.add("Flatten", {1, 1}, flatten);
-  table.add("Squeeze", {1, 2}, squeeze);
-  table.add("Unsqueeze", {1, 2}, unsqueeze);
-  table.add("Transpose", {1, 1}, transpose);
+  table.add("Reshape", {1, 2, "allowzero shape"}, reshape);
+  table.add("Flatten", {1, 1, "axis"}, flatten);
+  table.add("Squeeze", {1, 2, "axes"}, squeeze);
+  table.add("Unsqueeze", {1, 2, "axes"}, unsqueeze);
+  table.add("Transpose", {1, 1, "perm"}, transpose);
   table.add("Expand", {2, 2}, expand);
   table.add("Tile", {2, 2}, tile);
-  table.add("DepthToSpace", {1, 1}, depth_to_space);
-  table.add("SpaceToDepth", {1, 1}, space_to_depth);
+  table.add("DepthToSpace", {1, 1, "blocksize mode"}, depth_to_space);
+  table.add("SpaceToDepth", {1, 1, "blocksize"}, space_to_depth);
 }
 
 }  // namespace onnx2cpp::ops

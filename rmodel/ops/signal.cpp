@@ -158,12 +158,12 @@ Tensors mel_weight_matrix(const Node& node) {
 }  // namespace
 
 void add_signal_operators(OperatorTable& table) {
-  table.add("DFT", {1, 3}, discrete_fourier_transform);
-  table.add("STFT", {2, 4}, short_time_fourier_transform);
-  table.add("HannWindow", {1, 1}, cosine_window(0.5, 0.5, 0));
-  table.add("HammingWindow", {1, 1}, cosine_window(25.0 / 46, 21.0 / 46, 0));
-  table.add("BlackmanWindow", {1, 1}, cosine_window(0.42, 0.5, 0.08));
-  table.add("MelWeightMatrix", {5, 5}, mel_weight_matrix);
+  table.add("DFT", {1, 3, "axis inverse onesided"}, discrete_fourier_transform);
+  table.add("STFT", {2, 4, "onesided"}, short_time_fourier_transform);
+  table.add("HannWindow", {1, 1, "output_datatype periodic"}, cosine_window(0.5, 0.5, 0));
+  table.add("HammingWindow", {1, 1, "output_datatype periodic"}, cosine_window(25.0 / 46, 21.0 / 46, 0));
+  table.add("BlackmanWindow", {1, 1, "output_datatype periodic"}, cosine_window(0.42, 0.5, 0.08));
+  table.add("MelWeightMatrix", {5, 5, "output_datatype"}, mel_weight_matrix);
 }
 
 }  // namespace onnx2cpp::ops

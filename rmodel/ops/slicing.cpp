@@ -160,11 +160,11 @@ Tensors triangle(const Node& node) {
 }  // namespace
 
 void add_slicing_operators(OperatorTable& table) {
-  table.add("Slice", {1, 5}, strided_slice);
-  table.add("Split", {1, 2}, split_axis);
-  table.add("Concat", {1, variadic}, concat);
-  table.add("ReverseSequence", {2, 2}, reverse_sequence);
-  table.add("Trilu", {1, 2}, triangle);
+  table.add("Slice", {1, 5, "axes ends starts"}, strided_slice);
+  table.add("Split", {1, 2, "axis num_outputs split"}, split_axis);
+  table.add("Concat", {1, variadic, "axis"}, concat);
+  table.add("ReverseSequence", {2, 2, "batch_axis time_axis"}, reverse_sequence);
+  table.add("Trilu", {1, 2, "upper"}, triangle);
 }
 
 }  // namespace onnx2cpp::ops

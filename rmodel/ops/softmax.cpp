@@ -53,7 +53,7 @@ Tensor log_softmax(Builder& builder, const Tensor& input, const Axes& axes) {
 
 void add_softmax_operators(OperatorTable& table) {
   const auto add = [&](const char* name, Tensor (*function)(Builder&, const Tensor&, const Axes&)) {
-    table.add(name, {1, 1}, [=](const Node& node) -> Tensors {
+    table.add(name, {1, 1, "axis"}, [=](const Node& node) -> Tensors {
       const Tensor input = node.input(0);
       return {function(node.builder(), input, softmax_axes(node, input.rank()))};
     });

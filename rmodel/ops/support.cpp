@@ -1,13 +1,15 @@
 #include "rmodel/ops/support.hpp"
 
+#include <algorithm>
 #include <initializer_list>
+#include <iterator>
 #include <map>
+#include <sstream>
 #include <string>
 #include <string_view>
 #include <unordered_set>
 
 #include "rmodel/graph/limits.hpp"
-#include "rmodel/ops/attribute_names.hpp"
 #include "rmodel/ops/scope.hpp"
 #include "rmodel/support/suggestion.hpp"
 
@@ -45,17 +47,33 @@ void check_opset(const ROperator& source) {
   }
 }
 
-void check_arity(const ROperator& source, Arity arity) {
+void check_arity(const ROperator& source, const Signature& signature) {
   std::size_t count = source.inputs.size();
-  while (count > arity.most && source.inputs[count - 1].empty()) --count;
-  if (count >= arity.least && count <= arity.most) return;
-  std::string expected = std::to_string(arity.least);
-  if (arity.most == variadic) {
+  while (count > signature.most_inputs && source.inputs[count - 1].empty()) --count;
+  if (count >= signature.least_inputs && count <= signature.most_inputs) return;
+  std::string expected = std::to_string(signature.least_inputs);
+  if (signature.most_inputs == variadic) {
     expected += " or more";
-  } else if (arity.most != arity.least) {
-    expected += fmt::format(" to {}", arity.most);
+  } else if (signature.most_inputs != signature.least_inputs) {
+    expected += fmt::format(" to {}", signature.most_inputs);
   }
   throw Refusal(fmt::format("the number of inputs is {}, but must be {}", count, expected));
+}
+
+void check_attributes(const ROperator& source, const Signature& signature) {
+  if (source.attributes.empty()) return;
+  std::istringstream words(signature.attributes);
+  const std::vector<std::string> known(std::istream_iterator<std::string>(words), {});
+  for (const auto& [name, value] : source.attributes) {
+    // The first is a hint of opset 1 that never changed a result. ONNX leaves the others to tools.
+    if (name == "consumed_inputs" || name.starts_with("__")) continue;
+    if (std::find(known.begin(), known.end(), name) != known.end()) continue;
+    // Other domains add attributes without a new opset, so an unknown one may well be real.
+    const bool is_onnx = source.domain.empty() || source.domain.starts_with("ai.onnx");
+    const std::string cause = is_onnx ? fmt::format("the operator has no attribute '{}'", name)
+                                      : fmt::format("the attribute '{}' isn't supported", name);
+    throw Refusal(cause + suggestion(name, known));
+  }
 }
 
 struct Uses {
@@ -85,9 +103,10 @@ const OperatorTable::Entry* find_operator(const ROperator& source, const Operato
   return entry != nullptr || custom == nullptr ? entry : custom->find(source);
 }
 
-void check_signature(const ROperator& source, Arity inputs) {
-  check_arity(source, inputs);
-  if (const std::string message = unknown_attribute(source); !message.empty()) throw Refusal(message);
+void check_signature(const ROperator& source, const Signature& signature) {
+  check_arity(source, signature);
+  // A custom operator checks its attributes against its declaration.
+  if (operator_table().find(source) != nullptr) check_attributes(source, signature);
 }
 
 void check_support(const Graph& graph, const Schedule& schedule, const OperatorTable* custom) {

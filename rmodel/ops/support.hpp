@@ -11,7 +11,7 @@ namespace onnx2cpp::ops {
 void check_support(const Graph& graph, const Schedule& schedule, const OperatorTable* custom);
 
 /// Checks a node's number of inputs and the names of its attributes. Throws Refusal with the cause alone.
-void check_signature(const ROperator& source, Arity inputs);
+void check_signature(const ROperator& source, const Signature& signature);
 
 /// A built-in operator, or one of `custom`, which may be null. Null for an unsupported operator.
 const OperatorTable::Entry* find_operator(const ROperator& source, const OperatorTable* custom);

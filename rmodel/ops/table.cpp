@@ -69,15 +69,15 @@ std::string qualified_type(const ROperator& source) {
   return source.domain.empty() ? source.type : source.domain + "." + source.type;
 }
 
-void OperatorTable::add(const std::string& name, Arity inputs, Definition definition) {
-  add_general(name, inputs, [definition = std::move(definition)](const Node& node) {
+void OperatorTable::add(const std::string& name, Signature signature, Definition definition) {
+  add_general(name, std::move(signature), [definition = std::move(definition)](const Node& node) {
     const Tensors results = definition(node);
     return Values(results.begin(), results.end());
   });
 }
 
-void OperatorTable::add_general(const std::string& name, Arity inputs, ValueDefinition definition) {
-  const bool added = entries_.emplace(name, Entry{inputs, std::move(definition)}).second;
+void OperatorTable::add_general(const std::string& name, Signature signature, ValueDefinition definition) {
+  const bool added = entries_.emplace(name, Entry{std::move(signature), std::move(definition)}).second;
   ensure(added, "each operator is defined once");
 }
 

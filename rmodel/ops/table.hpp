@@ -17,21 +17,24 @@ using ValueDefinition = std::function<Values(const Node&)>;
 
 constexpr std::size_t variadic = std::numeric_limits<std::size_t>::max();
 
-struct Arity {
-  std::size_t least;
-  std::size_t most;
+/// What a node of an operator may hold, in any opset. Anything else is refused.
+struct Signature {
+  std::size_t least_inputs;
+  std::size_t most_inputs;
+  /// Names, with spaces between. The definition heeds each, unless it can't change a result.
+  std::string attributes = "";  // NOLINT(readability-redundant-string-init): so that it may be left out
 };
 
 class OperatorTable {
  public:
   struct Entry {
-    Arity inputs;
+    Signature signature;
     ValueDefinition definition;
   };
 
   /// Outside the default domain the name is qualified: "com.microsoft.FusedGemm".
-  void add(const std::string& name, Arity inputs, Definition definition);
-  void add_general(const std::string& name, Arity inputs, ValueDefinition definition);
+  void add(const std::string& name, Signature signature, Definition definition);
+  void add_general(const std::string& name, Signature signature, ValueDefinition definition);
   /// Null for an unsupported operator.
   const Entry* find(const ROperator& source) const;
   const std::map<std::string, Entry>& entries() const { return entries_; }

@@ -100,6 +100,12 @@ def _qualified(domain: str, name: str) -> str:
     return f"{domain}.{name}" if domain else name
 
 
+def supported_operators() -> dict[str, set[str]]:
+    """The attributes that each takes."""
+    lines = subprocess.check_output([INTERPRETER, "--operators"], text=True).splitlines()
+    return {name: set(attributes) for name, *attributes in map(str.split, lines)}
+
+
 def _by_operator(operators: list[str], cases: list[Case], records: dict[str, Record]) -> str:
     groups = defaultdict(list)
     for case in cases:
@@ -118,7 +124,7 @@ def _by_operator(operators: list[str], cases: list[Case], records: dict[str, Rec
 
 
 def _page(node_cases: list[Case], in_scope: dict[str, list[Case]], records: dict[str, Record]) -> str:
-    operators = subprocess.check_output([INTERPRETER, "--operators"], text=True).split()
+    operators = list(supported_operators())
     defined = {_qualified(schema.domain, schema.name) for schema in onnx.defs.get_all_schemas()}
     excluded = Counter(reason for case in node_cases if (reason := exclusion(case)))
     return (

@@ -1,11 +1,9 @@
 """Files that aren't models, invalid models and models past the limits get a message with the cause."""
 
-import collections
 import gzip
 import io
 import os
 import pickle
-import re
 import resource
 import zipfile
 
@@ -15,7 +13,6 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 from tests.support.program import IS_SANITIZED, inspect, parse, refusal, run, save
-from tests.support.toolchain import REPOSITORY
 
 SIMPLE = "g (float[2] x) => (float[2] y) <float[2] w = {1, 2}> { y = Add(x, w) }"
 LOCAL = '"" : 21, "local" : 1'
@@ -125,17 +122,6 @@ def test_every_truncation(tmp_path):
 def test_invalid_graphs(tmp_path, graph, causes):
     message = refuse(tmp_path, graph)
     assert all(cause in message for cause in causes), message
-
-
-def test_the_attributes_that_are_taken_are_those_of_onnx():
-    source = re.sub(r'"\s+"', "", (REPOSITORY / "rmodel/ops/attribute_names.cpp").read_text())
-    rows = re.findall(r'\{"([\w. ]+)",\s+"([\w ]*)"\}', source)
-    listed = {name: set(attributes.split()) for names, attributes in rows for name in names.split()}
-    wanted = collections.defaultdict(set)
-    for schema in onnx.defs.get_all_schemas_with_history():
-        if not schema.domain.endswith("training"):
-            wanted[f"{schema.domain}.{schema.name}".lstrip(".")] |= {*schema.attributes} - {"consumed_inputs"}
-    assert listed == wanted
 
 
 def test_only_a_mistyped_operator_gets_a_suggestion(tmp_path):

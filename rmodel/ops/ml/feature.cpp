@@ -190,15 +190,22 @@ Tensors feature_vectorizer(const Node& node) {
 
 void add_feature_operators(OperatorTable& table) {
   table.add("ai.onnx.ml.ArrayFeatureExtractor", {2, 2}, array_feature_extractor);
-  table.add("ai.onnx.ml.Binarizer", {1, 1}, binarizer);
-  table.add("ai.onnx.ml.FeatureVectorizer", {1, variadic}, feature_vectorizer);
-  table.add("ai.onnx.ml.Imputer", {1, 1}, imputer);
-  table.add("ai.onnx.ml.LabelEncoder", {1, 1}, label_encoder);
-  table.add("ai.onnx.ml.Normalizer", {1, 1}, normalizer);
-  table.add("ai.onnx.ml.OneHotEncoder", {1, 1}, one_hot_encoder);
-  table.add("ai.onnx.ml.Scaler", {1, 1}, scaler);
+  table.add("ai.onnx.ml.Binarizer", {1, 1, "threshold"}, binarizer);
+  table.add("ai.onnx.ml.FeatureVectorizer", {1, variadic, "inputdimensions"}, feature_vectorizer);
+  table.add("ai.onnx.ml.Imputer",
+            {1, 1, "imputed_value_floats imputed_value_int64s replaced_value_float replaced_value_int64"},
+            imputer);
+  table.add("ai.onnx.ml.LabelEncoder",
+            {1, 1,
+             "classes_strings default_float default_int64 default_string default_tensor keys_floats "
+             "keys_int64s keys_strings keys_tensor values_floats values_int64s values_strings values_tensor"},
+            label_encoder);
+  table.add("ai.onnx.ml.Normalizer", {1, 1, "norm"}, normalizer);
+  table.add("ai.onnx.ml.OneHotEncoder", {1, 1, "cats_int64s cats_strings zeros"}, one_hot_encoder);
+  table.add("ai.onnx.ml.Scaler", {1, 1, "offset scale"}, scaler);
   // No supported operator reads a map, so it can only be an output, which holds the probabilities themselves.
-  table.add("ai.onnx.ml.ZipMap", {1, 1}, [](const Node& node) -> Tensors { return {node.input(0)}; });
+  table.add("ai.onnx.ml.ZipMap", {1, 1, "classlabels_int64s classlabels_strings"},
+            [](const Node& node) -> Tensors { return {node.input(0)}; });
 }
 
 }  // namespace onnx2cpp::ops

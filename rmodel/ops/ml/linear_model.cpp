@@ -205,10 +205,21 @@ Tensors svm_classifier(const Node& node) {
 }  // namespace
 
 void add_linear_model_operators(OperatorTable& table) {
-  table.add("ai.onnx.ml.LinearClassifier", {1, 1}, linear_classifier);
-  table.add("ai.onnx.ml.LinearRegressor", {1, 1}, linear_regressor);
-  table.add("ai.onnx.ml.SVMClassifier", {1, 1}, svm_classifier);
-  table.add("ai.onnx.ml.SVMRegressor", {1, 1}, svm_regressor);
+  table.add("ai.onnx.ml.LinearClassifier",
+            {1, 1, "classlabels_ints classlabels_strings coefficients intercepts multi_class post_transform"},
+            linear_classifier);
+  table.add("ai.onnx.ml.LinearRegressor", {1, 1, "coefficients intercepts post_transform targets"},
+            linear_regressor);
+  table.add("ai.onnx.ml.SVMClassifier",
+            {1, 1,
+             "classlabels_ints classlabels_strings coefficients kernel_params kernel_type post_transform "
+             "prob_a prob_b rho support_vectors vectors_per_class"},
+            svm_classifier);
+  table.add(
+      "ai.onnx.ml.SVMRegressor",
+      {1, 1,
+       "coefficients kernel_params kernel_type n_supports one_class post_transform rho support_vectors"},
+      svm_regressor);
 }
 
 }  // namespace onnx2cpp::ops

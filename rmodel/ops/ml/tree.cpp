@@ -241,9 +241,28 @@ Tensors tree_ensemble(const Node& node) {
 }  // namespace
 
 void add_tree_operators(OperatorTable& table) {
-  table.add("ai.onnx.ml.TreeEnsemble", {1, 1}, tree_ensemble);
-  table.add("ai.onnx.ml.TreeEnsembleClassifier", {1, 1}, tree_classifier);
-  table.add("ai.onnx.ml.TreeEnsembleRegressor", {1, 1}, tree_regressor);
+  table.add("ai.onnx.ml.TreeEnsemble",
+            {1, 1,
+             "aggregate_function leaf_targetids leaf_weights membership_values n_targets nodes_falseleafs "
+             "nodes_falsenodeids nodes_featureids nodes_hitrates nodes_missing_value_tracks_true nodes_modes "
+             "nodes_splits nodes_trueleafs nodes_truenodeids post_transform tree_roots"},
+            tree_ensemble);
+  table.add(
+      "ai.onnx.ml.TreeEnsembleClassifier",
+      {1, 1,
+       "base_values base_values_as_tensor class_ids class_nodeids class_treeids class_weights "
+       "class_weights_as_tensor classlabels_int64s classlabels_strings nodes_falsenodeids nodes_featureids "
+       "nodes_hitrates nodes_hitrates_as_tensor nodes_missing_value_tracks_true nodes_modes nodes_nodeids "
+       "nodes_treeids nodes_truenodeids nodes_values nodes_values_as_tensor post_transform"},
+      tree_classifier);
+  table.add(
+      "ai.onnx.ml.TreeEnsembleRegressor",
+      {1, 1,
+       "aggregate_function base_values base_values_as_tensor n_targets nodes_falsenodeids nodes_featureids "
+       "nodes_hitrates nodes_hitrates_as_tensor nodes_missing_value_tracks_true nodes_modes nodes_nodeids "
+       "nodes_treeids nodes_truenodeids nodes_values nodes_values_as_tensor post_transform target_ids "
+       "target_nodeids target_treeids target_weights target_weights_as_tensor"},
+      tree_regressor);
 }
 
 }  // namespace onnx2cpp::ops

@@ -1,4 +1,4 @@
-// Runs one case on the interpreter, or lists the operators:
+// Runs one case on the interpreter, or lists the operators and their attributes:
 //   interpret_case MODEL CALLS REPLIES [--const INPUT=@FILE]... [--max TENSOR=N]... [--passes cpu|cuda]
 //   [--dump] interpret_case --operators
 // The exit status is 1 for a refusal and 3 for an internal error.
@@ -82,7 +82,8 @@ void run_case(const std::vector<std::string>& arguments) {
 int main(int count, char** words) try {
   const std::vector<std::string> arguments(words + 1, words + count);
   if (arguments.at(0) == "--operators") {
-    for (const auto& entry : ops::operator_table().entries()) fmt::print("{}\n", entry.first);
+    for (const auto& [name, entry] : ops::operator_table().entries())
+      fmt::print("{} {}\n", name, entry.signature.attributes);
   } else {
     run_case(arguments);
   }
