@@ -44,7 +44,8 @@ void bench(const Job& job) {
   if (job.request.json) plan.calls.back().label = json_members(job, sample.dims);
   if (job.generation.description().bits_per_symbol != 0) {
     const std::int64_t symbols = sample.inputs.front().shape().front();
-    plan.calls.push_back(demap_call(job, demap_sample(symbols)));
+    const float scale = job.generation.description().demap_needs_scale ? 256 : 0;
+    plan.calls.push_back(demap_call(job, demap_sample(symbols, scale)));
     if (job.request.json) plan.calls.back().label = fmt::format(R"("symbols": {},)", symbols);
   }
   print_result(build_and_run(job, "bench", std::move(plan)).output);

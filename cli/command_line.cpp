@@ -58,6 +58,18 @@ class Section {
     });
   }
 
+  void positions(const char* name, const char* placeholder, std::vector<int>& values, const char* help) {
+    add(name, placeholder, help, [name, &values](const std::string& given) {
+      values.clear();
+      for (const std::string& part : CLI::detail::split(given, ',')) {
+        const std::optional<int> value = number_in<int>(CLI::detail::trim_copy(part));
+        if (!value)
+          throw UsageError(fmt::format("{} takes whole numbers with commas between, not '{}'", name, given));
+        values.push_back(*value);
+      }
+    });
+  }
+
   template <class Value>
   void choice(const char* name, const std::vector<std::string>& words, Value& value, const char* help) {
     add(name, CLI::detail::join(words, "|"), help, [name, words, &value](const std::string& given) {
@@ -108,6 +120,9 @@ void declare_model_options(CLI::App& app, Request& request) {
   Section demapper(app, demapping);
   demapper.number("--bits", "B", options.bits, "`demap` uses the first B outputs");
   demapper.number("--input-scale", "X", options.input_scale, "`demap` multiplies the model's input by X");
+  demapper.positions("--bit-order", "0,2,1,3", options.bit_order,
+                     "The output that holds each bit of `demap`");
+  demapper.positions("--flip-bits", "0,1,2,3", options.flip_bits, "The bits for which positive means 1");
 
   // The words are in the order of the enumerations.
   Section code(app, "The code");

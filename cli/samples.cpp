@@ -132,13 +132,13 @@ Sample seeded_sample(const Description& description, const Sizes& dims) {
   return sample;
 }
 
-Sample demap_sample(std::int64_t symbols) {
+Sample demap_sample(std::int64_t symbols, float scale) {
   std::mt19937 random;  // NOLINT(cert-msc51-cpp)
-  return {"seeded symbols",
+  return {scale == 0 ? "seeded symbols" : fmt::format("seeded symbols with a scale of {:g}", scale),
           {symbols},
           {uniform(DType::int16, {symbols, 2}, -600, 600, 1, random),
            uniform(DType::int16, {symbols, 2}, 200, 400, 1, random),
-           TensorData::of(DType::float32, {}, std::vector{256.0F})}};
+           TensorData::of(DType::float32, {}, std::vector{scale})}};
 }
 
 Sample find_sample(const Job& job) {

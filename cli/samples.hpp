@@ -33,7 +33,7 @@ Sample find_sample(const Job& job);
 Sample seeded_sample(const codegen::Description& description, const Sizes& dims);
 
 /// Symbols and magnitudes as a gNB has them.
-Sample demap_sample(std::int64_t symbols);
+Sample demap_sample(std::int64_t symbols, float scale);
 
 /// Runs the interpreter on tensors of the ports' own types and shapes.
 std::vector<TensorData> interpret_sample(const ir::Program& program, const Sample& sample,

@@ -42,8 +42,8 @@ std::string signature_text(const codegen::Description& description) {
   const std::string session = description.name + (description.has_cpu ? "::Session" : "::gpu::Session");
   std::string text = line("call", fmt::format("{}::run({})", session, arguments));
   if (const int bits = description.bits_per_symbol; bits != 0) {
-    text += line("call",
-                 fmt::format("{}::demap(n, symbols, magnitudes, llrs), {} bits per symbol", session, bits));
+    text += line("call", fmt::format("{}::demap(n, symbols, magnitudes, llrs{}), {} bits per symbol", session,
+                                     description.demap_needs_scale ? ", scale" : "", bits));
   }
   return text + tensors;
 }

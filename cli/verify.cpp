@@ -41,9 +41,12 @@ harness::Plan plan_for(const Job& job, const std::vector<Sample>& samples) {
   const codegen::Compilation& compilation = job.generation.compilation();
   if (const auto& code = compilation.cpu ? compilation.cpu : compilation.cuda;
       code && code->demap && job.request.data.empty()) {
-    Sample sample = demap_sample(many_rows);
-    sample.expected = interpret_sample(code->demap->program, sample);
-    plan.calls.push_back(demap_call(job, sample));
+    for (const float scale : {256.0F, 0.0F}) {
+      if (scale == 0 && compilation.demap_mismatch) continue;
+      Sample sample = demap_sample(many_rows, scale);
+      sample.expected = interpret_sample(code->demap->program, sample);
+      plan.calls.push_back(demap_call(job, sample));
+    }
   }
   return plan;
 }

@@ -92,6 +92,7 @@ Compilation compile(const RModel& model, const Options& options) {
   if (demapper) {
     compilation.bits_per_symbol = demapper->bits;
     compilation.demap_inputs = demapper->inputs;
+    compilation.demap_mismatch = demapper->mismatch;
   }
   const auto code_for = [&](Device device) {
     return DeviceCode{

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "codegen/demap/calibration.hpp"
 #include "codegen/options.hpp"
 #include "codegen/passes/memory.hpp"
 #include "rmodel/ir/program.hpp"
@@ -31,6 +32,7 @@ struct Compilation {
   ir::Program reference;    ///< `run` before any pass, with the int16 glue: what the interpreter runs.
   int bits_per_symbol = 0;  ///< 0 where there is no `demap`.
   int demap_inputs = 0;     ///< 2 or 4, where there is a `demap`.
+  std::optional<demap::Mismatch> demap_mismatch;  ///< Where `demap` needs a scale.
   std::optional<DeviceCode> cpu;
   std::optional<DeviceCode> cuda;
   std::uint64_t custom_checksum = 0;  ///< Of the files behind `options.custom_ops`.

@@ -33,7 +33,7 @@ static void call(const Contender* contender, uint32_t count) {
   const bool is_done =
       contender->plugin.compute_llr
           ? contender->plugin.compute_llr((int32_t*)symbols, magnitudes, unused, unused, llrs, count, 0, bits)
-          : direct.demap(session, count, symbols, magnitudes, llrs, 256) == 0;
+          : direct.demap(session, count, symbols, magnitudes, llrs, 0) == 0;
   if (!is_done) die("%s refused a call", contender->name);
 }
 

@@ -18,6 +18,7 @@ using Llrs = std::vector<std::int16_t>;
 using std::chrono::milliseconds;
 
 constexpr std::size_t bits = Session::bits_per_symbol;
+constexpr float kit_scale = 256;
 
 Session session_for(Launch launch, Memory memory = Memory::automatic) {
   demapper::gpu::Options options;
@@ -56,8 +57,10 @@ void host_to_host(const exact::Demapper& model, std::size_t count) {
 
   std::vector<Contender> contenders;
   const auto enter = [&](const std::string& name, auto& demapper, const exact::Symbols& input, Llrs& output) {
-    contenders.push_back(
-        {name, [&] { demapper.demap(count, input.values.data(), input.magnitudes.data(), output.data()); }});
+    contenders.push_back({name, [&] {
+                            demapper.demap(count, input.values.data(), input.magnitudes.data(), output.data(),
+                                           kit_scale);
+                          }});
     std::fill(output.begin(), output.end(), -32768);
     contenders.back().call();
     require_close(name, output, model.demap(input));
@@ -155,7 +158,7 @@ void on_device(const exact::Demapper& model) {
   Session single;
   demapper_half::gpu::Session half;
   const auto enqueue = [&](auto& session) {
-    session.enqueue_demap(stream, count, values.data(), magnitudes.data(), llrs.data());
+    session.enqueue_demap(stream, count, values.data(), magnitudes.data(), llrs.data(), kit_scale);
     stream.wait();
   };
   std::vector<Contender> contenders{{"cuBLASLt pipeline, fp16", [&] { pipeline.run(); }},

@@ -115,8 +115,9 @@ class HostPipeline {
         llrs_(mapped(bits_ * block, 0)),
         pipeline_(model, static_cast<int>(block), inputs_.get(), &inputs_[2 * block], llrs_.get()) {}
 
+  /// The scale is always the kit's 256.
   void demap(std::size_t count, const std::int16_t* symbols, const std::int16_t* magnitudes,
-             std::int16_t* llrs) {
+             std::int16_t* llrs, float /*scale*/) {
     for (std::size_t first = 0; first < count; first += block_) {
       const std::size_t rows = std::min(block_, count - first);
       std::memcpy(inputs_.get(), symbols + 2 * first, 4 * rows);

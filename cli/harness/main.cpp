@@ -42,6 +42,7 @@ class Invocation {
   Invocation(LoadedModel& model, const Call& call)
       : model_(model), call_(call), dims_(call.dims.begin(), call.dims.end()) {
     for (const std::string& input : call.inputs) inputs_.push_back(input.data());
+    if (call.is_demap) std::memcpy(&scale_, inputs_.at(2), sizeof scale_);
     for (const Output& output : call.outputs) {
       std::vector<std::size_t> bound(output.expected_shape.begin(), output.expected_shape.end());
       bound.resize(output.counts.size());
@@ -58,7 +59,7 @@ class Invocation {
   }
 
   void run() {
-    if (call_.is_demap) return model_.demap(dims_[0], inputs_[0], inputs_[1], outputs_[0], 256);
+    if (call_.is_demap) return model_.demap(dims_[0], inputs_[0], inputs_[1], outputs_[0], scale_);
     model_.run(dims_.data(), inputs_.data(), outputs_.data(), counts_.data());
   }
 
@@ -86,6 +87,7 @@ class Invocation {
 
   LoadedModel& model_;
   const Call& call_;
+  float scale_ = 0;
   std::vector<std::size_t> dims_;
   std::vector<std::size_t> counts_;
   std::vector<Shape> bounds_;

@@ -180,15 +180,18 @@ DeviceText emit(const Compilation& compilation, WeightTable& weights) {
   if (code.demap) add_entry(*code.demap, "cpu_demap");
 
   text.needs_blas = text.may_call_blas && target.gemm == Gemm::library;
-  text.code = fill_template("cpu_session.hxx.in",
-                            {{"entry_points", entry_points},
-                             {"dimension_parameters", join(dims.declarations)},
-                             {"reserve", reserve},
-                             {"reserve_at_once", dims.names.empty() ? "reserve();" : ""},
-                             {"run_parameters", join(run.declarations)},
-                             {"run_arguments", join(Parameters().add("", "workspace_").add(run).names)},
-                             {"demap", code.demap ? fill_template("cpu_demap.hxx.in", {}) : ""},
-                             {"forwarding_members", forwarding_members(code.run.program)}});
+  text.code = fill_template(
+      "cpu_session.hxx.in",
+      {{"entry_points", entry_points},
+       {"dimension_parameters", join(dims.declarations)},
+       {"reserve", reserve},
+       {"reserve_at_once", dims.names.empty() ? "reserve();" : ""},
+       {"run_parameters", join(run.declarations)},
+       {"run_arguments", join(Parameters().add("", "workspace_").add(run).names)},
+       {"demap", code.demap
+                     ? fill_template("cpu_demap.hxx.in", {{"scale_check", demap_scale_check(compilation)}})
+                     : ""},
+       {"forwarding_members", forwarding_members(code.run.program)}});
   return text;
 }
 

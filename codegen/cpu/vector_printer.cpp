@@ -21,6 +21,11 @@ constexpr std::size_t longest_inline_text = 72;
 
 bool is_truth(Expr node) { return node.type() == DType::boolean; }
 bool is_number(Expr node) { return node.is_constant() && !std::isnan(*node.as_double()); }
+
+bool is_never_nan(Expr node) {
+  return is_number(node) ||
+         (node.op() == Op::select && is_number(node.operand(1)) && is_number(node.operand(2)));
+}
 std::string as_number(const std::string& truth) { return "simd::only_where(" + truth + ", simd::splat(1))"; }
 std::string as_truth(const std::string& number) { return "simd::is_nonzero(" + number + ")"; }
 
@@ -207,7 +212,7 @@ std::string VectorPrinter::spell_cast(Expr node) {
 std::string VectorPrinter::spell_function(Expr node) {
   std::vector<std::string> operands;
   for (const Expr next : node->operands) operands.push_back(operand(next));
-  if ((node.op() == Op::min || node.op() == Op::max) && is_number(node.operand(1))) {
+  if ((node.op() == Op::min || node.op() == Op::max) && is_never_nan(node.operand(1))) {
     return fmt::format("simd::{}({}, {})", node.op() == Op::min ? "at_most" : "at_least", operands[1],
                        operands[0]);
   }

@@ -15,6 +15,7 @@ struct Arguments {
   std::vector<std::string> dims;
   std::vector<std::string> ports;
   std::string scalar = "0";
+  std::string check{};  ///< A statement that comes first.
 };
 
 // Each array ends in a spare element, so that none is empty.
@@ -27,6 +28,7 @@ void declare_dims(const std::vector<std::string>& dims, CodeWriter& out) {
 void write_call(const std::string& head, const std::string& call, const Arguments& arguments,
                 CodeWriter& out) {
   out.open("ONNX2CPP_TAGGED void {}", head);
+  if (!arguments.check.empty()) out.line("{}", arguments.check);
   declare_dims(arguments.dims, out);
   std::string ports;
   for (const std::string& port : arguments.ports) ports += port + ", ";
@@ -35,10 +37,11 @@ void write_call(const std::string& head, const std::string& call, const Argument
   out.close("\n");
 }
 
-void write_demap_calls(CodeWriter& out) {
+void write_demap_calls(const Compilation& compilation, CodeWriter& out) {
   const std::string parameters =
-      "std::size_t n, const int16_t* symbols, const int16_t* magnitudes, int16_t* llrs, float scale = 256";
-  const Arguments arguments{{"n"}, {"symbols", "magnitudes", "llrs"}, "scale"};
+      "std::size_t n, const int16_t* symbols, const int16_t* magnitudes, int16_t* llrs, float scale = 0";
+  const Arguments arguments{
+      {"n"}, {"symbols", "magnitudes", "llrs"}, "scale", demap_scale_check(compilation)};
   out.line(
       "/// From n (real, imaginary) pairs of each input to n * bits_per_symbol LLRs, all in host memory.");
   write_call("demap(" + parameters + ")", "run(1", arguments, out);
@@ -71,7 +74,7 @@ std::string session_calls(const Compilation& compilation) {
       "it.");
   write_call("enqueue(" + join(enqueued.declarations) + ")", "enqueue(0, stream",
              {dims.names, Parameters(tensors).add(counts).names}, out);
-  if (compilation.cuda->demap) write_demap_calls(out);
+  if (compilation.cuda->demap) write_demap_calls(compilation, out);
   return out.text();
 }
 

@@ -37,8 +37,8 @@ std::string usage_comment(const Compilation& compilation, const DeviceText& cpu,
       "//   {}::{}Session session;\n//   session.run({});\n", name,
       compilation.cpu ? "" : "gpu::", join(run_parameters(compilation.reference, names).declarations));
   if (compilation.bits_per_symbol != 0) {
-    text += fmt::format("//   session.demap(n, symbols, magnitudes, llrs);  int16, {} bits a symbol\n",
-                        compilation.bits_per_symbol);
+    text += fmt::format("//   session.demap(n, symbols, magnitudes, llrs{});  int16, {} bits a symbol\n",
+                        compilation.demap_mismatch ? ", scale" : "", compilation.bits_per_symbol);
   }
   text += "//\n";
   if (compilation.cpu)

@@ -201,6 +201,16 @@ std::string forwarding_members(const ir::Program& program) {
   return out.text();
 }
 
+std::string demap_scale_check(const Compilation& compilation) {
+  const auto& mismatch = compilation.demap_mismatch;
+  if (!mismatch) return "";
+  const std::string remedy = mismatch->cure.empty() ? "" : ", or generate the model " + mismatch->cure;
+  const std::string message =
+      fmt::format("demap can't weight this model's LLRs for a decoder: {}. {}{}", mismatch->reason,
+                  compilation.options.oai_demapper ? "Set ONNX2CPP_LLR_SCALE" : "Pass a scale", remedy);
+  return fmt::format("if (scale == 0) detail::fail({});", string_literal(message));
+}
+
 std::string signature_comment(const ir::Program& program) {
   std::string text;
   for (const auto& [kind, ports] :

@@ -82,6 +82,7 @@ Description describe(const RModel& model, const Compilation& compilation) {
   Description description{.name = compilation.options.name,
                           .counts = program.counts.size(),
                           .bits_per_symbol = compilation.bits_per_symbol,
+                          .demap_needs_scale = compilation.demap_mismatch.has_value(),
                           .has_cpu = compilation.cpu.has_value(),
                           .has_cuda = compilation.cuda.has_value()};
   describe_inputs(model.graph, program, description);

@@ -34,6 +34,7 @@ struct Description {
   std::vector<Tensor> outputs;
   std::size_t counts = 0;
   int bits_per_symbol = 0;
+  bool demap_needs_scale = false;
   bool has_cpu = false;
   bool has_cuda = false;
 };

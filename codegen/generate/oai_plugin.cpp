@@ -23,6 +23,11 @@ void check_fits_gnb(const Compilation& compilation) {
   if (bits == 2 && compilation.demap_inputs == 2) {
     fail("--oai-demapper: the gNB gives QPSK no magnitude to divide by, so a QPSK model needs 4 inputs");
   }
+  // Any other mismatch stops the plugin's `init`, unless it is given a scale.
+  if (const auto& mismatch = compilation.demap_mismatch; mismatch && !mismatch->cure.empty()) {
+    fail("--oai-demapper: the model disagrees with the gNB's constellation: {}. It agrees {}",
+         mismatch->reason, mismatch->cure);
+  }
 }
 
 }  // namespace

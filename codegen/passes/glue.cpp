@@ -2,7 +2,11 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
+#include <set>
+#include <variant>
 
+#include "codegen/demap/probe.hpp"
 #include "codegen/passes/row_chain.hpp"
 #include "rmodel/support/fail.hpp"
 
@@ -13,16 +17,20 @@ using namespace ir;  // NOLINT(google-build-using-namespace)
 namespace {
 
 constexpr int largest_llr = 32767;  // Symmetric, since the gNB negates LLRs.
+constexpr int largest_decoder_llr = 127;
 constexpr int fewest_bits = 2;
 constexpr int most_bits = 10;
 constexpr int most_fraction_bits = 30;
-constexpr double unnormalized_unit = 256;
 
 bool is_real(DType type) { return is_float(type) && bit_width(type) >= 16; }
 
 // The cast turns NaN, which the clamp keeps, into 0.
-Expr quantized(Expr value, Expr scale) {
-  return cast(DType::int16, round(clamp(value * cast(value.type(), scale), -largest_llr, largest_llr)));
+Expr quantized(Expr value, Expr scale, Expr is_for_decoder = false) {
+  const auto limit = [&](int sign) {
+    return select(is_for_decoder, constant(value.type(), sign * largest_decoder_llr),
+                  constant(value.type(), sign * largest_llr));
+  };
+  return cast(DType::int16, round(clamp(value * cast(value.type(), scale), limit(-1), limit(1))));
 }
 
 // The value of the integer 1, if the tensor is to be int16.
@@ -54,8 +62,51 @@ std::string misfit_of(const Program& plain) {
   return "";
 }
 
-Program build_demap(const RModel& model, const Options& options, const ops::LowerOptions& lowering,
-                    const Port& input, int bits) {
+demap::Convention convention_of(const Options& options, int bits, std::int64_t width) {
+  std::vector<int> columns = options.bit_order;
+  if (columns.empty()) {
+    columns.resize(static_cast<std::size_t>(bits));
+    std::iota(columns.begin(), columns.end(), 0);
+  }
+  const std::set<int> distinct(columns.begin(), columns.end());
+  if (std::ssize(columns) != bits || distinct.size() != columns.size() || *distinct.begin() < 0 ||
+      *distinct.rbegin() >= width) {
+    fail("--bit-order must list {} different outputs of the model, from 0 to {}", bits, width - 1);
+  }
+  demap::Convention convention{options.input_scale.value_or(1), {}};
+  for (const int column : columns) convention.bits.push_back({column, false});
+  for (const int bit : options.flip_bits) {
+    if (bit < 0 || bit >= bits) fail("--flip-bits: the bits are 0 to {}, not {}", bits - 1, bit);
+    convention.bits[static_cast<std::size_t>(bit)].is_flipped = true;
+  }
+  return convention;
+}
+
+Expr llr_at(const Tensor& result, const Index& at, const demap::Convention& convention) {
+  Expr column = at[1];
+  Expr is_flipped = false;
+  int bit = 0;
+  for (const demap::Source source : convention.bits) {
+    if (source.column != bit) column = select(equal(at[1], bit), source.column, column);
+    if (source.is_flipped) is_flipped = is_flipped || equal(at[1], bit);
+    ++bit;
+  }
+  const Expr value = result({at[0], column});
+  return select(is_flipped, -value, value);
+}
+
+// The factor that stands in for a scale. Both halves of a gNB's magnitude are equal, so one serves a row.
+Expr weight_of(const demap::Weighting& weighting, Expr magnitude) {
+  const Expr factor =
+      constant(DType::float32, weighting.gain / std::pow(demap::typical_magnitude, weighting.exponent));
+  if (weighting.exponent == 0) return factor;
+  const Expr real = cast(DType::float32, magnitude);
+  return factor * (weighting.exponent == 1 ? real : pow(real, weighting.exponent));
+}
+
+Program build_demap(const RModel& model, const ops::LowerOptions& lowering, const Port& input,
+                    const demap::Convention& convention, const demap::Weighting* weighting) {
+  const auto bits = std::ssize(convention.bits);
   Builder builder;
   const Expr rows = builder.free_dim("n");
   const Tensor symbols = builder.input("symbols", DType::int16, {rows, 2});
@@ -70,15 +121,19 @@ Program build_demap(const RModel& model, const Options& options, const ops::Lowe
     const Expr value = is_normalized
                            ? real(symbols(at)) / max(real(magnitudes(at)), 1)
                            : choose(at[1] < 2, real(symbols(at)), real(magnitudes({at[0], at[1] - 2}))) *
-                                 (1 / unnormalized_unit);
-    return value * options.input_scale.value_or(1);
+                                 (1 / demap::unnormalized_unit);
+    return value * convention.input_scale;
   });
   const Tensor result = ops::lower_graph(builder, model, {features}, lowering).at(0);
   builder.set_node("int16 LLRs");
   builder.output("llrs", builder.map(DType::int16, {rows, bits}, [&](const Index& at) {
-    const Expr is_erased =
-        is_normalized ? magnitudes({at[0], 0}) <= 0 || magnitudes({at[0], 1}) <= 0 : Expr(false);
-    return select(is_erased, 0, quantized(result(at), scale({})));
+    const Expr is_weighted = weighting != nullptr ? equal(scale({}), 0) : Expr(false);
+    const Expr factor = weighting != nullptr
+                            ? select(is_weighted, weight_of(*weighting, magnitudes({at[0], 0})), scale({}))
+                            : scale({});
+    const Expr may_be_erased = is_normalized ? Expr(true) : is_weighted && bits > 2;
+    const Expr is_erased = may_be_erased && (magnitudes({at[0], 0}) <= 0 || magnitudes({at[0], 1}) <= 0);
+    return select(is_erased, 0, quantized(llr_at(result, at, convention), factor, is_weighted));
   }));
   return builder.finish();
 }
@@ -118,15 +173,21 @@ Program lower_run(const RModel& model, const Options& options, const ops::LowerO
 
 std::optional<Demapper> lower_demap(const RModel& model, const Program& plain, const Options& options,
                                     const ops::LowerOptions& lowering) {
-  const bool is_configured = options.bits || options.input_scale || options.oai_demapper;
+  const bool is_configured = options.bits || options.input_scale || !options.bit_order.empty() ||
+                             !options.flip_bits.empty() || options.oai_demapper;
   if (options.demapper == false) {
-    if (is_configured) fail("--bits, --input-scale and --oai-demapper need demap, which --no-demapper omits");
+    if (is_configured) {
+      fail(
+          "--bits, --input-scale, --bit-order, --flip-bits and --oai-demapper need demap, which "
+          "--no-demapper omits");
+    }
     return std::nullopt;
   }
   const bool is_wanted = options.demapper || is_configured;
   std::string misfit = misfit_of(plain);
   const std::int64_t width = misfit.empty() ? *plain.outputs[0].shape[1].as_int() : 0;
-  const std::int64_t bits = options.bits.value_or(width);
+  const std::int64_t bits =
+      options.bits.value_or(options.bit_order.empty() ? width : std::ssize(options.bit_order));
   if (misfit.empty() &&
       (bits < fewest_bits || bits > std::min<std::int64_t>(width, most_bits) || bits % 2 != 0)) {
     misfit =
@@ -143,8 +204,13 @@ std::optional<Demapper> lower_demap(const RModel& model, const Program& plain, c
   if (!std::isfinite(static_cast<float>(options.input_scale.value_or(1))))
     fail("--input-scale must be a finite number");
   const Port& input = plain.inputs[0];
-  return Demapper{build_demap(model, options, lowering, input, static_cast<int>(bits)),
-                  static_cast<int>(*input.shape[1].as_int()), static_cast<int>(bits)};
+  const demap::Convention convention = convention_of(options, static_cast<int>(bits), width);
+  const auto calibration = demap::calibrate(plain, convention);
+  const auto* mismatch = std::get_if<demap::Mismatch>(&calibration);
+  return Demapper{
+      build_demap(model, lowering, input, convention, std::get_if<demap::Weighting>(&calibration)),
+      static_cast<int>(*input.shape[1].as_int()), static_cast<int>(bits),
+      mismatch != nullptr ? std::optional(*mismatch) : std::nullopt};
 }
 
 }  // namespace onnx2cpp::codegen

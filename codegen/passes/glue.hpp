@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "codegen/demap/calibration.hpp"
 #include "codegen/options.hpp"
 #include "rmodel/ops/lower.hpp"
 
@@ -15,6 +16,7 @@ struct Demapper {
   ir::Program program;
   int inputs;
   int bits;
+  std::optional<demap::Mismatch> mismatch;  ///< If there is one, a call must give a scale other than 0.
 };
 
 /// `demap`, where the options ask for it or leave it open and the model fits. `plain` is the model lowered

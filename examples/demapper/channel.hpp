@@ -7,20 +7,22 @@
 #include <random>
 #include <vector>
 
-// 16-QAM over white Gaussian noise, in the fixed point of an OpenAirInterface gNB, and two classic demappers.
+// 16-QAM over a noisy channel, in the fixed point of an OpenAirInterface gNB, and two classic demappers.
 // A symbol's four bits are in 3GPP's order: the signs of I and Q, and then their amplitudes.
 namespace channel {
 
 constexpr std::size_t bits_per_symbol = 4;
 
-/// The decision threshold, halfway between the inner and the outer level.
+/// The decision threshold of the average channel, halfway between the inner and the outer level.
 constexpr std::int16_t magnitude = 160;
+
+enum class Fading { none, rayleigh };
 
 struct Transmission {
   std::vector<std::uint8_t> bits;
   std::vector<std::int16_t> symbols;     ///< (I, Q) pairs.
   std::vector<std::int16_t> magnitudes;  ///< Likewise.
-  double noise_deviation = 0;            ///< In each component.
+  double noise_deviation = 0;            ///< In each component, of the average channel.
 
   std::size_t size() const { return symbols.size() / 2; }
 };
@@ -34,22 +36,26 @@ inline std::size_t sign_bit_index(std::size_t component) {
   return component / 2 * bits_per_symbol + component % 2;
 }
 
-inline Transmission transmit(std::size_t count, double snr_db, std::mt19937& random) {
+inline Transmission transmit(std::size_t count, double snr_db, Fading fading, std::mt19937& random) {
   Transmission sent;
   const double energy = (std::pow(level(0, 0), 2) + std::pow(level(0, 1), 2)) / 2;
   sent.noise_deviation = std::sqrt(energy / std::pow(10.0, snr_db / 10));
   sent.bits.resize(count * bits_per_symbol);
   for (std::uint8_t& bit : sent.bits) bit = random() & 1;
-  sent.magnitudes.assign(2 * count, magnitude);
+  std::exponential_distribution<double> faded_power;
+  double power = 1;  // |h|^2. The gNB has multiplied what it received by conj(h).
   std::normal_distribution<double> noise(0, sent.noise_deviation);
   for (std::size_t component = 0; component < 2 * count; ++component) {
     const std::uint8_t* bits = &sent.bits[sign_bit_index(component)];
-    sent.symbols.push_back(static_cast<std::int16_t>(std::lround(level(bits[0], bits[2]) + noise(random))));
+    if (fading == Fading::rayleigh && component % 2 == 0) power = faded_power(random);
+    const double received = power * level(bits[0], bits[2]) + std::sqrt(power) * noise(random);
+    sent.symbols.push_back(static_cast<std::int16_t>(std::lround(received)));
+    sent.magnitudes.push_back(static_cast<std::int16_t>(std::lround(power * magnitude)));
   }
   return sent;
 }
 
-/// The exact LLRs, given the noise level. Positive means 0.
+/// The exact LLRs without fading, given the noise level. Positive means 0.
 inline std::vector<double> log_map(const Transmission& sent) {
   const auto log_sum = [](double a, double b) {
     return std::max(a, b) + std::log1p(std::exp(-std::abs(a - b)));

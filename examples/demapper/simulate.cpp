@@ -1,5 +1,6 @@
 // Usage: simulate [SYMBOLS]
-// Sends 16-QAM over a noisy channel, and prints the generated demapper's bit error rate and latency.
+// Sends 16-QAM over a noisy channel, and prints the generated demapper's bit error rate, the information in
+// its LLRs, and its latency.
 #include <algorithm>
 #include <chrono>
 #include <cstdio>
@@ -8,6 +9,7 @@
 
 #include "channel.hpp"
 #include "demapper.hxx"
+#include "information.hpp"
 
 static_assert(demapper::Session::bits_per_symbol == channel::bits_per_symbol,
               "This example sends 16-QAM, and needs a model with 4 outputs");
@@ -23,11 +25,32 @@ void print_error_rates(Session& session, const char* device, std::size_t symbols
   std::mt19937 random(1);
   std::vector<std::int16_t> llrs(symbols_per_point * channel::bits_per_symbol);
   for (int snr_db = 0; snr_db <= 18; snr_db += 2) {
-    const channel::Transmission sent = channel::transmit(symbols_per_point, snr_db, random);
+    const channel::Transmission sent =
+        channel::transmit(symbols_per_point, snr_db, channel::Fading::none, random);
     session.demap(sent.size(), sent.symbols.data(), sent.magnitudes.data(), llrs.data());
     std::printf("%8d %12.3e %14.3e %12.3e\n", snr_db, channel::bit_error_rate(sent, llrs),
                 channel::bit_error_rate(sent, channel::log_map(sent)),
                 channel::bit_error_rate(sent, channel::max_log(sent)));
+  }
+}
+
+// Bit errors show only the signs. A decoder needs the sizes too, which a constant scale gets wrong in a fade.
+template <class Session>
+void print_information(Session& session, const char* device, std::size_t symbols_per_point,
+                       channel::Fading fading) {
+  const bool fades = fading == channel::Fading::rayleigh;
+  std::printf("\nGeneralized mutual information per coded bit after int8 clipping, in %s, on the %s\n",
+              fades ? "Rayleigh fading" : "white noise", device);
+  std::printf("%8s %12s %14s %14s\n", "SNR, dB", "generated", "OAI max-log", "scale of 256");
+  std::mt19937 random(3);
+  std::vector<std::int16_t> weighted(symbols_per_point * channel::bits_per_symbol);
+  std::vector<std::int16_t> scaled(weighted.size());
+  for (int snr_db = 0; snr_db <= (fades ? 24 : 15); snr_db += fades ? 4 : 3) {
+    const channel::Transmission sent = channel::transmit(symbols_per_point, snr_db, fading, random);
+    session.demap(sent.size(), sent.symbols.data(), sent.magnitudes.data(), weighted.data());
+    session.demap(sent.size(), sent.symbols.data(), sent.magnitudes.data(), scaled.data(), 256);
+    std::printf("%8d %12.4f %14.4f %14.4f\n", snr_db, channel::information(sent, weighted),
+                channel::information(sent, channel::max_log(sent)), channel::information(sent, scaled));
   }
 }
 
@@ -37,7 +60,7 @@ void print_latency(Session& session, const char* device, std::size_t repeats) {
   std::printf("\nLatency on the %s, int16 to int16\n%8s %10s %10s\n", device, "symbols", "p50, us",
               "p99, us");
   std::mt19937 random(2);
-  const channel::Transmission sent = channel::transmit(largest_call, 10, random);
+  const channel::Transmission sent = channel::transmit(largest_call, 10, channel::Fading::none, random);
   std::vector<std::int16_t> llrs(sent.bits.size());
   session.reserve(largest_call);
   for (const std::size_t count : {std::size_t{64}, std::size_t{512}, largest_call}) {
@@ -66,16 +89,18 @@ int main(int argc, char** argv) {
   }
   const auto simulate = [&](auto&& session, const char* device) {
     print_error_rates(session, device, symbols);
+    print_information(session, device, symbols, channel::Fading::none);
+    print_information(session, device, symbols, channel::Fading::rayleigh);
     print_latency(session, device, std::min(symbols / 500, 2000L));
   };
-  simulate(demapper::Session(), "CPU");
-#if defined(__CUDACC__)
-  std::printf("\n");
   try {
+    simulate(demapper::Session(), "CPU");
+#if defined(__CUDACC__)
+    std::printf("\n");
     simulate(demapper::gpu::Session(), "GPU");
+#endif
   } catch (const demapper::Error& error) {
-    std::fprintf(stderr, "The GPU failed: %s\n", error.what());
+    std::fprintf(stderr, "%s\n", error.what());
     return 1;
   }
-#endif
 }

@@ -27,7 +27,7 @@ class Demapper {
 
   /// Returns whether the server computed the LLRs.
   bool demap(std::size_t count, const std::int16_t* symbols, const std::int16_t* magnitudes,
-             std::int16_t* llrs, float scale = 256) {
+             std::int16_t* llrs, float scale = 0) {
     const Clock::time_point deadline = Clock::now() + timeout_;
     if (count > most_symbols) {
       trouble_ = "the call is too large for the server";

@@ -57,6 +57,8 @@ def compile(
     demapper: bool | None = None,
     bits: int | None = None,
     input_scale: float | None = None,
+    bit_order: Sequence[int] = (),
+    flip_bits: Sequence[int] = (),
     precision: Literal["fp32", "fp16"] = "fp32",
     gemm: Literal["auto", "builtin", "library"] = "auto",
     convolution: Literal["auto", "direct"] = "auto",
@@ -73,6 +75,8 @@ def compile(
     scalars = {
         "--bits": bits,
         "--input-scale": input_scale,
+        "--bit-order": ",".join(map(str, bit_order)) or None,
+        "--flip-bits": ",".join(map(str, flip_bits)) or None,
         "--precision": precision,
         "--gemm": gemm,
         "--convolution": convolution,

@@ -101,8 +101,13 @@ class Model:
             self._sessions, self.inputs, self.outputs, values, int(self._session.get("device", 0))
         )
 
-    def demap(self, symbols: Any, magnitudes: Any, scale: float = 256) -> np.ndarray[Any, np.dtype[np.int16]]:
-        """Turns int16 arrays of n (real, imaginary) pairs into int16 LLRs of shape (n, bits_per_symbol)."""
+    def demap(
+        self, symbols: Any, magnitudes: Any, scale: float | None = None
+    ) -> np.ndarray[Any, np.dtype[np.int16]]:
+        """Turns int16 arrays of n (real, imaginary) pairs into int16 LLRs of shape (n, bits_per_symbol).
+
+        They are the model's outputs times `scale`, or without one, ready for an int8 decoder.
+        """
         if self.bits_per_symbol == 0:
             raise Error("the model has no demap; compiling it with demapper=True tells why")
         pairs = []
@@ -119,5 +124,5 @@ class Model:
                 f"the input 'magnitudes' has {pairs[1].size // 2} pairs, and 'symbols' has {count}"
             )
         llrs = np.empty((count, self.bits_per_symbol), np.int16)
-        self._sessions.demap(count, pairs[0], pairs[1], llrs, scale)
+        self._sessions.demap(count, pairs[0], pairs[1], llrs, scale or 0)
         return llrs

@@ -34,8 +34,10 @@ class Demapper {
     } catch (const std::exception& error) {
       devices = std::string("CPU, because the GPU can't be used: ") + error.what();
     }
-    std::fprintf(stderr, "onnx2cpp: %s %s loaded: %d bits per symbol, LLR scale %g, on the %s\n", Model::name,
-                 Model::fingerprint, static_cast<int>(bits), static_cast<double>(scale_), devices.c_str());
+    char scaling[32] = "LLRs weighted for the decoder";
+    if (scale_ != 0) std::snprintf(scaling, sizeof scaling, "LLR scale %g", static_cast<double>(scale_));
+    std::fprintf(stderr, "onnx2cpp: %s %s loaded: %d bits per symbol, %s, on the %s\n", Model::name,
+                 Model::fingerprint, static_cast<int>(bits), scaling, devices.c_str());
   }
 
   /// False leaves the call to the gNB's own demapper.

@@ -17,7 +17,7 @@ struct Settings {
   enum class Device { automatic, cpu, cuda };
   enum class Launch { graph, stream, resident };
 
-  float llr_scale = 256;
+  float llr_scale = 0;  ///< 0: `demap` weights the LLRs for the decoder.
   Device device = Device::automatic;
   Launch launch = Launch::graph;
 

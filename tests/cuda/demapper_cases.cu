@@ -39,7 +39,7 @@ struct Sample {
   bool matches(AnySession& session, std::size_t first, std::size_t count, std::int16_t* output,
                int slack = 1) const {
     std::fill(output, output + count * bits + 1, untouched);
-    session.demap(count, &symbols.values[2 * first], &symbols.magnitudes[2 * first], output);
+    session.demap(count, &symbols.values[2 * first], &symbols.magnitudes[2 * first], output, 256);
     return exact::largest_difference(output, &llrs[first * bits], count * bits) <= slack &&
            output[count * bits] == untouched;
   }
@@ -168,7 +168,7 @@ GPU_CASE(enqueued_demap_is_one_kernel_in_a_capture) {
   const on_gpu::Stream stream;
   Session session;
   const on_gpu::Graph graph(stream, [&] {
-    session.enqueue_demap(stream, 3276, values.data(), magnitudes.data(), llrs.data() + 1);
+    session.enqueue_demap(stream, 3276, values.data(), magnitudes.data(), llrs.data() + 1, 256);
   });
   graph.run();
   const Llrs output = llrs.read();

@@ -1,6 +1,7 @@
 """The demapper plugin, built with OAI's flags and called by the gNB's stand-in."""
 
 import re
+import shutil
 import subprocess
 
 import numpy as np
@@ -11,7 +12,8 @@ from tests.support import program, toolchain
 from tests.support.toolchain import ALLOCATION_COUNTER, EXAMPLE_MODEL, REPOSITORY, STRICT, shell
 
 OAI_FLAGS = ["-O2", "-fPIC", "-fno-strict-aliasing", "-march=native", *STRICT]
-EXPORTS = f"--version-script={REPOSITORY}/cmake/oai-demapper.map"
+# A copy in the working folder, since nvcc splits the linker's arguments at spaces.
+EXPORTS = "--version-script=oai-demapper.map"
 # Every size once, and then each modulation on each of eight workers, and on one more thread after shutdown.
 CALLS_BEFORE_SHUTDOWN = 3277 + 8 * 4
 
@@ -19,6 +21,7 @@ CALLS_BEFORE_SHUTDOWN = 3277 + 8 * 4
 def build(folder, model, options=(), flags=()):
     """Leaves standin, plugin.so and direct.so in the folder."""
     program.run(model, "-o", folder / "direct.hxx", "--c-api", "--oai-demapper", *options)
+    shutil.copy(REPOSITORY / "cmake/oai-demapper.map", folder)
     compile_library = ["g++", "-std=gnu++17", *OAI_FLAGS, *flags, "-shared"]
     shell(*compile_library, "direct.cpp", "-o", "direct.so", cwd=folder)
     shell(*compile_library, "direct_oai.cpp", "-s", "-Xlinker", EXPORTS, "-o", "plugin.so", cwd=folder)
@@ -27,7 +30,7 @@ def build(folder, model, options=(), flags=()):
     return folder
 
 
-def sweep(folder, bits=4, scale=256, plugin="./plugin.so", launcher=(), status=0, **settings):
+def sweep(folder, bits=4, scale=0, plugin="./plugin.so", launcher=(), status=0, **settings):
     environment = {f"ONNX2CPP_{name}": value for name, value in settings.items()}
     command = [*launcher, "./standin", "sweep", plugin, "./direct.so", bits, scale]
     return shell(*command, cwd=folder, environment=environment, status=status)
@@ -50,7 +53,7 @@ def test_it_equals_direct_calls_and_prints_only_at_start_and_end(folder):
     assert_equal_to_direct_calls(done)
     start, shutdown, at_exit = done.stderr.splitlines()
     fingerprint = re.search(r'fingerprint = "(\w+)"', (folder / "direct.hxx").read_text())[1]
-    assert fingerprint in start and start.endswith("LLR scale 256, on the CPU")
+    assert fingerprint in start and start.endswith("LLRs weighted for the decoder, on the CPU")
     assert f" {CALLS_BEFORE_SHUTDOWN} calls, 0 on the GPU, 24 fallbacks" in shutdown
     assert f" {CALLS_BEFORE_SHUTDOWN + 4} calls, 0 on the GPU, 27 fallbacks" in at_exit
     p50, p99, longest = map(float, re.findall(r"([\d.]+) us", at_exit))
@@ -127,7 +130,9 @@ def test_it_has_no_data_race(tmp_path):
         if subprocess.run(["setarch", "-R", "true"], capture_output=True).returncode == 0
         else []
     )
-    assert_equal_to_direct_calls(sweep(tmp_path, bits=6, launcher=launcher))
+    assert_equal_to_direct_calls(sweep(tmp_path, bits=6, scale=256, launcher=launcher, LLR_SCALE="256"))
+    # Its weights are random, so it is no demapper that the plugin could weight.
+    assert "Set ONNX2CPP_LLR_SCALE" in sweep(tmp_path, bits=6, launcher=launcher, status=1).stderr
 
 
 @pytest.mark.parametrize(

@@ -161,7 +161,7 @@ def test_bits_and_input_scale(driver):
 
 
 @all_builds
-@pytest.mark.parametrize("scale", [128, -128, 384, 0, 1e30])
+@pytest.mark.parametrize("scale", [128, -128, 384, 1e30])
 def test_llrs_round_to_even_and_saturate_exactly(driver, scale):
     values = np.resize(np.arange(-32768, 32768).astype(np.int16), (16385, 4))
     got = driver.demap("identity", values[:, :2], values[:, 2:], 4, scale)

@@ -36,7 +36,7 @@ int main() {
   std::thread([&] { session = Session(); }).join();
   session.run(1, y, ran);
   const std::vector<float> inferred = session.infer(1, y);
-  session.demap(1, symbol, magnitude, llrs);
+  session.demap(1, symbol, magnitude, llrs, 256);
   session.run(0, nullptr, nullptr);
   session.demap(0, nullptr, nullptr, nullptr);
 

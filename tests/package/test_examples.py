@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pytest
 
+from tests.gnb import link
 from tests.gnb.receiver_reference import Reference
 from tests.header.networks import Network
 from tests.support import program, toolchain
@@ -35,11 +36,20 @@ def check_error_rates(printed, symbols=250000):
         assert (abs(rate - theory) <= 0.03 * theory + 4 * np.sqrt(theory / (4 * symbols))).all(), printed
 
 
-def test_the_demo_prints_the_error_rates_of_theory():
+def check_information(printed):
+    for table, fades in zip(printed.split("\n\n")[1:3], (False, True), strict=True):
+        for snr_db, generated, formula, scaled in np.float64([row.split() for row in table.splitlines()[2:]]):
+            sent = link.transmit(4, snr_db, fades)
+            assert abs(formula - link.information(sent, link.formula(sent))) < 0.01, printed
+            assert generated > formula - 0.012 and generated > scaled, printed
+
+
+def test_the_demo_prints_the_error_rates_and_information_of_theory():
     printed = shell(
         REPOSITORY / "scripts/demo", environment={"ONNX2CPP_BUILD_DIR": str(program.BUILD)}
     ).stdout
     check_error_rates(printed)
+    check_information(printed)
     assert "Latency on the CPU" in printed
 
 
@@ -92,9 +102,8 @@ def test_the_plugin_runs_on_arm(cross_build, tmp_path):
     """)
     cross_build(tmp_path, tmp_path / "build")
     arguments = ["./standin", "sweep", "./libdemapper_arm.so", "./libdirect_calls.so", 4, 256, 37]
-    assert shell(*ARM_EMULATOR, *arguments, cwd=tmp_path / "build").stdout.endswith(
-        " 0 cold and 0 warm allocations, largest difference 0\n"
-    )
+    done = shell(*ARM_EMULATOR, *arguments, cwd=tmp_path / "build", environment={"ONNX2CPP_LLR_SCALE": "256"})
+    assert done.stdout.endswith(" 0 cold and 0 warm allocations, largest difference 0\n")
 
 
 def test_the_receiver_example_runs_on_arm(cross_build, tmp_path):

@@ -89,8 +89,9 @@ def test_demap_and_libraries_of_one_name(onnx2cpp):
     double, triple = (onnx2cpp.compile(scaler(factor)) for factor in (2, 3))
     np.testing.assert_array_equal([double(X)[0], triple(X)[0]], [2 * X, 3 * X])
     symbols, magnitudes = np.int16([[100, -50], [1, 1]]), np.int16([[200, 200], [0, 9]])
+    np.testing.assert_array_equal(double.demap(symbols, magnitudes), triple.demap(symbols, magnitudes))
     np.testing.assert_array_equal(
-        double.demap(symbols, magnitudes), np.int16([[256, -128], [0, 0]]), strict=True
+        double.demap(symbols, magnitudes, 256), np.int16([[256, -128], [0, 0]]), strict=True
     )
     np.testing.assert_array_equal(triple.demap(symbols.ravel(), magnitudes, scale=4), [[6, -3], [0, 0]])
     with pytest.raises(ValueError, match="'magnitudes' has 1 pairs"):
