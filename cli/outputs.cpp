@@ -10,11 +10,19 @@
 namespace onnx2cpp::cli {
 namespace {
 
-void write_outputs(const Job& job, std::vector<OutputFile> files, const std::string& linking) {
+/// Those that both commands add.
+std::vector<OutputFile> with_common_files(const Job& job, std::vector<OutputFile> files) {
   const Request& request = job.request;
   if (!request.save_ir.empty()) files.push_back({request.save_ir, encode_rmodel(job.source)});
-  if (!request.depfile.empty())
-    files.push_back({request.depfile, codegen::depfile_text(request.output, job.source.source_files)});
+  if (request.depfile.empty()) return files;
+  for (OutputFile& file :
+       codegen::depfile_with_links(request.depfile, request.output, job.source.source_files))
+    files.push_back(std::move(file));
+  return files;
+}
+
+void write_outputs(const Job& job, const std::vector<OutputFile>& files, const std::string& linking) {
+  const Request& request = job.request;
   write_files(files, job.source.source_files);
   if (request.quiet) return;
   std::string paths;
@@ -28,22 +36,24 @@ void write_outputs(const Job& job, std::vector<OutputFile> files, const std::str
 void write_header(const Job& job) {
   codegen::Emission emission = job.generation.emit(job.request.output);
   const std::string linking = linking_text(emission, job.request.options);
-  write_outputs(job, std::move(emission.files), linking);
+  write_outputs(job, with_common_files(job, std::move(emission.files)), linking);
 }
 
 void build_library(const Job& job) {
   const Request& request = job.request;
   Workspace workspace(request, job.generation);
-  workspace.build_library();
   const std::string c_header = request.options.name + ".h";
-  std::vector<OutputFile> files;
-  files.push_back({request.output, workspace.read(workspace.library_name()), true});
-  files.push_back({beside(request.output, c_header), workspace.read(c_header)});
-  if (const std::string& weights = request.options.weights; !weights.empty()) {
-    files.push_back({weights, workspace.read(workspace.weights_name())});
-  }
+  std::vector<OutputFile> files{{.path = request.output, .contents = "", .is_executable = true}};
+  files.push_back(workspace.copy_of(c_header, beside(request.output, c_header)));
+  if (!request.options.weights.empty())
+    files.push_back(workspace.copy_of(workspace.weights_name(), request.options.weights));
+  files = with_common_files(job, std::move(files));
+  check_destinations(files, job.source.source_files);
+
+  workspace.build_library();
+  files.front().contents = workspace.read(workspace.library_name());
   if (!request.keep.empty()) workspace.copy_to(request.keep, job.source.source_files);
-  write_outputs(job, std::move(files), "");
+  write_outputs(job, files, "");
 }
 
 }  // namespace onnx2cpp::cli

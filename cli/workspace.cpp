@@ -1,6 +1,7 @@
 #include "cli/workspace.hpp"
 
 #include <cstring>
+#include <filesystem>
 
 #include "cli/terminal.hpp"
 #include "rmodel/support/input_file.hpp"
@@ -9,6 +10,9 @@ namespace onnx2cpp::cli {
 namespace {
 
 constexpr const char* harness_main = "cli/harness/main.cpp";
+// By these a later run knows a kept folder, so every release must write them.
+constexpr const char* script_mark = "# Builds this folder again from its sources.";
+constexpr const char* program_mark = " is missing; copy the whole folder";
 
 std::vector<OutputFile> harness_sources() {
   return {
@@ -28,6 +32,7 @@ Workspace::Workspace(const Request& request, const codegen::Generation& generati
     : request_(request), toolchain_(request.on_cuda, scratch_), name_(generation.description().name) {
   const Options& options = generation.compilation().options;
   codegen::Emission emission = generation.emit(name_ + ".hxx");
+  emission.files.front().is_ours = marked_by(name_ + ": written by onnx2cpp");
   const bool needs_libraries = options.gemm == Gemm::library;
   recipe_ = {{},
              "exports.map",
@@ -43,13 +48,14 @@ Workspace::Workspace(const Request& request, const codegen::Generation& generati
     }
   }
   // Hidden visibility alone would still export the standard library's templates.
-  emission.files.push_back({recipe_.version_script, "{ local: _Z*; };\n"});
+  const std::string exports = "{ local: _Z*; };\n";
+  emission.files.push_back({recipe_.version_script, exports, marked_by("local: _Z*;")});
   add(std::move(emission.files));
 }
 
 void Workspace::add(std::vector<OutputFile> files) {
   for (OutputFile& file : files) {
-    files_.push_back(file.path);
+    files_[file.path] = file.is_ours;
     file.path = scratch_.folder() + "/" + file.path;
   }
   write_files(files);
@@ -67,7 +73,7 @@ void Workspace::build_library() {
   for (const CommandLine& command : toolchain_.library_commands(recipe_, scratch_.folder())) {
     compile(command, "compiling " + name_);
   }
-  files_.push_back(recipe_.library);
+  files_[recipe_.library] = marked_by(name_ + "_run_untyped");
 }
 
 void Workspace::build_program(const std::string& program, harness::Plan plan) {
@@ -81,7 +87,7 @@ void Workspace::build_program(const std::string& program, harness::Plan plan) {
   program_ = program;
   compile(toolchain_.program_command(harness_main, program_, scratch_.folder()),
           "compiling the test program");
-  files_.push_back(program_);
+  files_[program_] = marked_by(program_mark);
 }
 
 Outcome Workspace::run_program() const {
@@ -103,16 +109,24 @@ std::string Workspace::read(const std::string& name) const {
   return concerning(path, [&] { return InputFile(path).contents(); });
 }
 
+OutputFile Workspace::copy_of(const std::string& name, const std::string& path) const {
+  return {path, read(name), files_.at(name), name == program_};
+}
+
 void Workspace::copy_to(const std::string& folder, const std::vector<std::string>& inputs) const {
   std::vector<CommandLine> commands = toolchain_.library_commands(recipe_, ".");
   if (!program_.empty()) commands.push_back(toolchain_.program_command(harness_main, program_, "."));
-  std::string script =
-      "#!/bin/sh\n# Builds this folder again from its sources.\nset -e\ncd \"$(dirname \"$0\")\"\n";
+  std::string script = fmt::format("#!/bin/sh\n{}\nset -e\ncd \"$(dirname \"$0\")\"\n", script_mark);
   for (const CommandLine& command : commands) script += shell_text(command) + "\n";
 
-  std::vector<OutputFile> files{{folder + "/rebuild.sh", script, true}};
-  for (const std::string& name : files_)
-    files.push_back({fmt::format("{}/{}", folder, name), read(name), name == program_});
+  std::vector<OutputFile> files{{folder + "/rebuild.sh", script, marked_by(script_mark), true}};
+  // The script vouches for the weights and the harness's sources and plan, which have no mark of their own.
+  std::error_code error;
+  const bool was_kept = std::filesystem::exists(files.front().path, error);
+  for (const auto& [name, is_ours] : files_) {
+    files.push_back(copy_of(name, fmt::format("{}/{}", folder, name)));
+    if (!is_ours) files.back().is_ours = [was_kept](const InputFile&) { return was_kept; };
+  }
   write_files(files, inputs);
   if (!request_.quiet) print_message(fmt::format("kept {}/{}", folder, program_));
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -27,6 +28,8 @@ class Workspace {
   /// Relative to the folder.
   const std::string& weights_name() const { return weights_; }
   std::string read(const std::string& name) const;
+  /// One of its files, to be written to another path.
+  OutputFile copy_of(const std::string& name, const std::string& path) const;
 
   /// Copies what has been built, its sources and a script that builds it again.
   void copy_to(const std::string& folder, const std::vector<std::string>& inputs) const;
@@ -42,7 +45,7 @@ class Workspace {
   std::string name_;
   std::string weights_;
   std::string program_;
-  std::vector<std::string> files_;
+  std::map<std::string, OutputFile::Recognizer> files_;  ///< By name.
 };
 
 }  // namespace onnx2cpp::cli

@@ -2,7 +2,6 @@
 
 #include <onnx/onnx_pb.h>
 
-#include <filesystem>
 #include <limits>
 
 #include "parser/foreign_format.hpp"
@@ -29,20 +28,11 @@ void decode_model(std::string_view bytes, onnx::ModelProto& proto) {
     fail("it holds no graph: it is cut off, or it is not an ONNX model; download or export it again");
 }
 
-/// Weights lie beside the path as given or, if only the model is a link, beside its target.
-std::vector<std::string> folders_of(const std::string& path) {
-  std::vector<std::string> folders{std::filesystem::path(path).parent_path().string()};
-  std::error_code error;
-  const auto target = std::filesystem::canonical(path, error);
-  if (!error) folders.push_back(target.parent_path().string());
-  return folders;
-}
-
-RModel read_model(const onnx::ModelProto& proto, std::vector<std::string> folders) {
+RModel read_model(const onnx::ModelProto& proto, parser::ExternalData external) {
   // A model past a limit is refused before any of its weights are loaded.
   parser::TensorReader sizes({}, parser::TensorReader::Mode::measure);
   check_limits(parser::read_main_graph(proto, sizes));
-  parser::TensorReader tensors(std::move(folders));
+  parser::TensorReader tensors(std::move(external));
   return {parser::read_main_graph(proto, tensors), tensors.external_files()};
 }
 
@@ -55,7 +45,7 @@ RModel RModelParser_ONNX::parse(const std::string& path) const {
     check_file_size(file.size());
     onnx::ModelProto proto;
     decode_model(file.contents(), proto);
-    RModel model = read_model(proto, folders_of(path));
+    RModel model = read_model(proto, parser::ExternalData::beside(path));
     model.source_files.insert(model.source_files.begin(), path);
     return model;
   });
@@ -68,7 +58,7 @@ RModel RModelParser_ONNX::parse_bytes(std::string_view bytes,
     check_file_size(bytes.size());
     onnx::ModelProto proto;
     decode_model(bytes, proto);
-    return read_model(proto, folder ? std::vector{*folder} : std::vector<std::string>{});
+    return read_model(proto, folder ? parser::ExternalData::in_folder(*folder) : parser::ExternalData());
   });
 }
 
@@ -82,7 +72,7 @@ TensorData read_tensor_file(const std::string& path) {
     if (!parser::try_decode(bytes, proto) || !proto.has_data_type()) {
       fail("it is neither a NumPy .npy file nor a whole ONNX tensor (.pb)");
     }
-    return parser::TensorReader(folders_of(path)).read(proto);
+    return parser::TensorReader(parser::ExternalData::beside(path)).read(proto);
   });
 }
 

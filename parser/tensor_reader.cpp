@@ -3,13 +3,10 @@
 #include <onnx/onnx_pb.h>
 
 #include <bit>
-#include <charconv>
-#include <filesystem>
-#include <optional>
 
 #include "rmodel/graph/limits.hpp"
 #include "rmodel/graph/packing.hpp"
-#include "rmodel/support/input_file.hpp"
+#include "rmodel/support/fail.hpp"
 
 namespace onnx2cpp::parser {
 namespace {
@@ -60,24 +57,6 @@ Bytes inline_bytes(const onnx::TensorProto& proto, DType type) {
   }
 }
 
-std::optional<std::string> external_entry(const onnx::TensorProto& proto, std::string_view key) {
-  for (const auto& entry : proto.external_data()) {
-    if (entry.key() == key) return entry.value();
-  }
-  return std::nullopt;
-}
-
-std::uint64_t external_number(const onnx::TensorProto& proto, std::string_view key, std::uint64_t fallback) {
-  const auto text = external_entry(proto, key);
-  if (!text) return fallback;
-  std::uint64_t number = 0;
-  const auto [end, error] = std::from_chars(text->data(), text->data() + text->size(), number);
-  if (error != std::errc{} || end != text->data() + text->size()) {
-    fail("the {} of its external data, '{}', is not a number of bytes", key, *text);
-  }
-  return number;
-}
-
 /// The row-major position of one value of a sparse tensor, whose indices are positions or coordinates.
 std::int64_t sparse_position(const TensorData& indices, std::int64_t value,
                              const std::vector<std::int64_t>& shape) {
@@ -116,7 +95,7 @@ TensorData TensorReader::read(const onnx::TensorProto& proto) {
   }
   external_bytes_ += external_size;
   if (mode_ == Mode::measure) return decoded_[&proto];
-  Bytes bytes = is_external ? read_external(proto, external_size) : inline_bytes(proto, type);
+  Bytes bytes = is_external ? external_.read(proto, external_size) : inline_bytes(proto, type);
   return decoded_[&proto] = unpack(type, shape, std::move(bytes));
 }
 
@@ -146,48 +125,6 @@ TensorData TensorReader::read(const onnx::SparseTensorProto& proto) {
     }
   }
   return decoded_[&proto] = TensorData(values.type(), shape, std::move(bytes));
-}
-
-Bytes TensorReader::read_external(const onnx::TensorProto& proto, std::size_t size) {
-  const std::string path = locate(external_entry(proto, "location").value_or(""));
-  const std::uint64_t offset = external_number(proto, "offset", 0);
-  const std::uint64_t length = external_number(proto, "length", size);
-  if (length != size && length != 0)
-    fail("its shape takes {} bytes, but its external data has {}", size, length);
-  files_.insert(path);
-  return concerning("its external data " + path, [&] {
-    const InputFile file(path);
-    if (file.head(64).starts_with("version https://git-lfs")) {
-      fail("it is a Git LFS pointer; fetch the real file with `git lfs pull`");
-    }
-    if (offset > file.size() || size > file.size() - offset) {
-      fail("it is cut off: it has {} bytes, and {} are needed at offset {}; copy or download it again",
-           file.size(), size, offset);
-    }
-    Bytes bytes(size);
-    file.read(offset, bytes);
-    return bytes;
-  });
-}
-
-// The test is on the text alone: caches of models keep their files as links that lead out of the folder.
-std::string TensorReader::locate(const std::string& location) const {
-  namespace fs = std::filesystem;
-  const fs::path relative = fs::path(location).lexically_normal();
-  if (location.empty() || location.find('\0') != std::string::npos)
-    fail("its external data has no valid location");
-  if (relative.is_absolute() || *relative.begin() == "..") {
-    fail("its external data '{}' lies outside the model's folder; save the weights beside the model",
-         location);
-  }
-  if (folders_.empty())
-    fail("its data is in the file '{}', so the model must be read from its folder", location);
-  for (const std::string& folder : folders_) {
-    std::error_code error;
-    if (fs::exists(folder / relative, error)) return (folder / relative).string();
-  }
-  fail("its external data {} is missing; keep that file beside the model",
-       (folders_.front() / relative).string());
 }
 
 }  // namespace onnx2cpp::parser

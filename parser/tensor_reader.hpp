@@ -1,11 +1,11 @@
 #pragma once
 
 #include <cstdint>
-#include <set>
 #include <string>
 #include <unordered_map>
 #include <vector>
 
+#include "parser/external_data.hpp"
 #include "rmodel/graph/tensor_data.hpp"
 
 namespace onnx {
@@ -25,22 +25,17 @@ class TensorReader {
   /// A reader that only measures applies the limits, and gives empty tensors.
   enum class Mode : std::uint8_t { decode, measure };
 
-  /// External data is looked up in each folder in turn.
-  explicit TensorReader(std::vector<std::string> folders, Mode mode = Mode::decode)
-      : folders_(std::move(folders)), mode_(mode) {}
+  explicit TensorReader(ExternalData external, Mode mode = Mode::decode)
+      : external_(std::move(external)), mode_(mode) {}
 
   TensorData read(const onnx::TensorProto& proto);
   TensorData read(const onnx::SparseTensorProto& proto);
 
-  std::vector<std::string> external_files() const { return {files_.begin(), files_.end()}; }
+  std::vector<std::string> external_files() const { return external_.files(); }
 
  private:
-  std::vector<std::byte> read_external(const onnx::TensorProto& proto, std::size_t size);
-  std::string locate(const std::string& location) const;
-
-  std::vector<std::string> folders_;
+  ExternalData external_;
   Mode mode_;
-  std::set<std::string> files_;
   std::unordered_map<const void*, TensorData> decoded_;
   std::uint64_t external_bytes_ = 0;
   std::uint64_t sparse_bytes_ = 0;

@@ -12,7 +12,7 @@
 #include <set>
 #include <span>
 
-#include "rmodel/support/fail.hpp"
+#include "rmodel/support/input_file.hpp"
 #include "rmodel/support/overloaded.hpp"
 
 namespace onnx2cpp {
@@ -37,6 +37,24 @@ fs::path destination_of(const std::string& path) {
   if (error) fail_to_write(path, error.value());
   if (!destination.has_filename() || fs::is_directory(destination, error)) fail_to_write(path, EISDIR);
   return destination;
+}
+
+const OutputFile::Link* as_link(const OutputFile& file) {
+  return std::get_if<OutputFile::Link>(&file.contents);
+}
+
+fs::path destination_of(const OutputFile& file) {
+  return as_link(file) != nullptr ? fs::absolute(file.path) : destination_of(file.path);
+}
+
+bool may_replace(const OutputFile& file, const fs::path& destination) {
+  std::error_code error;
+  if (as_link(file) != nullptr) return fs::is_symlink(destination, error) || !fs::exists(destination, error);
+  if (!file.is_ours || !fs::is_regular_file(destination, error)) return true;
+  return concerning(file.path, [&] {
+    const InputFile existing(destination);
+    return existing.size() == 0 || file.is_ours(existing);
+  });
 }
 
 /// Holds back signals, so that only SIGKILL can come between the renames.
@@ -68,11 +86,13 @@ class PendingFile {
   PendingFile& operator=(const PendingFile&) = delete;
 
   void write() {
+    if (as_link(file_) != nullptr) return make_folder();
     open();
     const auto append_text = [this](std::string_view text) { append(std::as_bytes(std::span(text))); };
     std::visit(Overloaded{[&](const std::string& text) { append_text(text); },
                           [&](const std::vector<std::byte>& bytes) { append(bytes); },
-                          [&](const OutputFile::Pieces& pieces) { pieces(append_text); }},
+                          [&](const OutputFile::Pieces& pieces) { pieces(append_text); },
+                          [](const OutputFile::Link&) {}},
                file_.contents);
     // Some file systems report a full disk only now.
     if (!is_stream_) require(::fsync(descriptor_) == 0 || errno == EINVAL);
@@ -80,6 +100,8 @@ class PendingFile {
 
   void give_temporary_name() {
     if (is_stream_ || !temporary_.empty()) return;
+    if (const auto* link = as_link(file_))
+      return claim_name([&](const char* name) { return ::symlink(link->target.c_str(), name); });
     const std::string self = fmt::format("/proc/self/fd/{}", descriptor_);
     claim_name([&](const char* name) {
       return ::linkat(AT_FDCWD, self.c_str(), AT_FDCWD, name, AT_SYMLINK_FOLLOW);
@@ -106,13 +128,13 @@ class PendingFile {
     }
   }
 
-  template <class Create>
-  void claim_name(const Create& create) {
+  template <class Make>
+  void claim_name(const Make& make) {
     static std::atomic<unsigned> counter;
     while (temporary_.empty()) {
       const fs::path name =
           destination_.parent_path() / fmt::format(".onnx2cpp-{}-{}", ::getpid(), counter++);
-      const bool is_made = create(name.c_str()) >= 0;
+      const bool is_made = make(name.c_str()) >= 0;
       require(is_made || errno == EEXIST);
       if (is_made) temporary_ = name;
     }
@@ -125,11 +147,26 @@ class PendingFile {
       descriptor_ = ::open(destination_.c_str(), O_WRONLY | O_CLOEXEC);
       return require(descriptor_ >= 0);
     }
+    make_folder();
+    struct stat old {};
+    if (::stat(destination_.c_str(), &old) != 0) return create(file_.is_executable ? 0777 : 0666);
+    create(0600);
+    // What the old file's group was allowed must not pass to another group.
+    const bool has_group = ::fchown(descriptor_, old.st_uid, old.st_gid) == 0 ||
+                           ::fchown(descriptor_, static_cast<uid_t>(-1), old.st_gid) == 0;
+    // A file system without modes refuses, and has given both files the same.
+    ::fchmod(descriptor_, old.st_mode & (has_group ? 0777 : 0707));
+  }
+
+  void make_folder() const {
+    std::error_code error;
     fs::create_directories(destination_.parent_path(), error);
     if (error) fail_to_write(file_.path, error.value());
-    const mode_t mode = file_.is_executable ? 0777 : 0666;
+  }
+
+  void create(mode_t mode) {
 #if defined(O_TMPFILE)
-    if (fs::exists("/proc/self/fd", error)) {
+    if (std::error_code error; fs::exists("/proc/self/fd", error)) {
       descriptor_ = ::open(destination_.parent_path().c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, mode);
       if (descriptor_ >= 0) return;
     }
@@ -148,21 +185,38 @@ class PendingFile {
 
 }  // namespace
 
-void write_files(const std::vector<OutputFile>& files, const std::vector<std::string>& inputs) {
-  std::list<PendingFile> pending;
+OutputFile::Recognizer marked_by(std::string text) {
+  constexpr std::uint64_t searched_bytes = 4 << 20;  // Past the code of a small program.
+  return [text = std::move(text)](const InputFile& file) {
+    return file.head(searched_bytes).find(text) != std::string::npos;
+  };
+}
+
+void check_destinations(const std::vector<OutputFile>& files, const std::vector<std::string>& inputs) {
   std::set<fs::path> destinations;
   for (const OutputFile& file : files) {
-    const fs::path destination = destination_of(file.path);
+    const fs::path destination = destination_of(file);
     if (!destinations.insert(destination).second)
       fail("{}: two outputs have this path; rename one", file.path);
     for (const std::string& input : inputs) {
       std::error_code error;
-      if (fs::equivalent(destination, input, error)) {
+      if (as_link(file) == nullptr && fs::equivalent(destination, input, error)) {
         fail("{}: writing it would overwrite the input {}; choose another path", file.path, input);
       }
     }
-    pending.emplace_back(file, destination);
+    if (!may_replace(file, destination)) {
+      fail(
+          "{}: writing it would overwrite a file that onnx2cpp didn't write; move that one away, or choose "
+          "another name or folder",
+          file.path);
+    }
   }
+}
+
+void write_files(const std::vector<OutputFile>& files, const std::vector<std::string>& inputs) {
+  check_destinations(files, inputs);
+  std::list<PendingFile> pending;
+  for (const OutputFile& file : files) pending.emplace_back(file, destination_of(file));
   for (PendingFile& file : pending) file.write();
   const SignalPause pause;
   for (PendingFile& file : pending) file.give_temporary_name();

@@ -7,7 +7,7 @@ build_dir=${ONNX2CPP_BUILD_DIR:-$repository/build/release}
 jobs=${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}
 
 generator_packages=(g++ cmake ninja-build libfmt-dev libcli11-dev nlohmann-json3-dev libonnx-dev libprotobuf-dev
-  protobuf-compiler libmimalloc-dev)
+  protobuf-compiler libssl-dev libmimalloc-dev)
 
 say() { printf '==> %s\n' "$*" >&2; }
 

@@ -12,6 +12,7 @@ from tests.support import program, toolchain
 from tests.support.toolchain import EXAMPLE_MODEL, REPOSITORY, shell
 
 GENERATORS = ["Ninja", "Unix Makefiles"]
+ODD_NAME = "my weights #1 $x.data"
 NETWORK = Network.random([2, 64, 4])
 
 C_PROGRAM = """
@@ -154,13 +155,16 @@ def test_the_sources_bring_a_generator_but_no_tests_and_no_flags(checkout, tmp_p
 
 @pytest.mark.parametrize("generator", GENERATORS)
 def test_the_header_is_made_again_exactly_when_something_changed(prefix, tmp_path, generator):
-    project = Project(tmp_path, "CXX", FIND + 'onnx2cpp_add_model(net MODEL "my model.onnx" ${EXTRA})')
+    (tmp_path / "it's R&D").mkdir()
+    project = Project(
+        tmp_path / "it's R&D", "CXX", FIND + 'onnx2cpp_add_model(net MODEL "my model.onnx" ${EXTRA})'
+    )
     own_generator = shutil.copy(program.PROGRAM, tmp_path)
     onnx.save(
         NETWORK.model(),
         project.model,
         save_as_external_data=True,
-        location="my weights.data",
+        location=ODD_NAME,
         size_threshold=0,
     )
     project.configure(generator, CMAKE_PREFIX_PATH=prefix, ONNX2CPP_EXECUTABLE=own_generator)
@@ -180,7 +184,7 @@ def test_the_header_is_made_again_exactly_when_something_changed(prefix, tmp_pat
     shell("touch", own_generator)
     assert regenerates()
 
-    weights, before = project.source / "my weights.data", header.read_text()
+    weights, before = project.source / ODD_NAME, header.read_text()
     weights.write_bytes(weights.read_bytes()[4:] + bytes(4))
     assert regenerates() and header.read_text() != before
     before = header.read_text()
