@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "cli/harness/comparison.hpp"
 #include "cli/terminal.hpp"
 #include "cli/workspace.hpp"
 #include "rmodel/graph/packing.hpp"
@@ -58,6 +59,16 @@ harness::Call demap_call(const Job& job, const Sample& sample) {
   llrs.absolute_tolerance = 1 + 256 * job.request.absolute_tolerance.value_or(0);
   if (!sample.expected.empty()) llrs.expected = bytes_of(sample.expected[0]);
   return call;
+}
+
+bool match(const Job& job, const Sample& sample, const std::vector<TensorData>& outputs) {
+  const harness::Call call = run_call(job, sample);
+  for (std::size_t position = 0; position < outputs.size(); ++position) {
+    if (outputs[position].shape() != sample.expected[position].shape() ||
+        harness::compare(call.outputs[position], bytes_of(outputs[position]).data()).mismatches != 0)
+      return false;
+  }
+  return true;
 }
 
 Outcome build_and_run(const Job& job, const std::string& program, harness::Plan plan) {

@@ -11,6 +11,9 @@ harness::Call run_call(const Job& job, const Sample& sample);
 /// The sample is a demap_sample. LLRs may be off by one.
 harness::Call demap_call(const Job& job, const Sample& sample);
 
+/// Whether these outputs pass for the sample's expected ones, as the harness would judge.
+bool match(const Job& job, const Sample& sample, const std::vector<TensorData>& outputs);
+
 /// Builds the job's library and a program for the plan, keeps them if asked to, and runs the program.
 Outcome build_and_run(const Job& job, const std::string& program, harness::Plan plan);
 

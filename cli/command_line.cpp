@@ -5,6 +5,7 @@
 #include <array>
 #include <cmath>
 
+#include "cli/harness/session_options.hpp"
 #include "cli/number.hpp"
 #include "cli/request.hpp"
 #include "codegen/generate/model_name.hpp"
@@ -46,6 +47,12 @@ class Section {
 
   void list(const char* name, const char* placeholder, std::vector<std::string>& values, const char* help) {
     add(name, placeholder, help, [&values](const std::string& given) { values.push_back(given); });
+  }
+
+  /// Its repeats form one list, with commas between.
+  void joined(const char* name, const char* placeholder, std::string& value, const char* help) {
+    add(name, placeholder, help,
+        [&value](const std::string& given) { value += value.empty() ? given : "," + given; });
   }
 
   template <class Number>
@@ -164,8 +171,8 @@ void declare_command_options(CLI::App& app, Request& request) {
   }
   if (is(Command::verify, Command::bench)) {
     own.text("--data", "DIR", request.data, "A folder of input_K.pb and output_K.pb");
-    own.text("--session", "KEY=VALUE,...", request.session_options,
-             "Session options, such as launch=resident");
+    own.joined("--session", "KEY=VALUE,...", request.session_options,
+               "Session options, such as launch=resident");
   }
   if (is(Command::verify)) {
     own.number("--rtol", "X", request.relative_tolerance, "Relative tolerance (1e-3)");
@@ -234,6 +241,8 @@ void check_combination(const Request& request) {
   const bool runs = request.command != Command::header && request.command != Command::inspect;
   require(!runs || request.options.backend != (request.on_cuda ? Backend::cpu : Backend::cuda),
           "--backend leaves out the device that --device names (cpu by default)");
+  const std::string idle = harness::idle_option(request.session_options, request.on_cuda);
+  require(idle.empty(), idle.c_str());
   try {
     if (!request.options.name.empty()) codegen::check_model_name(request.options.name);
   } catch (const Error& error) {

@@ -83,16 +83,30 @@ bool has_gpu() {
   return exists("/dev/nvidiactl") || exists("/dev/nvgpu") || exists("/dev/dxg");
 }
 
+/// The header says so too, but an old nvcc would stop earlier, at our flags.
+void check_cuda_release(const std::string& version, const std::string& compiler) {
+  constexpr std::string_view label = "release ";
+  const std::size_t place = version.find(label);
+  if (place == std::string::npos) return;
+  const std::string release = version.substr(place + label.size());
+  const double number = std::strtod(release.c_str(), nullptr);
+  if (number == 0 || number >= 11.8) return;
+  fail("--device cuda needs CUDA 11.8 or newer, and '{}' is {:.1f}; name a newer nvcc in CUDACXX", compiler,
+       number);
+}
+
 CommandLine find_cuda_compiler(const Scratch& scratch) {
   constexpr const char* usual_place = "/usr/local/cuda/bin/nvcc";
   CommandLine compiler = program_in("CUDACXX");
   if (compiler.empty()) compiler = {ask({"nvcc"}, "--version", scratch) ? "nvcc" : usual_place};
-  if (!ask(compiler, "--version", scratch)) {
+  const auto version = ask(compiler, "--version", scratch);
+  if (!version) {
     fail(
         "--device cuda: the CUDA compiler '{}' can't be started; install the CUDA Toolkit, or name nvcc in "
         "CUDACXX",
         compiler.front());
   }
+  check_cuda_release(*version, compiler.front());
   compiler = compiler + words_of("CUDAFLAGS");
   if (!has_flag(compiler, {"-arch", "--gpu-architecture", "-gencode", "--generate-code"})) {
     // With no GPU to ask, this one's PTX serves Ampere and all that came later.
@@ -119,11 +133,13 @@ CommandLine through_nvcc(const CommandLine& flags) {
 
 }  // namespace
 
-Toolchain::Toolchain(bool with_cuda, const Scratch& scratch) : compiler_(program_in("CXX")) {
+Toolchain::Toolchain(bool with_cuda, bool with_threads, const Scratch& scratch)
+    : compiler_(program_in("CXX")) {
   if (compiler_.empty()) compiler_ = {"c++"};
   const CommandLine given = words_of("CXXFLAGS");
   flags_ = default_flags(compiler_, given, scratch) + given;
   if (!has_flag(flags_, {"-std="})) flags_.insert(flags_.begin(), "-std=c++17");
+  if (with_threads && !has_flag(flags_, {"-fopenmp="})) flags_.emplace_back("-fopenmp");
   if (with_cuda) cuda_compiler_ = find_cuda_compiler(scratch);
 }
 

@@ -102,6 +102,18 @@ std::span<const Layer> narrowed(std::span<const Layer> layers, const std::vector
   return layers.first(probes[chosen].position + 1).subspan(chosen == 0 ? 0 : probes[chosen - 1].position + 1);
 }
 
+/// What follows where the tensors are right once they are exposed.
+std::string conclusion(const Job& job, const Sample& sample) {
+  constexpr const char* fused =
+      "the fault is in onnx2cpp's code or in the compiler, and needs the tensors fused.";
+  if (job.request.data.empty()) return fmt::format("So {}", fused);
+  if (match(job, sample, interpret_sample(job.generation.compilation().reference, sample)))
+    return fmt::format("The interpreter matches the data, so {}", fused);
+  return "The interpreter misses the expected values too, but that doesn't clear onnx2cpp: the two share "
+         "each "
+         "operator's definition. In Python, onnx2cpp.first_difference checks those against ONNX Runtime.";
+}
+
 }  // namespace
 
 std::string trace_divergence(const Job& job, const Sample& sample) {
@@ -114,10 +126,8 @@ std::string trace_divergence(const Job& job, const Sample& sample) {
     if (found == probes.end() && !is_first_round) break;
     if (found == probes.end()) {
       return fmt::format(
-          "Compiled with {} of its {} as outputs, the model agrees with the interpreter on each. So {}.",
-          probes.size(), counted(all.size(), "tensor"),
-          job.request.data.empty() ? "the fault needs them fused"
-                                   : "the data may not belong to this model, or the tolerance is too tight");
+          "Compiled with {} of its {} as outputs, the model agrees with the interpreter on each. {}",
+          probes.size(), counted(all.size(), "tensor"), conclusion(job, sample));
     }
     suspects = narrowed(suspects, probes, static_cast<std::size_t>(found - probes.begin()));
   }

@@ -3,6 +3,7 @@
 #include <cstring>
 #include <filesystem>
 
+#include "cli/harness/session_options.hpp"
 #include "cli/terminal.hpp"
 #include "rmodel/support/input_file.hpp"
 
@@ -29,7 +30,9 @@ std::string beginning_of(const std::string& diagnostics) {
 }  // namespace
 
 Workspace::Workspace(const Request& request, const codegen::Generation& generation)
-    : request_(request), toolchain_(request.on_cuda, scratch_), name_(generation.description().name) {
+    : request_(request),
+      toolchain_(request.on_cuda, harness::wants_threads(request.session_options), scratch_),
+      name_(generation.description().name) {
   const Options& options = generation.compilation().options;
   codegen::Emission emission = generation.emit(name_ + ".hxx");
   emission.files.front().is_ours = marked_by(name_ + ": written by onnx2cpp");

@@ -14,6 +14,7 @@
 #include "runtime/index.hpp"
 #include "runtime/scalar.hpp"
 #include "runtime/sizes.hpp"
+#include "runtime/turn.hpp"
 
 #if defined(__BYTE_ORDER__) && __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
 #error "The weights are stored in little-endian order."

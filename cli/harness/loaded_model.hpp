@@ -28,6 +28,7 @@ class LoadedModel {
     bind(run_, "run_untyped");
     bind(enqueue_, "enqueue_untyped");
     bind(check_, "check");
+    bind(launch_, "launch", true);
     bind(demap_, "demap", true);
     int (*create)(int, const char*, void**) = nullptr;
     bind(create, "create_with");
@@ -38,6 +39,8 @@ class LoadedModel {
   LoadedModel& operator=(const LoadedModel&) = delete;
 
   const char* describe() const { return describe_(); }
+  /// Null on the CPU.
+  const char* launch() const { return launch_ != nullptr ? launch_(session_) : nullptr; }
 
   void output_shape(std::size_t output, const std::size_t* dims, std::size_t* shape) const {
     require(output_shape_(output, dims, shape));
@@ -71,6 +74,7 @@ class LoadedModel {
   void* session_ = nullptr;
   const char* (*last_error_)() = nullptr;
   const char* (*describe_)() = nullptr;
+  const char* (*launch_)(void*) = nullptr;
   void (*destroy_)(void*) = nullptr;
   int (*output_shape_)(std::size_t, const std::size_t*, std::size_t*) = nullptr;
   int (*run_)(void*, const std::size_t*, const void* const*, void* const*, std::size_t*) = nullptr;

@@ -7,6 +7,7 @@
 
 #include "cli/harness/comparison.hpp"
 #include "cli/harness/loaded_model.hpp"
+#include "cli/harness/session_options.hpp"
 
 namespace onnx2cpp::harness {
 namespace {
@@ -163,6 +164,23 @@ void bench(LoadedModel& model, const Call& call, Task task) {
   }
 }
 
+void refuse_idle_options(const std::string& options, const Plan& plan) {
+  if (const std::string cause = idle_option(options, plan.device != 0); !cause.empty()) throw Failure(cause);
+#if !defined(_OPENMP)
+  if (wants_threads(options))
+    throw Failure("threads need OpenMP; build this folder again with --session threads=2");
+#endif
+}
+
+/// A time must not pass for another mode's. Results are the same in all.
+void check_launch(const LoadedModel& model, const std::string& options, Task task) {
+  const std::string wanted = value_of(options, "launch");
+  const bool is_timed = task == Task::bench || task == Task::bench_json;
+  if (!is_timed || wanted.empty() || wanted == model.launch()) return;
+  throw Failure("launch=" + wanted + " would time " + model.launch() +
+                ": it needs a model that is one kernel over rows, and no CUDA_LAUNCH_BLOCKING");
+}
+
 int follow_plan(const char* more_options) {
   const std::string folder = own_folder();
   const Plan plan = decode(read_file(folder + plan_file));
@@ -170,7 +188,9 @@ int follow_plan(const char* more_options) {
   for (const std::string& more : {plan.session_options, std::string(more_options)}) {
     if (!more.empty()) options += (options.empty() ? "" : ",") + more;
   }
+  refuse_idle_options(options, plan);
   LoadedModel model(folder + "lib" + plan.name + ".so", plan.name, plan.device, options);
+  check_launch(model, options, plan.task);
   bool all_match = true;
   for (const Call& call : plan.calls) {
     if (plan.task == Task::verify || plan.task == Task::trace) {

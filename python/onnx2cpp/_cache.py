@@ -34,14 +34,18 @@ class Recipe:
     arguments: tuple[str, ...]
     constants: tuple[tuple[str, bytes], ...]
     """Inputs, each with its value as a .npy file."""
+    has_threads: bool = False
 
     @property
     def has_weights_file(self) -> bool:
         return len(self.source) > _MOST_EMBEDDED_BYTES
 
 
-def run_generator(arguments: Sequence[str | Path]) -> None:
-    done = subprocess.run([GENERATOR, *arguments], capture_output=True, encoding="utf-8", errors="replace")
+def run_generator(arguments: Sequence[str | Path], more_flags: str = "") -> None:
+    environment = os.environ | {"CXXFLAGS": f"{os.environ.get('CXXFLAGS', '')} {more_flags}"}
+    done = subprocess.run(
+        [GENERATOR, *arguments], env=environment, capture_output=True, encoding="utf-8", errors="replace"
+    )
     if done.returncode != 0:
         raise Error(
             done.stderr.strip().removeprefix("onnx2cpp: ") or f"onnx2cpp ended with {done.returncode}"
@@ -89,7 +93,13 @@ def _identify_machine(device: str) -> Iterator[str]:
 
 
 def _key(recipe: Recipe) -> str:
-    settings = (recipe.device, recipe.arguments, recipe.constants, *_identify_machine(recipe.device))
+    settings = (
+        recipe.device,
+        recipe.arguments,
+        recipe.constants,
+        recipe.has_threads,
+        *_identify_machine(recipe.device),
+    )
     digest = hashlib.sha256(ascii(settings).encode())
     digest.update(recipe.source)
     return digest.hexdigest()[:32]
@@ -108,7 +118,7 @@ def _build(recipe: Recipe, folder: Path) -> None:
         (inputs / f"{number}.npy").write_bytes(value)
         arguments.append(f"--const={name}=@{inputs}/{number}.npy")
     try:
-        run_generator(arguments)
+        run_generator(arguments, "-fopenmp" if recipe.has_threads else "")
     except Error as error:
         raise Error(str(error).replace(str(source), recipe.label)) from None
     shutil.rmtree(inputs)

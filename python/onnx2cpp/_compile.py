@@ -91,4 +91,6 @@ def compile(
     )
     files = tuple((name, _as_npy(value)) for name, value in sorted((constants or {}).items()))
     source, label = _read_source(model)
-    return Model(Recipe(source, label, device, arguments, files), dict(session or {}))
+    session = dict(session or {})
+    has_threads = device == "cpu" and str(session.get("threads", 1)) != "1"
+    return Model(Recipe(source, label, device, arguments, files, has_threads), session)

@@ -1,9 +1,10 @@
 """Calls on tensors that are already on the GPU, reached through DLPack."""
 
+import contextlib
 import ctypes
 import functools
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from onnx2cpp._native import DeviceTensor, Error, Sessions
@@ -57,10 +58,12 @@ def _context(ordinal: int) -> ctypes.c_void_p:
     return context
 
 
-def _wait_for_default_stream(ordinal: int) -> None:
+@contextlib.contextmanager
+def _on_device(ordinal: int) -> Iterator[None]:
+    """PyTorch and CuPy export against the current device's streams, and would make a context there."""
     _call("cuCtxPushCurrent_v2", _context(ordinal))
     try:
-        _call("cuStreamSynchronize", None)
+        yield
     finally:
         _call("cuCtxPopCurrent_v2", None)
 
@@ -101,13 +104,14 @@ def _allocate_like(tensor: Any, port: Port, shape: Sequence[int]) -> Any:
 def run_on_gpu(
     sessions: Sessions, inputs: Sequence[Port], outputs: Sequence[Port], tensors: Sequence[Any], ordinal: int
 ) -> list[Any]:
-    input_views = [_view(port, tensor, ordinal) for port, tensor in zip(inputs, tensors)]
-    dims = list(free_dimensions(inputs, [view.shape for view in input_views]).values())
-    results = [
-        _allocate_like(tensors[0], port, sessions.output_shape(position, dims))
-        for position, port in enumerate(outputs)
-    ]
-    output_views = [_view(port, result, ordinal) for port, result in zip(outputs, results)]
-    addresses = [[view.address for view in views] for views in (input_views, output_views)]
-    sessions.run_on_device(dims, addresses[0], addresses[1], lambda: _wait_for_default_stream(ordinal))
+    with _on_device(ordinal):
+        input_views = [_view(port, tensor, ordinal) for port, tensor in zip(inputs, tensors)]
+        dims = list(free_dimensions(inputs, [view.shape for view in input_views]).values())
+        results = [
+            _allocate_like(tensors[0], port, sessions.output_shape(position, dims))
+            for position, port in enumerate(outputs)
+        ]
+        output_views = [_view(port, result, ordinal) for port, result in zip(outputs, results)]
+        addresses = [[view.address for view in views] for views in (input_views, output_views)]
+        sessions.run_on_device(dims, addresses[0], addresses[1], lambda: _call("cuStreamSynchronize", None))
     return results

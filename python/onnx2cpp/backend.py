@@ -18,16 +18,16 @@ class Representation:
     def __init__(self, model: onnx.ModelProto, device: str) -> None:
         stored = {tensor.name for tensor in model.graph.initializer}
         self._source: bytes = model.SerializeToString()
-        self._device = _DEVICES[device.partition(":")[0]]
+        kind, _, number = device.partition(":")
+        self._device, self._session = _DEVICES[kind], {"device": int(number or 0)}
         self._input_names = [port.name for port in model.graph.input if port.name not in stored]
         self._constant_names: list[str] = []
 
     def _compile(self, feed: Mapping[str, Any]) -> Model:
         while True:
             try:
-                return compile(
-                    self._source, self._device, constants={name: feed[name] for name in self._constant_names}
-                )
+                constants = {name: feed[name] for name in self._constant_names}
+                return compile(self._source, self._device, constants=constants, session=self._session)
             except Error as error:
                 cures = [
                     name

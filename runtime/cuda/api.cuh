@@ -6,10 +6,17 @@
 #include <cstddef>
 #include <cstdio>
 #include <cstring>
+#include <new>
 
+#include "runtime/cuda/context.cuh"
 #include "runtime/cuda/row_transfer.hpp"
 #include "runtime/cuda/watchdog.hpp"
 #include "runtime/error.hpp"
+
+#if CUDART_VERSION < 11080 || (defined(__NVCC__) && __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ < 1108)
+#error \
+    "gpu::Session needs CUDA 11.8 or newer. Install a newer toolkit, or generate the header with --backend cpu."
+#endif
 
 // Owners of CUDA's resources. Destructors ignore errors, since CUDA may have shut down before them.
 namespace onnx2cpp_runtime {
@@ -38,20 +45,28 @@ class Immovable {
 /// without which allocating or querying would break a capture in any other thread.
 class ApiScope : Immovable {
  public:
-  explicit ApiScope(int device) {
-    int current = device;
-    if (cudaGetDevice(&current) == cudaSuccess && current != device && cudaSetDevice(device) == cudaSuccess) {
-      outer_device_ = current;
-    }
-    cudaThreadExchangeStreamCaptureMode(&mode_);
+  explicit ApiScope(int device) : ApiScope(device, std::nothrow) {
+    if (!is_entered()) ContextSwitch::refuse(device, status_);
+  }
+  /// For destructors, which must not call CUDA unless it `is_entered`.
+  ApiScope(int device, std::nothrow_t) : status_(is_current(device) ? 0 : context_.enter(device)) {
+    if (is_entered()) cudaThreadExchangeStreamCaptureMode(&mode_);
   }
   ~ApiScope() {
-    cudaThreadExchangeStreamCaptureMode(&mode_);
-    if (outer_device_ >= 0) cudaSetDevice(outer_device_);
+    if (is_entered()) cudaThreadExchangeStreamCaptureMode(&mode_);
+  }
+
+  bool is_entered() const { return status_ == 0; }
+
+  /// True also once CUDA has shut down, when every call fails and does no harm.
+  static bool is_current(int device) {
+    int current = device;
+    return cudaGetDevice(&current) != cudaSuccess || current == device;
   }
 
  private:
-  int outer_device_ = -1;
+  ContextSwitch context_;
+  int status_;
   cudaStreamCaptureMode mode_ = cudaStreamCaptureModeRelaxed;
 };
 

@@ -5,10 +5,13 @@
 #include <cstdint>
 #include <cstdlib>
 #include <cstring>
+#include <new>
 #include <vector>
 
+#include "runtime/cuda/call_order.cuh"
 #include "runtime/cuda/device.cuh"
 #include "runtime/cuda/tensor_path.cuh"
+#include "runtime/turn.hpp"
 
 namespace onnx2cpp_runtime {
 inline namespace ONNX2CPP_TARGET {
@@ -22,10 +25,12 @@ class Engine : Immovable {
 
   static GpuHandle create(const Model& model, const GpuOptions& options) {
     validate(options);
+    if (!ApiScope::is_current(options.device)) ContextSwitch::prepare(options.device);
     const ApiScope scope(options.device);
     auto* engine = new Engine(model, options);
     GpuHandle handle(engine, destroy);
     engine->device_.load(model);
+    engine->order_.prepare();
     for (int entry = 0; entry < model.entry_count; ++entry) engine->open(entry);
     return handle;
   }
@@ -38,11 +43,17 @@ class Engine : Immovable {
   GpuLaunch launch() const { return device_.options.launch; }
 
   virtual void reserve(int entry, const std::int64_t* dims) {
+    const Turn turn(is_busy_);
     admit(entries_[entry], dims, nullptr, 0, Use::both);
   }
 
   virtual void run(int entry, const std::int64_t* dims, void* const* ports, float scalar) {
+    const Turn turn(is_busy_);
     const Call call = admit(entries_[entry], dims, ports, scalar, Use::host);
+    if (order_.is_ahead_of_host()) {
+      const ApiScope scope(device_.options.device);
+      order_.follow_on_host(device_.stream.get());
+    }
     is_unsettled_ = true;
     entries_[entry].path->run(call);
     is_unsettled_ = false;
@@ -51,6 +62,7 @@ class Engine : Immovable {
 
   virtual void enqueue(int entry, cudaStream_t stream, const std::int64_t* dims, void* const* ports,
                        float scalar) {
+    const Turn turn(is_busy_);
     Entry& state = entries_[entry];
     const ApiScope scope(device_.options.device);
     cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
@@ -66,20 +78,25 @@ class Engine : Immovable {
 
     const EnqueuedWork work(*state.point, device_.frame(call, ports, Caller::stream));
     StreamLauncher direct = device_.launcher(stream, Caller::stream);
+    const bool is_ordered = !is_captured && writes_session_memory(flow, call);
+    if (is_ordered) order_.follow(stream);
     if (is_captured || flow == Flow::one_kernel) {
       work.describe(direct);
     } else {
       device_.play(direct, work, flow, state.graph);
     }
+    if (is_ordered) order_.finish(stream);
   }
 
   virtual void check() {
+    const Turn turn(is_busy_);
     const ApiScope scope(device_.options.device);
     is_idle(device_.stream.get());
     device_.raise_failure(Caller::stream);
   }
 
   virtual GpuHandle register_buffer(const void* pointer, std::size_t bytes) {
+    const Turn turn(is_busy_);
     const ApiScope scope(device_.options.device);
     return device_.registry.add(device_.options.device, pointer, bytes);
   }
@@ -148,10 +165,16 @@ class Engine : Immovable {
     return options;
   }
 
+  /// Whether a call writes the arena, or the sizes and barriers in its Control.
+  bool writes_session_memory(Flow flow, const Call& call) const {
+    return flow != Flow::one_kernel || call.needs.arena_bytes != 0 || model_.measured_dims != 0;
+  }
+
   /// Memory that a stalled kernel may yet touch is leaked, since freeing it would wait without end.
   static void destroy(void* object) {
     auto* engine = static_cast<Engine*>(object);
-    const ApiScope scope(engine->device_.options.device);
+    const ApiScope scope(engine->device_.options.device, std::nothrow);
+    if (!scope.is_entered()) return;
     const int patience_ms = greater(engine->device_.options.timeout_ms, 100);
     const auto deadline = std::chrono::steady_clock::now() + std::chrono::milliseconds(patience_ms);
     bool has_ended = engine->device_.stream.ends_by(deadline);
@@ -207,6 +230,8 @@ class Engine : Immovable {
   const Model model_;
   Device device_;
   Entry entries_[2];
+  CallOrder order_;
+  bool is_busy_ = false;
   bool is_unsettled_ = false;  ///< A call ended while the GPU may have been at work on it.
 };
 

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <mutex>
+#include <new>
 #include <vector>
 
 #include "runtime/cuda/api.cuh"
@@ -50,7 +51,7 @@ class PinTable {
     return cudaSuccess;
   }
 
-  void release(const void* owner) {
+  void release(const void* owner, bool can_unpin) {
     const std::lock_guard<std::mutex> lock(mutex_);
     for (std::size_t position = claims_.size(); position-- > 0;) {
       if (claims_[position].owner != owner) continue;
@@ -59,7 +60,7 @@ class PinTable {
       claims_.pop_back();
       bool is_shared = false;
       for (const Claim& claim : claims_) is_shared = is_shared || claim.piece.meets(piece);
-      if (!is_shared) cudaHostUnregister(piece.pointer());
+      if (!is_shared && can_unpin) cudaHostUnregister(piece.pointer());
     }
   }
 
@@ -141,8 +142,8 @@ class Registry : Immovable {
 
   static void end_registration(void* object) {
     auto* record = static_cast<Record*>(object);
-    const ApiScope scope(record->device);
-    PinTable::instance().release(record);
+    const ApiScope scope(record->device, std::nothrow);
+    PinTable::instance().release(record, scope.is_entered());
     drop(record);
   }
 

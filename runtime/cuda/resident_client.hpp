@@ -3,21 +3,23 @@
 #include <cstdint>
 
 #include "runtime/cuda/mailbox.hpp"
+#include "runtime/cuda/resident_budget.hpp"
 #include "runtime/cuda/row_transfer.hpp"
 
 namespace onnx2cpp_runtime {
 inline namespace ONNX2CPP_TARGET {
 namespace ONNX2CPP_HIDDEN cuda {
 
-constexpr int max_resident_blocks = 32;
-
 /// Calls with no more input and output than this travel inside the mailbox's words, which saves a trip over
 /// the bus each way but adds a third to the bytes.
 constexpr std::int64_t eager_bytes = 16384;
 
-/// The host's side of a resident kernel. A Driver has `launch(number, blocks)`, which starts the kernel after
-/// any earlier launch has ended, and `wait()`, which is called while a reply is missing and throws once that
-/// has lasted too long.
+/// The host's side of a resident kernel. A Driver has:
+/// - `renew(number, least, most)`, as a ResidentShare has;
+/// - `launch(number, blocks, is_brief)`, which starts the kernel after any earlier launch has ended. A brief
+/// one
+///   serves the waiting requests and leaves, so it needs nothing of the budget;
+/// - `wait()`, which is called while a reply is missing and throws once that has lasted too long.
 class ResidentClient {
  public:
   ResidentClient() = default;
@@ -40,7 +42,7 @@ class ResidentClient {
   template <class Driver>
   void call(Driver& driver, RowTransfer& transfer, Request& request) {
     expect(transfer.layout(), transfer.rows());
-    if (has_left(0)) launch(driver);
+    if ((is_brief_ || has_left(0)) && renew(driver, 1)) launch(driver);
     // A request is kept short, since a block can leave only between two.
     const std::int64_t step =
         transfer.in_place() ? std::int64_t{8} * blocks_ * transfer.layout().span_rows : transfer.chunk_rows();
@@ -52,12 +54,19 @@ class ResidentClient {
  private:
   bool has_left(int block) const { return content_of(load_acquire(&mailboxes_[block].farewell)) == launch_; }
 
-  /// The number of blocks never falls, so a request that a block left behind always finds a successor.
+  /// Plans the next launch, and returns whether it may stay.
+  template <class Driver>
+  bool renew(Driver& driver, int least_blocks) {
+    const int granted = driver.renew(launch_ + 1, least_blocks, wanted_blocks_);
+    is_brief_ = granted == 0;
+    blocks_ = is_brief_ ? wanted_blocks_ : granted;
+    return !is_brief_;
+  }
+
   template <class Driver>
   void launch(Driver& driver) {
-    driver.launch(launch_ + 1, wanted_blocks_);
+    driver.launch(launch_ + 1, blocks_, is_brief_);
     ++launch_;
-    blocks_ = wanted_blocks_;
   }
 
   static bool is_eager(const RowTransfer& transfer, std::int64_t share) {
@@ -95,6 +104,7 @@ class ResidentClient {
     Word header[request_words(sizeof(Request))];
     write_words(header, reinterpret_cast<const Byte*>(&request), header_bytes(layout.dims + layout.ports), 0);
     for (int block = 0; block < deal.blocks; ++block) post(block, deal, transfer, header);
+    if (is_brief_) launch(driver);
     if (deal.is_eager) {
       for (int block = 0; block < deal.blocks; ++block) collect_words(driver, block, deal, transfer);
     } else {
@@ -145,7 +155,12 @@ class ResidentClient {
   template <class Driver>
   void wait(Driver& driver, int block) {
     const Word farewell = load_acquire(&mailboxes_[block].farewell);
-    if (content_of(farewell) == launch_ && tag_of(farewell) != sequences_[block]) launch(driver);
+    if (content_of(farewell) == launch_ && tag_of(farewell) != sequences_[block]) {
+      // Within a call the number of blocks never falls, so a request that a block left behind finds a
+      // successor.
+      renew(driver, blocks_);
+      launch(driver);
+    }
     driver.wait();
   }
 
@@ -168,6 +183,7 @@ class ResidentClient {
   int block_limit_ = 0;
   int wanted_blocks_ = 1;
   int blocks_ = 0;
+  bool is_brief_ = false;  ///< The budget had no room, so each exchange has a launch of its own.
   Word launch_ = 0;
   Sequence sequences_[max_resident_blocks] = {};
 };

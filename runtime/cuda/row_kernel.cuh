@@ -20,7 +20,7 @@ class BlockTeam {
  public:
   static constexpr int size = Size;
 
-  __device__ BlockTeam() : deadline_(now() + resident_life_ns) {}
+  __device__ explicit BlockTeam(std::uint64_t life_ns) : deadline_(now() + life_ns) {}
 
   __device__ int rank() const { return static_cast<int>(threadIdx.x); }
   __device__ void synchronize() const { __syncthreads(); }
@@ -45,13 +45,14 @@ class BlockTeam {
 struct RowLaunch {
   const Byte* weights;
   Control* control;
+  std::uint64_t life_ns;
   RowOrder order;
 };
 
 /// `Rows` is a RowPorts with `threads`, `shared_bytes`, `tile_rows` and `compute`.
 template <class Rows>
 __global__ void __launch_bounds__(Rows::threads) serve_rows(const RowLaunch launch) {
-  serve_order(BlockTeam<Rows::threads>(), static_cast<int>(blockIdx.x), launch.order,
+  serve_order(BlockTeam<Rows::threads>(launch.life_ns), static_cast<int>(blockIdx.x), launch.order,
               *shared_at<RowScratch<Rows>>(padded(Rows::shared_bytes, 16)),
               [&](const RowJob& job) { Rows::compute(job, launch.weights, launch.control); });
 }

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <optional>
 
 #include "runtime/cuda/device.cuh"
 #include "runtime/cuda/resident_client.hpp"
@@ -29,6 +30,8 @@ class RowPath final : public HostPath, Work {
     signals_.reserve(is_resident ? blocks * sizeof(Mailbox) : 2 * max_blocks * sizeof(Flag));
     if (!is_resident) return;
     client_ = ResidentClient(signals_.on_host<Mailbox>(), blocks);
+    share_.emplace(device.options.device, resident_budget(device.processors.count),
+                   signals_.on_host<Mailbox>(), blocks);
     launch_.order.mailboxes = signals_.on_device<Mailbox>();
     resident_stream_.get();
   }
@@ -70,9 +73,11 @@ class RowPath final : public HostPath, Work {
     RowPath& path;
     Watchdog watchdog;
 
-    void launch(Word number, int blocks) const {
+    int renew(Word number, int least, int most) const { return path.share_->renew(number, least, most); }
+    void launch(Word number, int blocks, bool is_brief) const {
       const ApiScope scope(path.device_.options.device);
       path.launch_.order.launch = number;
+      path.launch_.life_ns = is_brief ? 0 : resident_life_ns;
       path.blocks_ = blocks;
       launch_on(path.resident_stream_.get(), path.kernel_launch());
     }
@@ -186,6 +191,7 @@ class RowPath final : public HostPath, Work {
   int blocks_ = 1;
   Graph graph_;
   Stream resident_stream_;
+  std::optional<ResidentShare> share_;
   ResidentClient client_;
   Request request_{};
 };

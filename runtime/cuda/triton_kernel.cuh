@@ -6,7 +6,8 @@
 
 #include "runtime/cuda/custom_kernel.cuh"
 
-#if CUDART_VERSION < 12080
+// An older toolkit has had its message already.
+#if CUDART_VERSION >= 11080 && CUDART_VERSION < 12080
 #error "A custom operator with a Triton kernel needs CUDA 12.8 or newer."
 #endif
 

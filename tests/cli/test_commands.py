@@ -14,6 +14,7 @@ import pytest
 from onnx import numpy_helper
 
 from tests.support.program import PROGRAM, parse, refusal, run, save
+from tests.support.toolchain import shell
 
 PICKER = """g (float[N] values, int64 index) => (picked, positions) {
   picked = Gather(values, index)
@@ -84,7 +85,7 @@ def test_verify_judges_data(tmp_path):
     ).stdout.splitlines()
     for line, verdict in zip(lines[1::2], [*errors.values(), "MISMATCH: its shape"], strict=True):
         assert verdict in line
-    assert "agrees with the interpreter" in lines[-1]
+    assert "agrees with the interpreter" in lines[-1] and "doesn't clear onnx2cpp" in lines[-1]
     run("verify", model, "--data", tmp_path / "data/test_data_set_2", "--rtol", "0", "--atol", "0.003")
 
     write_data(tmp_path / "doubles", [x.astype(np.float64)], [x])
@@ -113,6 +114,39 @@ def test_verify_finds_the_layer_that_a_compiler_gets_wrong(tmp_path, options, st
         "verify", save(LAYERS, tmp_path / "m.onnx"), *options, status=status, environment={"CXX": faulty}
     )
     assert f"{finding} 'b', from node 'second' (Mul)" in report.stdout
+
+
+def test_verify_owns_a_fault_that_only_fused_code_has(tmp_path):
+    x = np.float32([[1, 2, 3]])
+    write_data(tmp_path / "data", [x], [np.tanh(np.sin(x) * np.float32(3.25))])
+    faulty = script(
+        tmp_path / "faulty",
+        'grep -qs out_b "$TMPDIR"/m.hxx ||\n'
+        'sed -i "s/3\\.25/0.5/g; s/0x1\\.ap+1/0.5/g" "$TMPDIR"/m.hxx 2>/dev/null\n'
+        'exec c++ "$@"',
+    )
+    model = save(LAYERS, tmp_path / "m.onnx")
+    report = run("verify", model, "--data", tmp_path / "data", status=1, environment={"CXX": faulty}).stdout
+    assert "The interpreter matches the data, so the fault is in onnx2cpp's code" in report
+
+
+def test_no_session_option_is_ignored(tmp_path):
+    model = save("g (float[N] x) => (y) { y = Neg(x) }", tmp_path / "m.onnx")
+    for options, cause in [
+        (["--session", "launch=resident", "--session", "threads=1"], "'launch' needs --device cuda"),
+        (["--session", "threads=2", "--device", "cuda"], "'threads' has no effect"),
+        (["--session", "launch=resident,memory=copy", "--device", "cuda"], "memory=copy has no effect"),
+    ]:
+        assert cause in refusal("bench", model, *options, status=2)
+    run("verify", model, "--keep", tmp_path / "one")
+    assert "need OpenMP" in shell(tmp_path / "one/verify", "threads=2", status=2).stderr
+
+
+def test_bench_uses_the_threads_that_it_is_given(tmp_path):
+    model = save("g (float[N, 64] x) => (y) { y = Softmax(x) }", tmp_path / "m.onnx")
+    watched = {"OMP_DISPLAY_AFFINITY": "true", "OMP_AFFINITY_FORMAT": "thread %n of %N"}
+    done = run("bench", model, "--size", "N=4096", "--session", "threads=2", environment=watched)
+    assert "thread 1 of 2" in done.stderr + done.stdout
 
 
 def test_verify_finds_sizes_that_are_tied(tmp_path):

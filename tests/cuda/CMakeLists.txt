@@ -1,7 +1,7 @@
 include(CheckCXXSourceRuns)
 find_package(Threads REQUIRED)
 
-onnx2cpp_add_test_program(resident_tests SOURCES protocol_test.cpp LIBRARIES Threads::Threads)
+onnx2cpp_add_test_program(resident_tests SOURCES budget_test.cpp protocol_test.cpp LIBRARIES Threads::Threads)
 
 # ThreadSanitizer excludes the other sanitizers, and can't start under every kernel's address randomization.
 set(CMAKE_REQUIRED_FLAGS -fsanitize=thread)

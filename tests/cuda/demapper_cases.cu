@@ -74,6 +74,19 @@ long resident_kilobytes() {
   return pages * (sysconf(_SC_PAGESIZE) / 1024);
 }
 
+/// Blocks that each need a whole multiprocessor wait for each other.
+__global__ void meet(unsigned* arrived) {
+  atomicAdd(arrived, 1);
+  while (atomicAdd(arrived, 0) < gridDim.x) {
+  }
+}
+
+int attribute(cudaDeviceAttr which) {
+  int value = 0;
+  on_gpu::must(cudaDeviceGetAttribute(&value, which, 0));
+  return value;
+}
+
 }  // namespace
 
 GPU_CASE(without_gpu_a_session_is_refused) {
@@ -202,6 +215,79 @@ GPU_CASE(eight_threads_call_two_resident_models) {
     std::printf("%ld calls; memory grew by %ld KB\n", calls, growth);
     EXPECT(growth < 1024);
   });
+}
+
+GPU_CASE(resident_sessions_leave_half_of_the_gpu_free) {
+  const int whole = attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin);
+  const int half = attribute(cudaDevAttrMultiProcessorCount) / 2;
+  on_gpu::must(cudaFuncSetAttribute(meet, cudaFuncAttributeMaxDynamicSharedMemorySize, whole));
+  on_gpu::Array<unsigned> arrived(1);
+  const on_gpu::Stream stream;
+  const Sample sample(4000);
+  std::vector<Session> sessions;
+  for (int session = 0; session < 6; ++session)
+    sessions.emplace_back(Options{Launch::resident}).reserve(4000);
+  Llrs output(sample.llrs.size() + 1);
+  int prompt_rounds = 0;
+  for (int round = 0; round < 10; ++round) {
+    arrived.write({0});
+    std::this_thread::sleep_for(std::chrono::milliseconds(50));
+    for (Session& session : sessions) EXPECT(sample.matches(session, 0, 4000, output.data()));
+    const Clock::time_point start = Clock::now();
+    meet<<<half, 1, whole, stream>>>(arrived.data());
+    stream.wait();
+    prompt_rounds += Clock::now() - start < std::chrono::milliseconds(5) ? 1 : 0;
+    EXPECT(arrived.read()[0] == static_cast<unsigned>(half));
+  }
+  std::printf("%d of 10 launches found room at once\n", prompt_rounds);
+  EXPECT(prompt_rounds >= 8);
+}
+
+GPU_CASE(more_resident_sessions_than_the_budget_has_blocks_are_served) {
+  const Sample sample(600);
+  std::vector<Session> sessions;
+  for (int left = attribute(cudaDevAttrMultiProcessorCount) / 2 + 4; left > 0; --left)
+    sessions.emplace_back(Options{Launch::resident}).reserve(600);
+  Llrs output(sample.llrs.size() + 1);
+  for (const std::size_t count : {600, 1, 300, 600}) {
+    for (Session& session : sessions) EXPECT(sample.matches(session, 0, count, output.data()));
+  }
+}
+
+GPU_CASE(a_second_thread_gets_an_error) {
+  const Sample sample(4000);
+  for (const auto& options : cases::all_modes<Options>()) {
+    Session session(options);
+    std::atomic<int> refusals{0};
+    in_threads(2, [&](unsigned thread) {
+      Llrs output(2000 * bits + 1);
+      while (refusals < 20) {
+        const auto call = [&] { EXPECT(sample.matches(session, 2000 * thread, 2000, output.data())); };
+        if (cases::throws("another thread", call)) ++refusals;
+      }
+    });
+  }
+}
+
+GPU_CASE(a_session_works_in_a_pushed_context_and_on_the_last_gpu) {
+  const Sample sample(600);
+  int devices = 0;
+  on_gpu::must(cudaGetDeviceCount(&devices));
+  // With one GPU a session never switches by itself.
+  for (const bool is_pushed : {true, false}) {
+    in_threads(1, [&](unsigned) {
+      Llrs output(sample.llrs.size() + 1);
+      for (Options options : cases::all_modes<Options>()) {
+        options.device = devices - 1;
+        demapper::detail::gpu_code::cuda::ContextSwitch context;
+        if (is_pushed) EXPECT(context.enter(options.device) == 0);
+        Session session(options);
+        EXPECT(sample.matches(session, 0, 600, output.data()));
+      }
+      int device = -1;
+      EXPECT(cudaGetDevice(&device) == cudaSuccess && device == 0);
+    });
+  }
 }
 
 GPU_CASE(sessions_come_and_go_during_a_capture) {

@@ -65,6 +65,30 @@ GPU_CASE(smaller_sizes_keep_the_graph) {
   }
 }
 
+GPU_CASE(calls_on_different_streams_take_turns) {
+  constexpr std::size_t count = 20'000;
+  constexpr std::int64_t trips = 200;
+  countdown::gpu::Session session;
+  session.reserve(count);
+  const Floats first = ramp(count);
+  const Floats second(count, 7);
+  const on_gpu::Array<float> inputs[] = {on_gpu::Array<float>(first), on_gpu::Array<float>(second)};
+  const on_gpu::Array<float> outputs[] = {on_gpu::Array<float>(count), on_gpu::Array<float>(count)};
+  const on_gpu::Array<std::int64_t> device_trips(Integers{trips});
+  const auto counted_down = [](Floats values) {
+    for (float& value : values) value -= trips;
+    return values;
+  };
+  for (int round = 0; round < 5; ++round) {
+    const on_gpu::Stream streams[2];
+    for (int call = 0; call < 2; ++call)
+      session.enqueue(streams[call], count, inputs[call].data(), device_trips.data(), outputs[call].data());
+    EXPECT(session.infer(count, first.data(), &trips) == counted_down(first));
+    for (const on_gpu::Stream& stream : streams) stream.wait();
+    EXPECT(outputs[0].read() == counted_down(first) && outputs[1].read() == counted_down(second));
+  }
+}
+
 GPU_CASE(a_capture_outlives_growth) {
   reversed::gpu::Session session;
   on_gpu::Array<float> values(ramp(100));

@@ -67,14 +67,21 @@ class FakeGpu {
   FakeGpu& operator=(const FakeGpu&) = delete;
   ~FakeGpu() { join(); }
 
-  void launch(Word number, int count) {
+  int renew(Word /*number*/, int least, int most) {
+    const int granted = lesser(most, is_crowded ? static_cast<int>(random_() % (blocks + 1)) : budget);
+    return granted < least ? 0 : granted;
+  }
+
+  void launch(Word number, int count, bool is_brief) {
     join();
     ++launches;
+    lasting_blocks = greater(lasting_blocks, is_brief ? 0 : count);
+    const std::chrono::microseconds life = is_brief ? std::chrono::microseconds(0) : life_;
     for (int block = 0; block < count && !is_stalled; ++block) {
-      threads_.emplace_back([this, block, number] {
+      threads_.emplace_back([this, block, number, life] {
         RowScratch<Ports> scratch{};
         const RowOrder order{mailboxes_.data(), number, nullptr, 0, {}};
-        serve_order(LoneThread{Clock::now() + life_}, block, order, scratch, compute);
+        serve_order(LoneThread{Clock::now() + life}, block, order, scratch, compute);
       });
     }
   }
@@ -118,6 +125,9 @@ class FakeGpu {
   }
 
   int launches = 0;
+  int lasting_blocks = 0;  ///< The most of any launch that wasn't brief.
+  int budget = blocks;
+  bool is_crowded = false;  ///< Each launch finds another budget.
   bool is_stalled = false;
 
  private:
@@ -147,6 +157,20 @@ TEST_CASE("calls of every kind are right while kernels come and go") {
   CHECK(gpu.launches > 1);
 }
 
+TEST_CASE("calls are right while the budget rises and falls") {
+  FakeGpu gpu(0, std::chrono::microseconds(GENERATE(0, 300)));
+  gpu.is_crowded = true;
+  for (int call = 0; call < 200; ++call) REQUIRE(gpu.random_call());
+  CHECK(gpu.call(3 * RowTransfer::chunk_rows(layout, 1'000'000) + 17, 0));
+}
+
+TEST_CASE("no more blocks stay than the budget has") {
+  FakeGpu gpu(0, std::chrono::milliseconds(2));
+  gpu.budget = GENERATE(0, 1, 2);
+  for (int call = 0; call < 20; ++call) REQUIRE(gpu.call(200, 0));
+  CHECK(gpu.lasting_blocks == gpu.budget);
+}
+
 TEST_CASE("a call longer than the staging area moves in chunks") {
   FakeGpu gpu(0, std::chrono::milliseconds(2));
   const std::int64_t rows = 3 * RowTransfer::chunk_rows(layout, 1'000'000) + 17;
@@ -163,7 +187,8 @@ TEST_CASE("words from before a wrap are not taken for new ones") {
   for (Word& word : mailboxes[0].reply) word = tagged(0xdead, 1);
   ResidentClient client(mailboxes.data(), 1, UINT16_MAX);
   struct Silent {
-    static void launch(Word /*number*/, int /*blocks*/) {}
+    static int renew(Word /*number*/, int /*least*/, int most) { return most; }
+    static void launch(Word /*number*/, int /*blocks*/, bool /*is_brief*/) {}
     [[noreturn]] static void wait() { onnx2cpp_runtime::fail("still waiting"); }
   } driver;
   Byte bytes[8] = {};

@@ -67,7 +67,8 @@ def run_case(program, name, **environment):
 
 @pytest.mark.parametrize("name", CASES)
 def test_case(program, name):
-    run_case(program, name)
+    # A launch that shares a resident kernel's hardware queue might wait for it, however much room there is.
+    run_case(program, name, **({"CUDA_DEVICE_MAX_CONNECTIONS": "32"} if name.endswith("gpu_free") else {}))
 
 
 @pytest.mark.parametrize("setting", ["CUDA_DEVICE_MAX_CONNECTIONS", "CUDA_LAUNCH_BLOCKING"])
