@@ -106,6 +106,16 @@ KernelPlan plan_of(const char* device, const char* entry, const codegen::Schedul
   summarizer.add_kernels(schedule.program.body, "", plan.kernels);
   Expr arena = 0;
   for (const Expr slot : schedule.memory.slot_bytes) arena = arena + slot;
+  std::vector<Expr> elastic(schedule.memory.elastic_bytes.size(), 0);
+  ir::for_each_step(schedule.program.body, [&](const ir::Step& step) {
+    for (const ir::Buffer* buffer : ir::writes_of(step)) {
+      const auto slot = schedule.memory.elastic_slot_of.find(buffer);
+      if (slot == schedule.memory.elastic_slot_of.end()) continue;
+      elastic[slot->second] =
+          ir::max(elastic[slot->second], ir::product(buffer->shape) * byte_size(buffer->type));
+    }
+  });
+  for (const Expr slot : elastic) arena = arena + slot;
   plan.arena_bytes = summarizer.amount(arena);
   return plan;
 }

@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "runtime/aliases.hpp"
 #include "runtime/error.hpp"
 #include "runtime/half.hpp"
 #include "runtime/index.hpp"

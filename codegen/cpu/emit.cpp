@@ -6,10 +6,12 @@
 
 #include "codegen/cpu/kernel.hpp"
 #include "codegen/custom/emit.hpp"
+#include "codegen/emit/reservation.hpp"
 #include "codegen/emit/signature.hpp"
 #include "codegen/emit/sizes.hpp"
 #include "codegen/text/templates.hpp"
 #include "codegen/text/text.hpp"
+#include "rmodel/ir/index_math.hpp"
 #include "rmodel/support/overloaded.hpp"
 
 namespace onnx2cpp::codegen::cpu {
@@ -57,16 +59,41 @@ class EntryWriter {
     CodeWriter out;
     write_sizes(schedule_, names_, out);
     out.open("inline Frame frame_for(Workspace& workspace, const Sizes& sizes)");
-    if (!scratch_bytes_.is_constant()) unpack_sizes(program_, names_, out);
-    out.line("return workspace.frame(sizes.arena_bytes, size::extent({}));",
-             ExprPrinter(out, names_, ExprPrinter::Mode::size).print(scratch_bytes_));
-    out.close("\n");
+    write_allocation(scratch_bytes_, "", out);
+    const Parameters dims = dimension_parameters(program_, names_);
+    out.open("inline Frame reserve({})",
+             join(Parameters().add("Workspace&", "workspace").add(dims).declarations));
+    out.line("const Sizes sizes = sizes_up_to({});", join(dims.names));
+    write_allocation(Reservation(program_).most_of(scratch_bytes_), ", SIZE_MAX", out);
     return fmt::format("namespace {0} {{\n\n{1}{2}{3}\n}}  // namespace {0}\n\n", name, out.text(),
                        kernels_.text(), call_.text());
   }
 
  private:
+  void write_allocation(Expr scratch_bytes, const char* elastic_limit, CodeWriter& out) {
+    if (const std::size_t count = schedule_.memory.elastic_bytes.size(); count != 0)
+      out.line("workspace.open_elastic(sizes.elastic, {}{});", count, elastic_limit);
+    if (!scratch_bytes.is_constant()) unpack_sizes(program_, names_, out);
+    out.line("return workspace.frame(sizes.arena_bytes, size::extent({}));",
+             ExprPrinter(out, names_, ExprPrinter::Mode::size).print(scratch_bytes));
+    out.close("\n");
+  }
+
+  void stretch_slots(const Step& step) {
+    const auto& slots = schedule_.memory.elastic_slot_of;
+    if (slots.empty()) return;
+    for (const Buffer* buffer : writes_of(step)) {
+      const auto slot = slots.find(buffer);
+      if (slot == slots.end()) continue;
+      const std::string bytes = printer_.print(product(buffer->shape) * byte_size(buffer->type));
+      call_.line("workspace.stretch({}, {});", slot->second, bytes);
+    }
+  }
+
   std::string pointer_to(const Buffer* buffer) {
+    const auto& elastic = schedule_.memory.elastic_slot_of;
+    if (const auto slot = elastic.find(buffer); slot != elastic.end())
+      return fmt::format("at<{}>(workspace.elastic({}), 0)", cpp_type(buffer->type), slot->second);
     if (const auto slot = schedule_.memory.slot_of.find(buffer); slot != schedule_.memory.slot_of.end()) {
       return fmt::format("at<{}>(frame.arena, sizes.slot[{}])", cpp_type(buffer->type), slot->second);
     }
@@ -85,6 +112,7 @@ class EntryWriter {
     call_.line("[[maybe_unused]] const Frame frame = frame_for(workspace, sizes);");
     unpack_sizes(program_, names_, call_);
     if (!program_.counts.empty()) call_.line("int64_t counts[{}] = {{}};", program_.counts.size());
+    if (!schedule_.memory.alias_guards.empty()) declare_output_addresses(schedule_, names_, call_);
     for (const AliasGuard& guard : schedule_.memory.alias_guards) write_guard(guard);
     for (const Step& step : program_.body.steps) write_step(step);
     for (const Count& count : program_.counts)
@@ -94,10 +122,9 @@ class EntryWriter {
 
   void write_guard(const AliasGuard& guard) {
     const std::string& input = names_.of(guard.input);
-    std::vector<std::string> tests;
-    for (const Buffer* output : guard.outputs) tests.push_back(input + " == " + names_.of(output));
-    call_.line("if ({0}) {1} = set_aside({1}, sizes.input_bytes[{2}], frame.arena + sizes.slot[{3}]);",
-               join(tests, " || "), input, position_of(program_.inputs, guard.input), guard.slot);
+    call_.line("if (outputs.among_first({}, {}))", guard.early_outputs, input);
+    call_.line("  {0} = set_aside({0}, sizes.input_bytes[{1}], frame.arena + sizes.slot[{2}]);", input,
+               position_of(program_.inputs, guard.input), guard.slot);
   }
 
   void write_block(const Block& block) {
@@ -134,6 +161,7 @@ class EntryWriter {
     const KernelFunction function = write_kernel(step, unit_, target_, kernels_);
     scratch_bytes_ = max(scratch_bytes_, function.scratch_bytes);
     text_.may_call_blas |= function.may_call_blas;
+    stretch_slots(step);
     std::vector<std::string> arguments{"frame"};
     for (const Expr dim : function.dims) arguments.push_back(names_.of(dim));
     for (const Buffer* buffer : function.buffers) arguments.push_back(pointer_to(buffer));
@@ -171,10 +199,13 @@ DeviceText emit(const Compilation& compilation, WeightTable& weights) {
 
   std::string entry_points = custom::cpu_support(code).definitions;
   std::string reserve;
+  std::string construction;
   const auto add_entry = [&](const Schedule& schedule, const char* name) {
     entry_points += EntryWriter(schedule, target, weights, text).write(name);
-    reserve += fmt::format("detail::{0}::frame_for(workspace_, detail::{0}::sizes_for({1}));\n", name,
-                           join(dims.names));
+    reserve += fmt::format("detail::{}::reserve({});\n", name,
+                           join(Parameters().add("", "workspace_").add(dims).names));
+    if (dims.names.empty())
+      construction += fmt::format("detail::{0}::frame_for(workspace_, detail::{0}::sizes_for());\n", name);
   };
   add_entry(code.run, "cpu_run");
   if (code.demap) add_entry(*code.demap, "cpu_demap");
@@ -185,7 +216,7 @@ DeviceText emit(const Compilation& compilation, WeightTable& weights) {
       {{"entry_points", entry_points},
        {"dimension_parameters", join(dims.declarations)},
        {"reserve", reserve},
-       {"reserve_at_once", dims.names.empty() ? "reserve();" : ""},
+       {"reserve_at_once", construction},
        {"run_parameters", join(run.declarations)},
        {"run_arguments", join(Parameters().add("", "workspace_").add(run).names)},
        {"demap", code.demap

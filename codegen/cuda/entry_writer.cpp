@@ -76,19 +76,23 @@ class EntryWriter {
     }
   }
 
-  void declare_sizes(const std::string& dims) {
+  std::string sizes_call(const char* function, const std::string& dims) const {
     std::vector<std::string> arguments;
     for (std::size_t dim = 0; dim < program_.free_dims.size(); ++dim)
       arguments.push_back(fmt::format("static_cast<std::size_t>({}[{}])", dims, dim));
-    out_.line("[[maybe_unused]] const Sizes sizes = sizes_for({});", join(arguments));
+    return fmt::format("{}({})", function, join(arguments));
+  }
+
+  void declare_sizes(const std::string& value) {
+    out_.line("[[maybe_unused]] const Sizes sizes = {};", value);
     unpack_sizes(program_, entry_.names, out_);
   }
 
   void write_measure(const std::string& checks, ir::Expr rows) {
     out_.open(
         "inline cuda::Needs measure([[maybe_unused]] const int64_t* dims, [[maybe_unused]] std::size_t* "
-        "bytes)");
-    declare_sizes("dims");
+        "bytes, bool up_to)");
+    declare_sizes(sizes_call("(up_to ? sizes_up_to : sizes_for)", "dims"));
     append(checks);
     for (const auto& [kind, ports] :
          {std::pair{"input", &program_.inputs}, std::pair{"output", &program_.outputs}}) {
@@ -111,23 +115,22 @@ class EntryWriter {
   void write_alias_guards() {
     if (entry_.schedule.memory.alias_guards.empty()) return;
     out_.line("cuda::AliasGuard guard(launcher, {});", !is_one_kernel());
+    declare_output_addresses(entry_.schedule, entry_.names, out_);
     for (const AliasGuard& guard : entry_.schedule.memory.alias_guards) {
       const std::string& input = entry_.names.of(guard.input);
-      std::vector<std::string> tests;
-      for (const ir::Buffer* output : guard.outputs)
-        tests.push_back(
-            fmt::format("frame.ports[{}] == frame.ports[{}]", port_of(guard.input), port_of(output)));
       const auto position = std::find_if(program_.inputs.begin(), program_.inputs.end(),
                                          [&](const ir::Port& port) { return port.buffer == guard.input; });
-      out_.line("guard.protect({}, {}, frame.arena + sizes.slot[{}], sizes.input_bytes[{}]);", input,
-                join(tests, " || "), guard.slot, position - program_.inputs.begin());
+      out_.line(
+          "guard.protect({0}, outputs.among_first({1}, {0}), frame.arena + sizes.slot[{2}], "
+          "sizes.input_bytes[{3}]);",
+          input, guard.early_outputs, guard.slot, position - program_.inputs.begin());
     }
     out_.line("guard.finish();");
   }
 
   void write_describe(const WrittenLaunches& launches) {
     out_.open("inline void describe([[maybe_unused]] cuda::Launcher& launcher, const cuda::Frame& frame)");
-    declare_sizes("frame.dims");
+    declare_sizes(sizes_call("sizes_for", "frame.dims"));
     out_.line("[[maybe_unused]] const unsigned char* const weights = frame.weights;");
     for (std::size_t port = 0; port < ports_.size(); ++port) {
       out_.line("[[maybe_unused]] auto* {} = static_cast<{}{}*>(frame.ports[{}]);",
@@ -142,7 +145,7 @@ class EntryWriter {
   void write_trim() {
     out_.open(
         "inline void trim([[maybe_unused]] const int64_t* dims, void* const* ports, std::size_t* bytes)");
-    declare_sizes("dims");
+    declare_sizes(sizes_call("sizes_for", "dims"));
     ExprPrinter printer(out_, entry_.names, ExprPrinter::Mode::size);
     for (const ir::Count& count : program_.counts)
       printer.bind(count.extent,

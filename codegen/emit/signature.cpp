@@ -1,6 +1,7 @@
 #include "codegen/emit/signature.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "codegen/emit/expr_printer.hpp"
 #include "codegen/emit/sizes.hpp"
@@ -67,8 +68,12 @@ void write_infer(const ir::Program& program, Names& names, CodeWriter& out) {
   std::vector<std::string> vectors;
   for (const ir::Port& port : program.outputs) vectors.push_back("std::vector<" + cpp_type(port.type) + ">");
   out.line("/// Like `run`, but allocates the outputs.");
-  out.open("ONNX2CPP_TAGGED {} infer({})",
-           vectors.size() == 1 ? vectors[0] : "std::tuple<" + join(vectors) + ">", join(given.declarations));
+  std::string type = vectors.size() == 1 ? vectors[0] : "std::tuple<" + join(vectors) + ">";
+  // A long tuple takes seconds to compile, which only a caller should pay.
+  constexpr std::size_t longest_plain_tuple = 16;
+  if (vectors.size() > longest_plain_tuple)
+    out.line("template <class Outputs = {}>", std::exchange(type, "Outputs"));
+  out.open("ONNX2CPP_TAGGED {} infer({})", type, join(given.declarations));
   std::vector<std::string> arguments = given.names;
   std::vector<std::string> results;
   for (std::size_t position = 0; position < program.outputs.size(); ++position) {

@@ -1,8 +1,12 @@
 #include "codegen/emit/sizes.hpp"
 
 #include <algorithm>
+#include <functional>
+#include <map>
+#include <unordered_map>
 #include <unordered_set>
 
+#include "codegen/emit/reservation.hpp"
 #include "codegen/emit/signature.hpp"
 #include "codegen/text/text.hpp"
 #include "rmodel/ir/index_math.hpp"
@@ -24,6 +28,8 @@ void write_struct(const Schedule& schedule, Names& names, CodeWriter& out) {
   for (const ir::Expr dim : entry_dims(schedule.program)) out.line("int64_t {};", names.of(dim));
   out.line("std::size_t slot[{}];", length(schedule.memory.slot_bytes.size()));
   out.line("std::size_t arena_bytes;");
+  if (!schedule.memory.elastic_bytes.empty())
+    out.line("std::size_t elastic[{}];", schedule.memory.elastic_bytes.size());
   out.line("std::size_t input_bytes[{}];", length(schedule.program.inputs.size()));
   out.line("std::size_t output_bytes[{}];", length(schedule.program.outputs.size()));
   out.close(";\n");
@@ -48,6 +54,70 @@ std::vector<ir::Expr> iteration_counts(const ir::Program& program) {
     }
   });
   return counts;
+}
+
+struct ByteCounts {
+  std::vector<ir::Expr> inputs;
+  std::vector<ir::Expr> outputs;
+  std::vector<ir::Expr> slots;
+  std::vector<ir::Expr> elastic;
+
+  bool operator==(const ByteCounts&) const = default;
+};
+
+ByteCounts byte_counts(const Schedule& schedule, const std::function<ir::Expr(const ir::Buffer&)>& bytes_of) {
+  const MemoryPlan& plan = schedule.memory;
+  ByteCounts counts{.slots = plan.slot_bytes, .elastic = plan.elastic_bytes};
+  for (const ir::Port& port : schedule.program.inputs) counts.inputs.push_back(bytes_of(*port.buffer));
+  for (const ir::Port& port : schedule.program.outputs) counts.outputs.push_back(bytes_of(*port.buffer));
+  for (const AliasGuard& guard : plan.alias_guards) counts.slots[guard.slot] = bytes_of(*guard.input);
+  for (const auto& [slot_of, slots] :
+       {std::pair{&plan.slot_of, &counts.slots}, std::pair{&plan.elastic_slot_of, &counts.elastic}}) {
+    std::map<std::uint32_t, std::pair<const ir::Buffer*, std::size_t>> by_age;
+    for (const auto& tenant : *slot_of) by_age.emplace(tenant.first->id, tenant);
+    for (const auto& [id, tenant] : by_age) {
+      const ir::Expr bytes = bytes_of(*tenant.first);
+      if (bytes != byte_bound(*tenant.first))
+        (*slots)[tenant.second] = ir::max((*slots)[tenant.second], bytes);
+    }
+  }
+  return counts;
+}
+
+// Each count is worked out and checked once, however many tensors have it.
+void write_byte_counts(const ByteCounts& counts, ExprPrinter& printer, CodeWriter& out) {
+  std::unordered_map<ir::Expr, std::string> fields;
+  for (const auto& [field, values] : {std::pair{"input_bytes", &counts.inputs},
+                                      {"output_bytes", &counts.outputs},
+                                      {"elastic", &counts.elastic}}) {
+    for (std::size_t position = 0; position < values->size(); ++position) {
+      const ir::Expr bytes = (*values)[position];
+      const std::string target = fmt::format("sizes.{}[{}]", field, position);
+      const auto [known, is_new] = fields.emplace(bytes, target);
+      out.line("{} = {};", target, is_new ? "size::extent(" + printer.print(bytes) + ")" : known->second);
+    }
+  }
+  for (std::size_t slot = 0; slot < counts.slots.size(); ++slot) {
+    out.line("sizes.slot[{}] = size::allot(sizes.arena_bytes, {}, {});", slot,
+             printer.declare(counts.slots[slot]), slot_alignment);
+  }
+}
+
+void write_sizes_up_to(const Schedule& schedule, const ByteCounts& exact, Names& names, CodeWriter& out) {
+  Reservation reservation(schedule.program);
+  const ByteCounts most =
+      byte_counts(schedule, [&](const ir::Buffer& buffer) { return reservation.bytes_of(buffer); });
+  const Parameters dims = dimension_parameters(schedule.program, names);
+  out.open("inline Sizes sizes_up_to({})", join(dims.declarations));
+  out.line("Sizes sizes = sizes_for({});", join(dims.names));
+  if (most != exact) {
+    unpack_sizes(schedule.program, names, out);
+    out.line("sizes.arena_bytes = 0;");
+    ExprPrinter printer(out, names, ExprPrinter::Mode::size);
+    write_byte_counts(most, printer, out);
+  }
+  out.line("return sizes;");
+  out.close("\n");
 }
 
 }  // namespace
@@ -86,19 +156,18 @@ void write_sizes(const Schedule& schedule, Names& names, CodeWriter& out) {
 
   out.line("Sizes sizes{{}};");
   for (const ir::Expr dim : entry_dims(program)) out.line("sizes.{0} = {0};", names.of(dim));
-  for (const auto& [kind, ports] :
-       {std::pair{"input", &program.inputs}, std::pair{"output", &program.outputs}}) {
-    for (std::size_t position = 0; position < ports->size(); ++position) {
-      out.line("sizes.{}_bytes[{}] = size::extent({});", kind, position,
-               printer.print(byte_bound(*(*ports)[position].buffer)));
-    }
-  }
-  for (std::size_t slot = 0; slot < schedule.memory.slot_bytes.size(); ++slot) {
-    out.line("sizes.slot[{}] = size::allot(sizes.arena_bytes, {}, {});", slot,
-             printer.print(schedule.memory.slot_bytes[slot]), slot_alignment);
-  }
+  const ByteCounts exact = byte_counts(schedule, byte_bound);
+  write_byte_counts(exact, printer, out);
   out.line("return sizes;");
   out.close("\n");
+  write_sizes_up_to(schedule, exact, names, out);
+}
+
+void declare_output_addresses(const Schedule& schedule, Names& names, CodeWriter& out) {
+  std::vector<std::string> addresses;
+  for (const ir::Buffer* output : schedule.memory.outputs) addresses.push_back(names.of(output));
+  out.line("const void* const output_list[] = {{{}}};", join(addresses));
+  out.line("const OutputAddresses<{}> outputs(output_list);", addresses.size());
 }
 
 void unpack_sizes(const ir::Program& program, Names& names, CodeWriter& out) {

@@ -194,18 +194,35 @@ bool may_be_one_buffer(const Port& input, const Port& output) {
 }
 
 void guard_aliases(const Program& program, const StepOrder& order, const Moments& moments, MemoryPlan& plan) {
+  std::vector<std::pair<std::size_t, const Port*>> writes;
+  for (const Port& output : program.outputs)
+    writes.emplace_back(lifetime_of(output.buffer, order, moments).first, &output);
+  std::ranges::stable_sort(writes, {}, [](const auto& write) { return write.first; });
   for (const Port& input : program.inputs) {
     if (order.readers_of(input.buffer).empty()) continue;
     const std::size_t last_read = lifetime_of(input.buffer, order, moments).last;
-    AliasGuard guard{input.buffer, {}, plan.slot_bytes.size()};
-    for (const Port& output : program.outputs) {
-      if (lifetime_of(output.buffer, order, moments).first <= last_read && may_be_one_buffer(input, output))
-        guard.outputs.push_back(output.buffer);
-    }
-    if (guard.outputs.empty()) continue;
+    const auto end =
+        std::ranges::partition_point(writes, [&](const auto& write) { return write.first <= last_read; });
+    if (std::none_of(writes.begin(), end,
+                     [&](const auto& write) { return may_be_one_buffer(input, *write.second); }))
+      continue;
+    const auto early = static_cast<std::size_t>(end - writes.begin());
+    while (plan.outputs.size() < early) plan.outputs.push_back(writes[plan.outputs.size()].second->buffer);
+    plan.alias_guards.push_back({input.buffer, early, plan.slot_bytes.size()});
     plan.slot_bytes.push_back(byte_bound(*input.buffer));
-    plan.alias_guards.push_back(std::move(guard));
   }
+}
+
+MemoryPlan smallest_plan(const std::vector<Lifetime>& lifetimes) {
+  // Neither limit gives the smaller arena for every model.
+  return std::min(assign_slots(lifetimes, 8), assign_slots(lifetimes, 2), is_smaller);
+}
+
+bool is_elastic(const Lifetime& lifetime) {
+  constexpr std::int64_t always_small = 64 << 10;
+  const std::vector<Expr> nodes = post_order(lifetime.buffer->shape);
+  return std::ranges::any_of(nodes, [](Expr node) { return node->dim_kind == DimKind::measured; }) &&
+         byte_bound(*lifetime.buffer)->high > always_small;
 }
 
 }  // namespace
@@ -214,22 +231,29 @@ Expr byte_bound(const Buffer& buffer) {
   Expr bytes = byte_size(buffer.type);
   for (const Expr extent : buffer.shape) {
     const std::optional<Expr> bound = upper_bound(extent);
-    if (!bound)
-      fail("the size of '{}' depends on data and has no bound; add --max {}=N", buffer.name, buffer.name);
+    ensure(bound.has_value(), "every extent has a bound");
     bytes = bytes * *bound;
   }
   return bytes;
 }
 
-MemoryPlan plan_memory(const Program& program, bool may_overwrite, const std::vector<Overlap>& overlaps) {
+MemoryPlan plan_memory(const Program& program, bool in_turn, const std::vector<Overlap>& overlaps) {
   // Nothing is edited through the order.
   const StepOrder order(const_cast<Program&>(program));
   const Moments moments = moments_of(order, overlaps);
   std::vector<Lifetime> lifetimes = arena_lifetimes(order, moments);
-  const Renaming hosts = may_overwrite ? overwrite_operands(lifetimes, order) : Renaming();
-  // Neither limit gives the smaller arena for every model.
-  MemoryPlan plan = std::min(assign_slots(lifetimes, 8), assign_slots(lifetimes, 2), is_smaller);
-  for (const auto& [result, host] : hosts) plan.slot_of.emplace(result, plan.slot_of.at(host));
+  const Renaming hosts = in_turn ? overwrite_operands(lifetimes, order) : Renaming();
+  const auto elastic = std::stable_partition(lifetimes.begin(), lifetimes.end(), [&](const Lifetime& each) {
+    return !in_turn || !is_elastic(each);
+  });
+  MemoryPlan plan = smallest_plan({lifetimes.begin(), elastic});
+  MemoryPlan outside = smallest_plan({elastic, lifetimes.end()});
+  plan.elastic_bytes = std::move(outside.slot_bytes);
+  plan.elastic_slot_of = std::move(outside.slot_of);
+  for (const auto& [result, host] : hosts) {
+    auto& slots = plan.slot_of.contains(host) ? plan.slot_of : plan.elastic_slot_of;
+    slots.emplace(result, slots.at(host));
+  }
   guard_aliases(program, order, moments, plan);
   return plan;
 }

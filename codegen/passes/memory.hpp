@@ -12,7 +12,7 @@ namespace onnx2cpp::codegen {
 /// input's last read, the call first copies the input into a slot.
 struct AliasGuard {
   const ir::Buffer* input;
-  std::vector<const ir::Buffer*> outputs;
+  std::size_t early_outputs;  ///< How many of the plan's `outputs` are written that soon.
   std::size_t slot;
 };
 
@@ -21,6 +21,12 @@ struct MemoryPlan {
   std::vector<ir::Expr> slot_bytes;                            ///< Entry sizes, before alignment.
   std::unordered_map<const ir::Buffer*, std::size_t> slot_of;  ///< Temporaries and variables, but no locals.
   std::vector<AliasGuard> alias_guards;
+  std::vector<const ir::Buffer*> outputs;  ///< Those that guards concern, in the order of their first writes.
+
+  /// Slots outside the arena, for buffers whose size depends on data. A call stretches each as far as its
+  /// tenants turn out to need. These are their bounds.
+  std::vector<ir::Expr> elastic_bytes;
+  std::unordered_map<const ir::Buffer*, std::size_t> elastic_slot_of;
 };
 
 constexpr std::size_t slot_alignment = 256;
@@ -31,10 +37,9 @@ struct Overlap {
   const ir::Step* last;
 };
 
-/// Under `may_overwrite`, a result takes the place of an operand that it is the last to need, element by
-/// element. There are then no overlaps.
-MemoryPlan plan_memory(const ir::Program& program, bool may_overwrite,
-                       const std::vector<Overlap>& overlaps = {});
+/// Where steps run `in_turn`, as on the CPU, there are no overlaps. A result then takes the place of an
+/// operand that it is the last to need, element by element, and slots may be elastic.
+MemoryPlan plan_memory(const ir::Program& program, bool in_turn, const std::vector<Overlap>& overlaps = {});
 
 /// The most bytes that a buffer can take, as an entry size.
 ir::Expr byte_bound(const ir::Buffer& buffer);

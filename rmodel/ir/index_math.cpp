@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "rmodel/ir/polynomial.hpp"
+#include "rmodel/ir/ranges.hpp"
 #include "rmodel/ir/traverse.hpp"
 #include "rmodel/support/fail.hpp"
 
@@ -28,48 +29,6 @@ template <class Sequence>
 Sequence slice(const Sequence& values, std::size_t begin, std::size_t end) {
   return {values.begin() + static_cast<std::ptrdiff_t>(begin),
           values.begin() + static_cast<std::ptrdiff_t>(end)};
-}
-
-Expr bound_from_operands(Expr node, Expr first, Expr last) {
-  const bool both = first.defined() && last.defined();
-  switch (node.op()) {
-    case Op::add: return both ? first + last : Expr();
-    case Op::mul:
-      return both && node.operand(0)->low >= 0 && node.operand(1)->low >= 0 ? first * last : Expr();
-    case Op::min: return both ? min(first, last) : first.defined() ? first : last;
-    case Op::max:
-    case Op::select: return both ? max(first, last) : Expr();
-    case Op::floor_div:
-      if (!first.defined() || node.operand(1)->low < 0) return {};
-      return node.operand(1).is_entry_size() ? floor_div(first, node.operand(1)) : max(first, 0);
-    case Op::floor_mod: return node.operand(1)->low >= 0 ? last : Expr();
-    case Op::checked: return last;
-    default: return {};
-  }
-}
-
-// A size that goes through floats, as Resize's does. Scaling and rounding never reverse an order, so the same
-// steps take a bound to a bound.
-Expr bound_through_floats(Expr value, const Substitution& bounds) {
-  std::vector<std::pair<Expr, std::size_t>> steps;  // Each with the position of its operand that varies.
-  do {
-    const Op op = value.op();
-    const std::size_t varying = op == Op::mul && value.operand(0).is_constant() ? 1 : 0;
-    const bool scales = (op == Op::mul || op == Op::div) && value.operand(1 - varying).as_double() > 0.0;
-    const bool shifts = (op == Op::add || op == Op::sub) && value.operand(1).is_constant();
-    if (!scales && !shifts && op != Op::cast && op != Op::floor && op != Op::ceil && op != Op::round)
-      return {};
-    steps.emplace_back(value, varying);
-    value = value.operand(varying);
-  } while (is_float(value.type()));
-  if (steps.size() == 1 || value.type() != DType::int64) return {};
-  Expr bound = bounds.at(value);
-  for (auto step = steps.rbegin(); step != steps.rend() && bound.defined(); ++step) {
-    std::vector<Expr> operands = step->first->operands;
-    operands[step->second] = bound;
-    bound = with_operands(step->first, operands);
-  }
-  return bound;
 }
 
 }  // namespace
@@ -160,25 +119,8 @@ std::optional<Expr> stride_of(Expr value, Expr variable) {
 }
 
 std::optional<Expr> upper_bound(Expr value) {
-  Substitution bounds;
-  const auto bound_of = [&](Expr node) { return node.type() == DType::int64 ? bounds.at(node) : Expr(); };
-  for (const Expr node : post_order({value})) {
-    if (node.type() != DType::int64) continue;
-    Expr bound;
-    if (node.is_entry_size()) {
-      bound = node;
-    } else if (node.op() == Op::dim || node.op() == Op::index) {
-      bound = upper_bound(node.operand(0) - (node.op() == Op::index ? 1 : 0)).value_or(Expr());
-    } else if (node.op() == Op::cast) {
-      bound = bound_through_floats(node, bounds);
-    } else if (node->operands.size() >= 2) {
-      bound = bound_from_operands(node, bound_of(node.operand(node->operands.size() - 2)),
-                                  bound_of(node->operands.back()));
-    }
-    if (!bound.defined() && node->high < max_dimension) bound = node->high;
-    bounds.emplace(node, bound);
-  }
-  return bounds.at(value).defined() ? std::optional(bounds.at(value)) : std::nullopt;
+  const Expr bound = range_of(value, entry_size_itself).high;
+  return bound.defined() ? std::optional(bound) : std::nullopt;
 }
 
 }  // namespace onnx2cpp::ir

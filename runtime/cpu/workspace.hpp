@@ -2,21 +2,14 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <cstdlib>
 #include <cstring>
 #include <string>
 
+#include "runtime/cpu/room.hpp"
 #include "runtime/error.hpp"
 #include "runtime/sizes.hpp"
 
 namespace onnx2cpp_runtime {
-
-#if defined(__linux__) && (defined(__x86_64__) || defined(__aarch64__))
-// Under a name of its own, so that the header brings none of the system's macros.
-int advise_memory(void* start, std::size_t bytes, int advice) noexcept __asm__("madvise");
-#else
-inline int advise_memory(void* /*start*/, std::size_t /*bytes*/, int /*advice*/) noexcept { return 0; }
-#endif
 
 struct CpuOptions {
   int threads = 1;        ///< Large kernels are split over this many, where the code is compiled with OpenMP.
@@ -48,48 +41,61 @@ class Workspace {
     swap_memory(other);
     return *this;
   }
-  ONNX2CPP_TAGGED ~Workspace() { std::free(memory_); }
+  ONNX2CPP_TAGGED ~Workspace() { delete[] elastic_; }
 
   ONNX2CPP_TAGGED Frame frame(std::size_t arena_bytes, std::size_t scratch_bytes) {
     const std::size_t bytes = arena_bytes + size::extent(size::mul<std::int64_t>(
                                                 static_cast<std::int64_t>(scratch_bytes), threads_));
-    if (bytes > capacity_) grow(bytes);
-    return {weights_, memory_, memory_ + arena_bytes, scratch_bytes, threads_};
+    memory_.reserve(bytes);
+    return {weights_, memory_.data(), memory_.data() + arena_bytes, scratch_bytes, threads_};
   }
+
+  /// Elastic slots hold what data decides the size of. This gives each its bound, unless that is above
+  /// `most`.
+  ONNX2CPP_TAGGED void open_elastic(const std::size_t* bounds, std::size_t count,
+                                    std::size_t most = 1 << 20) {
+    if (count > elastic_count_) {
+      Room* const rooms = new Room[count];
+      for (std::size_t slot = 0; slot < elastic_count_; ++slot) rooms[slot].swap(elastic_[slot]);
+      delete[] elastic_;
+      elastic_ = rooms;
+      elastic_count_ = count;
+    }
+    for (std::size_t slot = 0; slot < count; ++slot)
+      elastic_[slot].reserve(bounds[slot] <= most ? padded(bounds[slot]) : 0);
+  }
+
+  /// Before each write of a tenant. Only the first can make the slot grow, when nothing lives in it.
+  ONNX2CPP_TAGGED void stretch(std::size_t slot, std::int64_t bytes) {
+    Room& room = elastic_[slot];
+    const std::size_t needed = padded(size::extent(bytes));
+    // A tensor that grows in a loop would otherwise move in every iteration.
+    const std::size_t ample = room.capacity() + room.capacity() / 4;
+    if (needed > room.capacity()) room.reserve(needed > ample ? needed : ample);
+  }
+
+  ONNX2CPP_TAGGED unsigned char* elastic(std::size_t slot) const { return elastic_[slot].data(); }
 
  private:
   static constexpr int most_threads = 1024;
 
-  // Every page is touched now, so that no later call meets a page fault.
-  ONNX2CPP_TAGGED __attribute__((noinline)) void grow(std::size_t bytes) {
-    constexpr std::size_t page = 4096;
-    constexpr std::size_t huge_page = 2 << 20;
-    constexpr int use_huge_pages = 14;
-    const std::size_t alignment = bytes < 4 * huge_page ? 64 : huge_page;
-    bytes = (bytes + alignment - 1) / alignment * alignment;
-    auto* memory = static_cast<unsigned char*>(std::aligned_alloc(alignment, bytes));
-    if (memory == nullptr) fail("out of memory for a call of this size");
-    if (alignment == huge_page) advise_memory(memory, bytes, use_huge_pages);
-    for (std::size_t offset = 0; offset < bytes; offset += page)
-      static_cast<volatile unsigned char*>(memory)[offset] = 0;
-    std::free(memory_);
-    memory_ = memory;
-    capacity_ = bytes;
-  }
+  ONNX2CPP_TAGGED static std::size_t padded(std::size_t bytes) { return bytes / 256 * 256 + 256; }
 
   ONNX2CPP_TAGGED void swap_memory(Workspace& other) noexcept {
-    unsigned char* const memory = memory_;
-    const std::size_t capacity = capacity_;
-    memory_ = other.memory_;
-    capacity_ = other.capacity_;
-    other.memory_ = memory;
-    other.capacity_ = capacity;
+    memory_.swap(other.memory_);
+    Room* const rooms = elastic_;
+    const std::size_t count = elastic_count_;
+    elastic_ = other.elastic_;
+    elastic_count_ = other.elastic_count_;
+    other.elastic_ = rooms;
+    other.elastic_count_ = count;
   }
 
   const unsigned char* weights_;
   int threads_;
-  unsigned char* memory_ = nullptr;
-  std::size_t capacity_ = 0;
+  Room memory_;
+  Room* elastic_ = nullptr;
+  std::size_t elastic_count_ = 0;
 };
 
 inline namespace ONNX2CPP_TARGET {
@@ -99,7 +105,7 @@ ONNX2CPP_INLINE void reuse_memory() { asm volatile("" ::: "memory"); }
 
 /// A copy of an input that an output is about to overwrite.
 template <class T>
-const T* set_aside(const T* input, std::size_t bytes, unsigned char* copy) {
+__attribute__((noinline)) const T* set_aside(const T* input, std::size_t bytes, unsigned char* copy) {
   if (bytes != 0) std::memcpy(copy, input, bytes);
   return reinterpret_cast<const T*>(copy);
 }

@@ -202,7 +202,7 @@ class Engine : Immovable {
   Call admit(Entry& state, const std::int64_t* dims, void* const* ports, float scalar, Use use) {
     if (is_unsettled_) fail("an earlier call of this session never finished on the GPU; make a new session");
     const Call call{dims, ports, scalar, state.port_bytes.data(),
-                    state.point->measure(dims, state.port_bytes.data())};
+                    state.point->measure(dims, state.port_bytes.data(), use == Use::both)};
     const bool grows_host =
         use != Use::stream && (state.host_sizes.is_exceeded(dims) || !state.path->has_room(call));
     const bool grows_stream = use != Use::host && state.stream_sizes.is_exceeded(dims);

@@ -55,8 +55,8 @@ struct EntryPoint {
   int inputs;
   int ports;
   Flow flow;
-  /// Throws for sizes that the model can't take.
-  Needs (*measure)(const std::int64_t* dims, std::size_t* port_bytes);
+  /// Throws for sizes that the model can't take. Under `up_to`, the bytes suffice for any smaller call too.
+  Needs (*measure)(const std::int64_t* dims, std::size_t* port_bytes, bool up_to);
   void (*describe)(Launcher& launcher, const Frame& frame);
   /// Where sizes depend on data: reads the counts, and cuts the outputs' bytes down to what they hold.
   void (*trim)(const std::int64_t* dims, void* const* ports, std::size_t* port_bytes);
