@@ -53,7 +53,9 @@ Bytes inline_bytes(const onnx::TensorProto& proto, DType type) {
     case DType::int64: return narrowed(proto.int64_data(), 8);
     case DType::uint32:
     case DType::uint64: return narrowed(proto.uint64_data(), byte_size(type));
-    default: return narrowed(proto.int32_data(), byte_size(type));  // Narrow types come already packed.
+    case DType::float6e2m3:
+    case DType::float6e3m2: return pack({type, {proto.int32_data_size()}, narrowed(proto.int32_data(), 1)});
+    default: return narrowed(proto.int32_data(), byte_size(type));  // Other narrow types come packed.
   }
 }
 
@@ -80,7 +82,7 @@ DType element_type(std::int64_t code) {
   if (code == onnx::TensorProto::COMPLEX64 || code == onnx::TensorProto::COMPLEX128) {
     fail("it holds complex numbers, which aren't supported; use a last axis of two real numbers");
   }
-  fail("its element type, number {}, is not one of ONNX 1.21", code);
+  fail("its element type, number {}, is not one of ONNX 1.24", code);
 }
 
 TensorData TensorReader::read(const onnx::TensorProto& proto) {

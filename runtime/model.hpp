@@ -30,7 +30,7 @@ enum Type : int {
   // clang-format off
   float32 = 1, uint8, int8, uint16, int16, int32, int64, boolean = 9, float16, float64, uint32, uint64,
   bfloat16 = 16, float8e4m3fn, float8e4m3fnuz, float8e5m2, float8e5m2fnuz, uint4, int4, float4e2m1, float8e8m0,
-  uint2, int2,
+  uint2, int2, float6e2m3, float6e3m2,
   // clang-format on
 };
 }  // namespace element

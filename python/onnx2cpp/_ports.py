@@ -16,12 +16,22 @@ _ML_DTYPES = {
     "float8e5m2fnuz": "float8_e5m2fnuz",
     "float8e8m0": "float8_e8m0fnu",
     "float4e2m1": "float4_e2m1fn",
+    "float6e2m3": "float6_e2m3fn",
+    "float6e3m2": "float6_e3m2fn",
     "int4": "int4",
     "uint4": "uint4",
     "int2": "int2",
     "uint2": "uint2",
 }
-_PACKED_BITS = {"float4_e2m1fn": 4, "int4": 4, "uint4": 4, "int2": 2, "uint2": 2}
+_PACKED_BITS = {
+    "float6_e2m3fn": 6,
+    "float6_e3m2fn": 6,
+    "float4_e2m1fn": 4,
+    "int4": 4,
+    "uint4": 4,
+    "int2": 2,
+    "uint2": 2,
+}
 
 
 @dataclass(frozen=True)
@@ -99,21 +109,17 @@ def is_packed(port: Port) -> bool:
     return port.dtype.name in _PACKED_BITS
 
 
-def _shifts(dtype: np.dtype[Any]) -> tuple[Array, int]:
-    bits = _PACKED_BITS[dtype.name]
-    return np.arange(0, 8, bits, dtype=np.uint8), (1 << bits) - 1
-
-
 def packed(array: Array) -> Array:
     """An array of the same shape whose first bytes hold the elements as ONNX packs them."""
-    shifts, mask = _shifts(array.dtype)
-    fields = np.pad(array.reshape(-1).view(np.uint8) & mask, (0, -array.size % len(shifts)))
-    bytes_ = np.bitwise_or.reduce(fields.reshape(-1, len(shifts)) << shifts, axis=1)
+    width = _PACKED_BITS[array.dtype.name]
+    bits = np.unpackbits(array.reshape(-1, 1).view(np.uint8), axis=1, count=width, bitorder="little")
+    bytes_ = np.packbits(bits, bitorder="little")
     return np.pad(bytes_, (0, array.size - bytes_.size)).view(array.dtype).reshape(array.shape)
 
 
 def unpacked(array: Array) -> Array:
-    shifts, mask = _shifts(array.dtype)
-    fields = (array.reshape(-1, 1).view(np.uint8) >> shifts) & mask
-    result: Array = fields.reshape(-1)[: array.size].view(array.dtype).reshape(array.shape)
+    width = _PACKED_BITS[array.dtype.name]
+    bits = np.unpackbits(array.reshape(-1).view(np.uint8), count=array.size * width, bitorder="little")
+    fields = np.packbits(bits.reshape(-1, width), axis=1, bitorder="little")
+    result: Array = fields.view(array.dtype).reshape(array.shape)
     return result

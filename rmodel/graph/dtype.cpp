@@ -37,6 +37,8 @@ constexpr std::array all_traits{
     Traits{DType::uint4, "uint4", 4, Family::unsigned_integer},
     Traits{DType::int4, "int4", 4, Family::signed_integer},
     Traits{DType::float4e2m1, "float4e2m1", 4, Family::floating},
+    Traits{DType::float6e2m3, "float6e2m3", 6, Family::floating},
+    Traits{DType::float6e3m2, "float6e3m2", 6, Family::floating},
     Traits{DType::float8e8m0, "float8e8m0", 8, Family::floating},
     Traits{DType::uint2, "uint2", 2, Family::unsigned_integer},
     Traits{DType::int2, "int2", 2, Family::signed_integer},

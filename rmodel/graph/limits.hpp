@@ -15,7 +15,7 @@ constexpr std::size_t nodes = 250'000;
 constexpr std::size_t nesting = 64;
 /// One declared axis, and the elements of one input or stored tensor.
 constexpr std::int64_t elements = std::int64_t{1} << 40;
-constexpr int opset = 26;
+constexpr int opset = 29;
 /// Of ai.onnx.ml.
 constexpr int ml_opset = 5;
 

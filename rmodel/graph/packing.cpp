@@ -30,7 +30,9 @@ TensorData unpack(DType type, std::vector<std::int64_t> shape, std::vector<std::
   std::vector<std::byte> bytes(static_cast<std::size_t>(count));
   for (std::size_t position = 0; position < bytes.size(); ++position) {
     const std::size_t bit = position * bits;
-    const unsigned field = (std::to_integer<unsigned>(packed[bit / 8]) >> (bit % 8)) & ((1U << bits) - 1);
+    unsigned window = std::to_integer<unsigned>(packed[bit / 8]);
+    if (bit % 8 + bits > 8) window |= std::to_integer<unsigned>(packed[bit / 8 + 1]) << 8;
+    const unsigned field = (window >> (bit % 8)) & ((1U << bits) - 1);
     bytes[position] = static_cast<std::byte>((field ^ sign) - sign);
   }
   return {type, std::move(shape), std::move(bytes)};
@@ -46,6 +48,7 @@ std::vector<std::byte> pack(const TensorData& data) {
   for (std::size_t position = 0; position < bytes.size(); ++position) {
     const std::size_t bit = position * bits;
     packed[bit / 8] |= (bytes[position] & mask) << (bit % 8);
+    if (bit % 8 + bits > 8) packed[bit / 8 + 1] |= (bytes[position] & mask) >> (8 - bit % 8);
   }
   return packed;
 }

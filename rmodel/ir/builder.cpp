@@ -2,6 +2,7 @@
 #include "rmodel/ir/builder.hpp"
 
 #include <algorithm>
+#include <array>
 
 #include "rmodel/ir/bounds.hpp"
 #include "rmodel/ir/builder_state.hpp"
@@ -99,6 +100,24 @@ TensorData data_from(DType type, const Shape& shape, const std::vector<Expr>& co
   return {type, *static_shape(shape), std::move(bytes)};
 }
 
+// A float16 or bfloat16 is held in float32, unless it has been rounded already: by a cast, or as an input.
+DType held_type(DType type, Expr value) {
+  const bool is_rounded = value.type() == type || (value.op() == Op::cast && value.operand(0).type() == type);
+  return is_rounded ? storage_type(type) : compute_type(type);
+}
+
+bool is_held_wider(const Tensor& tensor) { return tensor.buffer()->type != storage_type(tensor.type()); }
+
+TensorData rounded_data(const TensorData& wide, DType type) {
+  std::vector<std::byte> bytes(static_cast<std::size_t>(wide.size()) * byte_size(type));
+  for (std::int64_t position = 0; position < wide.size(); ++position) {
+    Bits value = read_element(wide.type(), wide.bytes().data(), position);
+    evaluate(Op::cast, type, wide.type(), std::array<const Bits*, 1>{&value}, &value, 1);
+    write_element(type, bytes.data(), position, value);
+  }
+  return {type, wide.shape(), std::move(bytes)};
+}
+
 bool is_empty(const Shape& shape) {
   return std::any_of(shape.begin(), shape.end(), [](Expr extent) { return extent.is(0); });
 }
@@ -139,9 +158,10 @@ Tensor Builder::map(DType type, const Shape& extents, const Element& element) {
     if (static_shape(shape)) return constant(data_from(type, shape, {}));
     return {this, state_->add_buffer(Role::temporary, type, shape), type};
   }
-  Expr value = resolve(cast(storage_type(type), element(indices(shape))));
+  Expr value = element(indices(shape));
+  value = resolve(cast(held_type(type, value), value));
   std::vector<Expr> elements = size_elements(*this, shape, value);
-  Buffer* buffer = state_->add_buffer(Role::temporary, type, shape);
+  Buffer* buffer = state_->add_buffer(Role::temporary, value.type(), shape);
   // Sizes are read from the elements, where an int32 has been widened.
   const bool holds_sizes =
       std::any_of(elements.begin(), elements.end(), [](Expr e) { return !e.is_constant(); });
@@ -193,20 +213,25 @@ Tensor Builder::reduce(Combine combine, const Shape& extents, const Shape& reduc
 
 Tensor Builder::scatter(const Tensor& base, Combine combine, const Shape& shape,
                         const UpdateElement& element) {
-  const DType type = combine == Combine::replace ? base.type() : compute_type(base.type());
   const Shape extents = base.shape();
-  Buffer* buffer = state_->add_buffer(Role::variable, type, extents);
-  const Tensor result(this, buffer, type);
+  Buffer* buffer = state_->add_buffer(Role::variable, compute_type(base.type()), extents);
+  const Tensor result(this, buffer, base.type());
   const Step copy = state_->step(Map{buffer, extents, resolve(cast(buffer->type, base(indices(extents))))});
   state_->fold_or_append({copy, state_->step(make_scatter(*this, result, combine, shape, element).action)},
                          {buffer});
-  return type == base.type() ? result : map(base.type(), extents, result);
+  return result;
+}
+
+Tensor Builder::stored(const Tensor& tensor) {
+  if (!is_held_wider(tensor)) return tensor;
+  return map(tensor.type(), tensor.shape(),
+             [&](const Index& index) { return cast(tensor.type(), tensor(index)); });
 }
 
 std::vector<Tensor> Builder::call(const Routine& routine, Expr tasks, const std::vector<Tensor>& inputs,
                                   const std::vector<ResultType>& results, const std::vector<Expr>& sizes) {
   Call action{.routine = routine, .tasks = resolve(tasks)};
-  for (const Tensor& input : inputs) action.inputs.push_back(input.buffer());
+  for (const Tensor& input : inputs) action.inputs.push_back(stored(input).buffer());
   for (const Expr size : sizes) action.sizes.push_back(resolve(size));
   std::vector<Buffer*> buffers;
   std::vector<Tensor> tensors;
@@ -235,7 +260,7 @@ Expr Builder::measure(Expr value, Expr bound) {
 }
 
 Tensor Builder::variable(DType type, const Shape& shape) {
-  return {this, state_->add_buffer(Role::variable, type, valid_shape(*this, shape)), type};
+  return {this, state_->add_buffer(Role::variable, compute_type(type), valid_shape(*this, shape)), type};
 }
 
 void Builder::assign(const Tensor& variable, const Element& element) {
@@ -286,9 +311,12 @@ std::optional<TensorData> Builder::data(const Tensor& tensor) {
     value = resolve(value);
     if (!value.is_constant()) return std::nullopt;
   }
-  if (!values.empty()) return data_from(tensor.type(), tensor.shape(), values);
-  const std::optional<TensorData> known = state_->folder.data_of(tensor.buffer());
-  return known ? std::optional(known->viewed_as(tensor.type(), known->shape())) : std::nullopt;
+  const std::optional<TensorData> known = values.empty()
+                                              ? state_->folder.data_of(tensor.buffer())
+                                              : data_from(tensor.buffer()->type, tensor.shape(), values);
+  if (!known) return std::nullopt;
+  return is_held_wider(tensor) ? rounded_data(*known, tensor.type())
+                               : known->viewed_as(tensor.type(), known->shape());
 }
 
 }  // namespace onnx2cpp::ir

@@ -53,13 +53,16 @@ class Builder {
   // Primitives. Extents must be sizes; one that might be negative is checked.
 
   Tensor constant(const TensorData& data);
-  /// The element is cast to the storage type of `type`.
+  /// The element is cast to the storage type of `type`. But a float16 or bfloat16 stays a float32, here and
+  /// in variables, until a cast or an output rounds it.
   Tensor map(DType type, const Shape& shape, const Element& element);
   /// The result has the type of the element (int64 for the arg forms), so float16 sums come as float32.
   /// Write a matrix product or convolution as a sum of `left * right`, with any padding inside the factors.
   Tensor reduce(Combine combine, const Shape& shape, const Shape& reduced, const ReducedElement& element);
   /// A copy of `base`, with an update joined in for each index of `shape`, in row-major order.
   Tensor scatter(const Tensor& base, Combine combine, const Shape& shape, const UpdateElement& element);
+  /// The tensor in a buffer of its own storage type, as a routine gets it.
+  Tensor stored(const Tensor& tensor);
   std::vector<Tensor> call(const Routine& routine, Expr tasks, const std::vector<Tensor>& inputs,
                            const std::vector<ResultType>& results, const std::vector<Expr>& sizes);
   /// Turns an int64 scalar that may read tensors into a size. Outside [0, bound] the call fails.

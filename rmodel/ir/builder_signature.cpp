@@ -11,29 +11,28 @@ namespace {
 
 // As in ONNX, the first element of a byte is in its lowest bits.
 bool is_packed(DType type) { return bit_width(type) < 8; }
-int elements_per_byte(DType type) { return 8 / bit_width(type); }
-Shape packed_shape(DType type, const Shape& shape) {
-  return {ceil_div(product(shape), elements_per_byte(type))};
-}
+Shape packed_shape(DType type, const Shape& shape) { return {ceil_div(product(shape) * bit_width(type), 8)}; }
 
 Expr unpacked_element(const Buffer* bytes, DType type, Expr position) {
   const int bits = bit_width(type);
-  const Expr byte = cast(DType::int64, load(bytes, {floor_div(position, elements_per_byte(type))}));
-  const Expr field =
-      bit_and(shift_right(byte, floor_mod(position, elements_per_byte(type)) * bits), (1 << bits) - 1);
+  const Expr first = floor_div(position * bits, 8);
+  const Expr skipped = floor_mod(position * bits, 8);
+  Expr window = cast(DType::int64, load(bytes, {first}));
+  if (8 % bits != 0) window = window + cast(DType::int64, load(bytes, {first + 1}, skipped + bits > 8)) * 256;
+  const Expr field = bit_and(shift_right(window, skipped), (1 << bits) - 1);
   const int sign = is_signed_integer(type) ? 1 << (bits - 1) : 0;
   return bit_xor(field, sign) - sign;
 }
 
 Expr packed_byte(const Tensor& value, Expr byte) {
   const int bits = bit_width(value.type());
-  Expr result = 0;
-  for (int field = 0; field < elements_per_byte(value.type()); ++field) {
-    const Expr position = byte * elements_per_byte(value.type()) + field;
+  Expr window = 0;
+  for (int field = 0; field * bits < 8; ++field) {
+    const Expr position = floor_div(byte * 8, bits) + field;
     const Expr element = masked(position < value.size(), cast(DType::int64, value.flat(position)), 0);
-    result = bit_or(result, shift_left(bit_and(element, (1 << bits) - 1), field * bits));
+    window = bit_or(window, shift_left(bit_and(element, (1 << bits) - 1), field * bits));
   }
-  return result;
+  return shift_right(window, floor_mod(byte * 8, bits));
 }
 
 }  // namespace

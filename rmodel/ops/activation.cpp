@@ -62,6 +62,21 @@ Expr chosen_gelu(const Node& node, Expr value) {
   return choice_attribute<Expr (*)(Expr)>(node, "approximate", {{"none", gelu}, {"tanh", tanh_gelu}})(value);
 }
 
+Expr swish(const Node& node, Expr value) { return value * sigmoid(value * node.float_or("alpha", 1)); }
+
+/// The activation of the first input, times the second.
+Definition gated(Activation function) {
+  return [function](const Node& node) -> Tensors {
+    const Tensor gate = node.input(0);
+    require_float(gate);
+    require_same_type(node.inputs());
+    require_shape(node.builder(), node.input(1), gate.shape(), "the second input");
+    return {elementwise(node.builder(), gate.type(), node.inputs(), [&](const std::vector<Expr>& values) {
+      return function(node, values[0]) * values[1];
+    })};
+  };
+}
+
 Tensors parametric_relu(const Node& node) {
   Builder& builder = node.builder();
   const Tensor input = node.input(0);
@@ -97,8 +112,7 @@ void add_activation_operators(OperatorTable& table) {
   add("Mish", "", [](const Node&, Expr value) { return value * tanh(softplus(value)); });
   add("HardSwish", "", [](const Node&, Expr value) { return value * hard_sigmoid(value, 1.0 / 6, 0.5); });
   add("Elu", "alpha", [](const Node& node, Expr value) { return elu(value, node.float_or("alpha", 1)); });
-  add("Swish", "alpha",
-      [](const Node& node, Expr value) { return value * sigmoid(value * node.float_or("alpha", 1)); });
+  add("Swish", "alpha", swish);
   add("LeakyRelu", "alpha",
       [](const Node& node, Expr value) { return leaky_relu(value, node.float_or("alpha", 0.01F)); });
   add("ThresholdedRelu", "alpha",
@@ -106,6 +120,8 @@ void add_activation_operators(OperatorTable& table) {
   add("HardSigmoid", "alpha beta", [](const Node& node, Expr value) {
     return hard_sigmoid(value, node.float_or("alpha", 0.2F), node.float_or("beta", 0.5F));
   });
+  table.add("SwiGLU", {2, 2, "alpha"}, gated(swish));
+  table.add("GeGLU", {2, 2, "approximate"}, gated(chosen_gelu));
   table.add("PRelu", {2, 2}, parametric_relu);
 }
 

@@ -28,7 +28,7 @@ Expr reinterpreted(DType type, Expr stored) {
 }
 
 Tensors bit_cast(const Node& node) {
-  const Tensor input = node.input(0);
+  const Tensor input = node.builder().stored(node.input(0));
   const DType type = type_attribute(node, "to");
   if (bit_width(type) != bit_width(input.type())) {
     fail("{} and {} differ in width", name_of(input.type()), name_of(type));

@@ -36,6 +36,8 @@ constexpr std::array formats{
     Format{DType::float8e5m2, 2, 15, 0x7b, Specials::infinity_and_nan},
     Format{DType::float8e5m2fnuz, 2, 16, 0x7f, Specials::nan_as_negative_zero},
     Format{DType::float4e2m1, 1, 1, 0x7, Specials::none},
+    Format{DType::float6e2m3, 3, 1, 0x1f, Specials::none},
+    Format{DType::float6e3m2, 2, 3, 0x1f, Specials::none},
 };
 
 const Format* format_of(DType type) {
@@ -132,8 +134,11 @@ Expr encode_exponent(Expr number, const Conversion& conversion) {
 
 Expr encode_narrow_integer(DType type, Expr number) {
   const int count = 1 << bit_width(type);
-  const Expr low_bits = bit_and(cast(DType::int32, number), count - 1);
-  return is_signed_integer(type) ? bit_xor(low_bits, count / 2) - count / 2 : low_bits;
+  const int least = is_signed_integer(type) ? -count / 2 : 0;
+  const Expr whole = cast(DType::int32, number);
+  if (!is_float(number.type())) return bit_and(whole - least, count - 1) + least;
+  // ONNX leaves a float out of range undefined. Its reference gives 0.
+  return select(whole >= least && whole < least + count, whole, like(whole, 0));
 }
 
 }  // namespace

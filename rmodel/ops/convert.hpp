@@ -21,8 +21,7 @@ struct Conversion {
 /// otherwise the element itself.
 Expr decoded(DType type, Expr element);
 
-/// A number as an element of `type`, in its storage type. Floats round to nearest even. Integers truncate
-/// and wrap.
+/// A number as an element of `type`, in its storage type. Floats round to nearest even. Integers truncate.
 Expr encoded(DType type, Expr number, const Conversion& conversion = {});
 
 }  // namespace onnx2cpp::ops

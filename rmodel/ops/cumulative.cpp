@@ -43,11 +43,26 @@ Tensors cumulative(const Node& node, Combine combine) {
   })};
 }
 
+Tensors log_cumulative_sum_exp(const Node& node) {
+  Builder& builder = node.builder();
+  const Tensor data = node.input(0);
+  require_float(data);
+  const std::size_t axis = normalize_axis(node.int_or("axis", 0), data.rank());
+  const Shape shape = data.shape();
+  const Routine routine = make_routine("runtime/routines/scan.hpp", "accumulate_logarithms",
+                                       onnx2cpp_runtime::accumulate_logarithms);
+  const Tensors totals =
+      builder.call(routine, product(slice(shape, 0, axis)), {converted(builder, data, DType::float64)},
+                   {{DType::float64, shape}}, {shape[axis], product(slice(shape, axis + 1))});
+  return {converted(builder, totals[0], data.type())};
+}
+
 }  // namespace
 
 void add_cumulative_operators(OperatorTable& table) {
   table.add("CumSum", {2, 2, "exclusive reverse"},
             [](const Node& node) { return cumulative(node, Combine::sum); });
+  table.add("LogCumSumExp", {1, 1, "axis"}, log_cumulative_sum_exp);
   table.add("CumProd", {2, 2, "exclusive reverse"},
             [](const Node& node) { return cumulative(node, Combine::product); });
 }

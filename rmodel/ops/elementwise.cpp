@@ -1,6 +1,5 @@
 // Arithmetic, comparisons, logic and functions of one element.
 #include <cstdint>
-#include <limits>
 
 #include "rmodel/ops/axes.hpp"
 #include "rmodel/ops/broadcast.hpp"
@@ -36,8 +35,14 @@ Tensors binary(const Node& node, TypeCheck check, DType result_type, Binary func
                       [&](const std::vector<Expr>& values) { return function(values[0], values[1]); })};
 }
 
+/// The result has the sign of the divisor, even where it is zero.
+Expr floored_remainder(Expr value, Expr divisor) {
+  const Expr rest = floor_mod(value, divisor);
+  return is_float(rest.type()) ? select(divisor < 0.0, -abs(rest), abs(rest)) : rest;
+}
+
 Tensors modulo(const Node& node) {
-  const Binary function = node.int_or("fmod", 0) != 0 ? rem : floor_mod;
+  const Binary function = node.int_or("fmod", 0) != 0 ? rem : floored_remainder;
   return binary(node, require_number, node.input(0).type(), function);
 }
 
@@ -102,17 +107,6 @@ Tensors where(const Node& node) {
   return {elementwise(node.builder(), operands[1].type(), operands, [](const std::vector<Expr>& values) {
     return select(values[0], values[1], values[2]);
   })};
-}
-
-/// The greatest finite value of a float, and infinity for an integer, which saturates to its own.
-double greatest_finite(DType type) {
-  switch (type) {
-    case DType::float16: return 0x1.ffcp15;
-    case DType::bfloat16: return 0x1.fep127;
-    case DType::float32: return std::numeric_limits<float>::max();
-    case DType::float64: return std::numeric_limits<double>::max();
-    default: return std::numeric_limits<double>::infinity();
-  }
 }
 
 /// It came as an attribute before opset 11. By default even an infinity is clipped.
@@ -201,6 +195,9 @@ void add_unary_operators(OperatorTable& table) {
   unary("Erf", require_number, error_function);
   unary("Not", require_boolean, [](Expr value) { return !value; });
   unary("BitwiseNot", require_integer, bit_not);
+  // These keep the sign of a zero.
+  unary("Log1p", require_float, [](Expr value) { return select(equal(value, 0.0), value, log1p(value)); });
+  unary("Expm1", require_float, [](Expr value) { return select(equal(value, 0.0), value, expm1(value)); });
   unary("Reciprocal", require_float, [](Expr value) { return like(value, 1) / value; });
 
   const std::initializer_list<std::pair<const char*, Unary>> functions{

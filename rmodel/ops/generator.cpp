@@ -99,7 +99,7 @@ void add_generator_operators(OperatorTable& table) {
       {0, 0, "sparse_value value value_float value_floats value_int value_ints value_string value_strings"},
       [](const Node& node) -> Tensors { return {node.builder().constant(constant_data(node))}; });
   table.add("ConstantOfShape", {1, 1, "value"}, constant_of_shape);
-  table.add("Range", {3, 3}, range);
+  table.add("Range", {3, 3, "stash_type"}, range);
   table.add("EyeLike", {1, 1, "dtype k"}, eye_like);
   table.add("OneHot", {3, 3, "axis"}, one_hot);
 }

@@ -32,6 +32,44 @@ Expr scaled(Expr value, double factor, bool exact) {
   return factor == 1 ? operand : operand * like(operand, factor);
 }
 
+/// Each row times the matrices that it selects: [row, selection, column].
+Tensors grouped_matmul(const Node& node) {
+  Builder& builder = node.builder();
+  const Tensor rows = node.input(0);
+  const Tensor matrices = node.input(1);
+  const Tensor selections = node.input(2);
+  const Tensor bias = node.optional_input(3);
+  require_float(rows);
+  require_integer(selections);
+  require_same_type({rows, matrices, bias});
+  require_rank(rows, 2, "the input");
+  require_rank(matrices, 3, "the weights");
+  require_shape(builder, selections, {rows.extent(0), selections.extent(-1)}, "the group indices");
+  const bool transposed = node.int_or("transB", 0) != 0;
+  const Expr depth = common_depth(builder, rows.extent(1), matrices.extent(transposed ? 2 : 1));
+  const Expr groups = matrices.extent(0);
+  const Shape shape = join({selections.shape(), {matrices.extent(transposed ? 1 : 2)}});
+  if (bias.defined()) require_shape(builder, bias, {groups, shape[2]}, "the bias");
+  builder.require(groups > 0 || equal(selections.size(), 0), "there must be a group to select");
+  const auto group = [&](const Index& index) {
+    return checked(cast(DType::int64, selections(slice(index, 0, 2))), groups);
+  };
+
+  // A selected matrix is copied. Where those would outnumber the groups, each row meets every group instead.
+  const bool selects_first = (selections.size() < groups).is(1);
+  const Tensor sums =
+      builder.reduce(Combine::sum, selects_first ? shape : replaced(shape, 1, groups), {depth},
+                     [&](const Index& index, const Index& inner) {
+                       const Expr matrix = selects_first ? group(index) : index[1];
+                       return rows({index[0], inner[0]}) *
+                              matrices(join({{matrix}, matrix_index(inner[0], index[2], transposed)}));
+                     });
+  return {builder.map(rows.type(), shape, [&](const Index& index) {
+    const Expr sum = sums(selects_first ? index : replaced(index, 1, group(index)));
+    return bias.defined() ? sum + bias({group(index), index[2]}) : sum;
+  })};
+}
+
 Tensors determinant(const Node& node) {
   Builder& builder = node.builder();
   const Tensor matrices = node.input(0);
@@ -82,18 +120,19 @@ Tensor gemm(Builder& builder, const Tensor& left, const Tensor& right, const Ten
             const GemmOptions& options) {
   require_number(left);
   require_same_type({left, right, addend});
-  require_rank(left, 2, "A");
+  require_least_rank(left, 1, "A");
   require_rank(right, 2, "B");
-  const Expr depth = common_depth(builder, left.extent(options.transpose_left ? 0 : 1),
-                                  right.extent(options.transpose_right ? 1 : 0));
-  const Shape shape{left.extent(options.transpose_left ? 1 : 0),
-                    right.extent(options.transpose_right ? 0 : 1)};
+  const std::size_t last = left.rank() - 1;
+  const std::size_t summed = options.transpose_left && last > 0 ? last - 1 : last;
+  const Expr depth =
+      common_depth(builder, left.shape()[summed], right.extent(options.transpose_right ? 1 : 0));
+  const Shape shape = join({erased(left.shape(), summed), {right.extent(options.transpose_right ? 0 : 1)}});
   if (addend.defined()) require_broadcast(builder, addend.shape(), shape);
 
   const Tensor sums =
       builder.reduce(Combine::sum, shape, {depth}, [&](const Index& index, const Index& inner) {
-        return left(matrix_index(index[0], inner[0], options.transpose_left)) *
-               right(matrix_index(inner[0], index[1], options.transpose_right));
+        return left(inserted(erased(index, last), summed, inner[0])) *
+               right(matrix_index(inner[0], index[last], options.transpose_right));
       });
   const bool exact = is_float(left.type()) ||
                      (std::trunc(options.alpha) == options.alpha && std::trunc(options.beta) == options.beta);
@@ -109,6 +148,7 @@ void add_matmul_operators(OperatorTable& table) {
   table.add("MatMul", {2, 2}, [](const Node& node) -> Tensors {
     return {matmul(node.builder(), node.input(0), node.input(1))};
   });
+  table.add("GroupedMatMul", {3, 4, "transB"}, grouped_matmul);
   table.add("Det", {1, 1}, determinant);
   table.add("Gemm", {2, 3, "alpha beta broadcast transA transB"}, [](const Node& node) -> Tensors {
     return {gemm(node.builder(), node.input(0), node.input(1), node.optional_input(2), gemm_options(node))};

@@ -16,7 +16,8 @@ struct GemmOptions {
 
 /// From the attributes transA, transB, alpha and beta.
 GemmOptions gemm_options(const Node& node);
-/// alpha * left * right + beta * addend, of matrices of one type. The addend may be undefined.
+/// alpha * left * right + beta * addend, of one type. `right` is a matrix; `left` has any rank. The addend
+/// may be undefined.
 Tensor gemm(Builder& builder, const Tensor& left, const Tensor& right, const Tensor& addend,
             const GemmOptions& options);
 

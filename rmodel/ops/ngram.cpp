@@ -66,22 +66,13 @@ Tensor occurrences(const Node& node, const Tensor& pool, const Grams& grams) {
                                matches);
 }
 
-Tensor weighted(const Node& node, const Tensor& counts) {
-  Builder& builder = node.builder();
-  const auto weighting = choice_attribute<Weighting>(
-      node, "mode", {{"TF", Weighting::counts}, {"IDF", Weighting::weights}, {"TFIDF", Weighting::both}});
-  if (weighting == Weighting::counts) return counts;
-  Tensor weights;
-  if (node.has("weights")) {
-    const auto& values = node.attribute<std::vector<float>>("weights");
-    builder.require(counts.extent(-1) <= values.size(),
-                    "the attribute 'weights' must have a value for each output");
-    weights = builder.constant(TensorData::of(DType::float32, {std::ssize(values)}, values));
-  }
-  return builder.map(DType::float32, counts.shape(), [&](const Index& index) {
-    const Expr count = weighting == Weighting::both ? counts(index) : min(counts(index), 1.0);
-    return weights.defined() ? count * weights({index.back()}) : count;
-  });
+/// One for each n-gram of the pool, in its order.
+Tensor weights_of(const Node& node, std::size_t count) {
+  const std::vector<float> values =
+      node.has("weights") ? node.attribute<std::vector<float>>("weights") : std::vector<float>(count, 1);
+  if (values.size() != count)
+    fail("the attribute 'weights' must have a value for each of the {} n-grams", count);
+  return node.builder().constant(TensorData::of(DType::float32, {std::ssize(values)}, values));
 }
 
 Tensors tf_idf_vectorizer(const Node& node) {
@@ -98,16 +89,23 @@ Tensors tf_idf_vectorizer(const Node& node) {
   }
   const Tensor pool = list_attribute(node, "pool_int64s");
   const Tensor targets = list_attribute(node, "ngram_indexes");
+  const auto weighting = choice_attribute<Weighting>(
+      node, "mode", {{"TF", Weighting::counts}, {"IDF", Weighting::weights}, {"TFIDF", Weighting::both}});
+  const Tensor weights = weighting == Weighting::counts ? Tensor() : weights_of(node, listed.size());
   const std::size_t last = tokens.rank() - 1;
   Tensor counts = filled(builder, DType::float32, replaced(tokens.shape(), last, *greatest + 1), 0.0);
   for (const Grams& grams : grams_of(node)) {
     if (grams.count == 0 || grams.length < shortest || grams.length > longest) continue;
     const Tensor found = occurrences(node, pool, grams);
-    counts = builder.scatter(counts, Combine::sum, found.shape(), [&](const Index& index) {
-      return Builder::Update{replaced(index, last, targets({grams.first_gram + index[last]})), found(index)};
+    const Combine combine = weighting == Weighting::weights ? Combine::replace : Combine::sum;
+    counts = builder.scatter(counts, combine, found.shape(), [&](const Index& index) -> Builder::Update {
+      const Expr gram = grams.first_gram + index[last];
+      const Index target = replaced(index, last, targets({gram}));
+      if (weighting == Weighting::weights) return {target, weights({gram}), found(index) > 0.0};
+      return {target, weights.defined() ? found(index) * weights({gram}) : found(index)};
     });
   }
-  return {weighted(node, counts)};
+  return {counts};
 }
 
 }  // namespace

@@ -163,11 +163,13 @@ Tensors rms_normalization(const Node& node) {
 Tensors mean_variance_normalization(const Node& node) {
   Builder& builder = node.builder();
   const Tensor input = node.input(0);
-  const Reduction reduction(builder, input.shape(),
-                            normalize_axes(node.ints_or("axes", {0, 2, 3}), input.rank()));
+  const Axes listed = normalize_axes(node.ints_or("axes", {0, 2, 3}), input.rank());
+  const Reduction reduction(builder, input.shape(), listed.empty() ? axis_range(0, input.rank()) : listed);
+  const double epsilon = node.float_or("epsilon", 1e-9F);
   const Moments moments = moments_of(reduction, input);
-  const Tensor inverse_deviation = map_elements(
-      builder, moments.variance, [](Expr variance) { return like(variance, 1) / (sqrt(variance) + 1e-9); });
+  const Tensor inverse_deviation = map_elements(builder, moments.variance, [&](Expr variance) {
+    return like(variance, 1) / (sqrt(variance) + epsilon);
+  });
   return {converted(builder, standardized(builder, reduction, input, moments.mean, inverse_deviation),
                     input.type())};
 }
@@ -237,7 +239,7 @@ void add_normalization_operators(OperatorTable& table) {
   table.add("GroupNormalization", {3, 3, "epsilon num_groups stash_type"}, group_normalization);
   table.add("LayerNormalization", {2, 3, "axis epsilon stash_type"}, layer_normalization);
   table.add("RMSNormalization", {2, 2, "axis epsilon stash_type"}, rms_normalization);
-  table.add("MeanVarianceNormalization", {1, 1, "axes"}, mean_variance_normalization);
+  table.add("MeanVarianceNormalization", {1, 1, "axes epsilon"}, mean_variance_normalization);
   table.add("LpNormalization", {1, 1, "axis p"}, lp_normalization);
   table.add("LRN", {1, 1, "alpha beta bias size"}, local_response_normalization);
 }

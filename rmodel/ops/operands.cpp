@@ -89,6 +89,16 @@ std::int64_t positive_attribute(const Node& node, const std::string& name, std::
   return value;
 }
 
+double greatest_finite(DType type) {
+  switch (type) {
+    case DType::float16: return 0x1.ffcp15;
+    case DType::bfloat16: return 0x1.fep127;
+    case DType::float32: return std::numeric_limits<float>::max();
+    case DType::float64: return std::numeric_limits<double>::max();
+    default: return std::numeric_limits<double>::infinity();
+  }
+}
+
 Tensor converted(Builder& builder, const Tensor& tensor, DType type) {
   if (tensor.type() == type) return tensor;
   return map_elements(builder, type, tensor, [](Expr value) { return value; });

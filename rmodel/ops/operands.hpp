@@ -48,6 +48,8 @@ T choice_attribute(const Node& node, const std::string& name,
   fail("the attribute '{}' is '{}', but must be one of: {}", name, text, known);
 }
 
+/// The greatest finite value of a float, and infinity for an integer, which saturates to its own.
+double greatest_finite(DType type);
 /// A constant of the same type as `partner`.
 inline Expr like(Expr partner, double value) { return constant(partner.type(), value); }
 

@@ -6,7 +6,6 @@
 #include "rmodel/ops/movement.hpp"
 #include "rmodel/ops/operands.hpp"
 #include "rmodel/ops/reduction.hpp"
-#include "rmodel/ops/scope.hpp"
 #include "rmodel/ops/sizes.hpp"
 #include "rmodel/ops/table.hpp"
 #include "rmodel/ops/window.hpp"
@@ -91,13 +90,6 @@ Tensors max_pool(const Node& node) {
           node.has_output(1) ? positions_of_maxima(node, window, maxima) : Tensor()};
 }
 
-/// The shape in which MaxUnpool's indices count. Those of a MaxPool count in its input, whose shape
-/// `output_shape` restores. For any others the standard takes the shape that the attributes imply.
-Shape indexed_shape(const Node& node, const Shape& implied, const Shape& requested) {
-  const ROperator* producer = node.scope().producer_of(node.source().inputs[1]);
-  return producer != nullptr && producer->type == "MaxPool" ? requested : implied;
-}
-
 Tensors max_unpool(const Node& node) {
   Builder& builder = node.builder();
   const Tensor input = node.input(0);
@@ -109,20 +101,12 @@ Tensors max_unpool(const Node& node) {
   for (const WindowAxis& axis : declared_window(node, slice(input.shape(), 2), kernel).axes) {
     implied.push_back((axis.input - 1) * axis.stride + axis.span() - axis.pad_begin - axis.pad_end);
   }
-  const Shape requested = node.has_input(2) ? extents_from(node, 2) : implied;
-  if (requested.size() != implied.size()) fail("output_shape must have {} values", implied.size());
-  const Shape shape = indexed_shape(node, implied, requested);
-
-  const Expr zero = constant(compute_type(input.type()), 0);
-  const Tensor spread = builder.scatter(
-      filled(builder, input.type(), shape, zero), Combine::replace, input.shape(), [&](const Index& index) {
+  const Shape shape = node.has_input(2) ? extents_from(node, 2) : implied;
+  if (shape.size() != implied.size()) fail("output_shape must have {} values", implied.size());
+  return {builder.scatter(
+      filled(builder, input.type(), shape, 0), Combine::replace, input.shape(), [&](const Index& index) {
         return Builder::Update{delinearize(checked(positions(index), product(shape)), shape), input(index)};
-      });
-  return {builder.map(input.type(), requested, [&](const Index& index) {
-    Expr inside = true;
-    for (std::size_t axis = 0; axis < shape.size(); ++axis) inside = inside && index[axis] < shape[axis];
-    return masked(inside, spread(index), zero);
-  })};
+      })};
 }
 
 double norm_order(const Node& node) { return static_cast<double>(positive_attribute(node, "p", 2)); }

@@ -42,8 +42,6 @@ struct ResizedAxis {
   Expr input;
   Expr output;
   Expr scale;
-  /// The output's length as align_corners sees it: from opset 19 on, before it is rounded down.
-  Expr length;
   Expr crop_begin;
   Expr crop_end;
 };
@@ -98,7 +96,6 @@ void apply_scales(const Node& node, const std::vector<Expr>& scales, std::vector
         factor.has_value() || (axis.scale > 0.0 && length <= static_cast<double>(max_dimension)),
         "a scale must be positive, and give a size below 2^40");
     axis.output = factor ? axis.input * *factor : cast(DType::int64, length);
-    axis.length = node.opset() >= 19 ? length : real(axis.output);
   }
 }
 
@@ -119,12 +116,10 @@ void apply_sizes(const Node& node, const std::vector<Expr>& sizes, std::vector<R
     if (!common.defined()) common = axis.scale;
     common = aspect == Aspect::not_larger ? min(common, axis.scale) : max(common, axis.scale);
   }
+  if (aspect == Aspect::stretch) return;
   for (ResizedAxis& axis : axes) {
-    if (aspect != Aspect::stretch) {
-      axis.scale = common;
-      axis.output = cast(DType::int64, real(axis.input) * common + 0.5);
-    }
-    axis.length = real(axis.output);
+    axis.scale = common;
+    axis.output = cast(DType::int64, real(axis.input) * common + 0.5);
   }
 }
 
@@ -178,7 +173,7 @@ Expr coordinate(Mapping mapping, const ResizedAxis& axis, Expr position) {
     case Mapping::half_pixel_symmetric:
       return half_pixel + (real(axis.input) - real(axis.output) / axis.scale) * 0.5;
     case Mapping::pytorch_half_pixel: return select(axis.output > 1, half_pixel, real(0));
-    case Mapping::align_corners: return select(axis.output > 1, at * last / (axis.length - 1.0), real(0));
+    case Mapping::align_corners: return select(axis.output > 1, at * last / real(axis.output - 1), real(0));
     case Mapping::asymmetric: return at / axis.scale;
     case Mapping::tf_half_pixel_for_nn: return (at + 0.5) / axis.scale;
     case Mapping::tf_crop_and_resize:

@@ -1,5 +1,5 @@
 #include "rmodel/ir/traverse.hpp"
-#include "rmodel/ops/axes.hpp"
+#include "rmodel/ops/movement.hpp"
 #include "rmodel/ops/operands.hpp"
 #include "rmodel/ops/positions.hpp"
 #include "rmodel/ops/table.hpp"
@@ -56,20 +56,11 @@ Tensor update_box(Builder& builder, const Tensor& data, const Tensor& updates, C
   });
 }
 
-Combine reduction_of(const Node& node, const Tensor& data) {
-  const auto combine = choice_attribute<Combine>(node, "reduction",
-                                                 {{"none", Combine::replace},
-                                                  {"add", Combine::sum},
-                                                  {"mul", Combine::product},
-                                                  {"min", Combine::min},
-                                                  {"max", Combine::max}});
-  if (combine != Combine::replace && data.type() != DType::boolean) require_number(data);
-  return combine;
-}
+using Target = std::function<Index(const Index&)>;
 
 /// Joins each update into the data at the index that `target` gives for it.
 Tensor scatter(Builder& builder, const Tensor& data, const Tensor& updates, Combine combine,
-               const std::function<Index(const Index&)>& target) {
+               const Target& target) {
   require_same_type({data, updates});
   if (updates.size().is(0)) return data;
   if (data.type() == DType::boolean && combine != Combine::replace) {
@@ -86,6 +77,46 @@ Tensor scatter(Builder& builder, const Tensor& data, const Tensor& updates, Comb
   });
 }
 
+/// The mean of each element and its updates. Integers round down.
+Tensor scatter_mean(Builder& builder, const Tensor& data, const Tensor& updates, const Target& target) {
+  require_number(data);
+  require_same_type({data, updates});
+  const DType type =
+      is_float(data.type()) || data.type() == DType::uint64 ? compute_type(data.type()) : DType::int64;
+  const Tensor counts = scatter(builder, filled(builder, DType::int64, data.shape(), 1),
+                                filled(builder, DType::int64, updates.shape(), 1), Combine::sum, target);
+  const auto count = [&](const Index& index) { return cast(type, counts(index)); };
+  const auto sum_of = [&](Expr (*part)(Expr value, Expr count)) {
+    const Tensor own = builder.map(
+        type, data.shape(), [&](const Index& index) { return part(cast(type, data(index)), count(index)); });
+    const Tensor added = builder.map(type, updates.shape(), [&](const Index& index) {
+      return part(cast(type, updates(index)), count(target(index)));
+    });
+    return scatter(builder, own, added, Combine::sum, target);
+  };
+  // Each term is divided first, so that no sum overflows.
+  if (is_float(type)) return converted(builder, sum_of(div), data.type());
+  const Tensor quotients = sum_of(floor_div);
+  const Tensor remainders = sum_of(floor_mod);
+  return builder.map(data.type(), data.shape(),
+                     [&](const Index& index) { return quotients(index) + remainders(index) / count(index); });
+}
+
+/// Joins the node's updates into its data as the attribute `reduction` says.
+Tensors scatter_reduced(const Node& node, const Target& target) {
+  const Tensor data = node.input(0);
+  const auto combine = choice_attribute<std::optional<Combine>>(node, "reduction",
+                                                                {{"none", Combine::replace},
+                                                                 {"add", Combine::sum},
+                                                                 {"mul", Combine::product},
+                                                                 {"min", Combine::min},
+                                                                 {"max", Combine::max},
+                                                                 {"mean", std::nullopt}});
+  if (!combine) return {scatter_mean(node.builder(), data, node.input(2), target)};
+  if (combine != Combine::replace && data.type() != DType::boolean) require_number(data);
+  return {scatter(node.builder(), data, node.input(2), *combine, target)};
+}
+
 Tensors scatter_elements(const Node& node) {
   Builder& builder = node.builder();
   const Tensor data = node.input(0);
@@ -94,8 +125,7 @@ Tensors scatter_elements(const Node& node) {
   require_shape(builder, node.input(2), positions.shape(), "the updates");
   require_within(builder, positions, data, axis);
   const auto position = position_reader(builder, positions, data.shape()[axis]);
-  return {scatter(builder, data, node.input(2), reduction_of(node, data),
-                  [&](const Index& index) { return replaced(index, axis, position(index)); })};
+  return scatter_reduced(node, [&](const Index& index) { return replaced(index, axis, position(index)); });
 }
 
 Tensors scatter_nd(const Node& node) {
@@ -107,9 +137,9 @@ Tensors scatter_nd(const Node& node) {
   require_shape(builder, node.input(2),
                 join({slice(positions.shape(), 0, outer), slice(data.shape(), tuple.length())}),
                 "the updates");
-  return {scatter(builder, data, node.input(2), reduction_of(node, data), [&](const Index& index) {
+  return scatter_reduced(node, [&](const Index& index) {
     return join({tuple(slice(index, 0, outer)), slice(index, outer)});
-  })};
+  });
 }
 
 Tensors tensor_scatter(const Node& node) {

@@ -71,15 +71,6 @@ Values Scope::lower_per_branch(std::size_t first, Expr condition) {
   }
 }
 
-const ROperator* Scope::producer_of(const std::string& name) const {
-  for (const ROperator& source : graph_.operators) {
-    for (const std::string& output : source.outputs) {
-      if (output == name) return &source;
-    }
-  }
-  return nullptr;
-}
-
 const Value& Scope::find(const std::string& name) {
   Scope* scope = this;
   while (!scope->values_.contains(name) && !scope->graph_.initializers.contains(name)) {

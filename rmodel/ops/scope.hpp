@@ -45,8 +45,6 @@ class Scope {
   Values lower(const Values& inputs);
   /// A value of this graph or of one around it.
   const Value& find(const std::string& name);
-  /// The node of this graph that computes a value, or null.
-  const ROperator* producer_of(const std::string& name) const;
 
  private:
   Values lower_from(std::size_t first);

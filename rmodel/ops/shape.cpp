@@ -229,11 +229,14 @@ Tensors space_to_depth(const Node& node) {
   const Expr block = positive_attribute(node, "blocksize", 0);
   const Expr height = divided(node.builder(), data.extent(2), block, "the height");
   const Expr width = divided(node.builder(), data.extent(3), block, "the width");
-  const Shape depth{block, block, data.extent(1)};
+  const bool channel_major = choice_attribute<bool>(node, "mode", {{"DCR", false}, {"CRD", true}});
+  const std::size_t channel = channel_major ? 0 : 2;
+  const Shape depth = inserted({block, block}, channel, data.extent(1));
   return {node.builder().map(
       data.type(), {data.extent(0), product(depth), height, width}, [&](const Index& index) {
-        const Index cell = delinearize(index[1], depth);
-        return data({index[0], cell[2], index[2] * block + cell[0], index[3] * block + cell[1]});
+        const Index parts = delinearize(index[1], depth);
+        const Index cell = erased(parts, channel);
+        return data({index[0], parts[channel], index[2] * block + cell[0], index[3] * block + cell[1]});
       })};
 }
 
@@ -253,7 +256,7 @@ void add_shape_operators(OperatorTable& table) {
   table.add("Expand", {2, 2}, expand);
   table.add("Tile", {2, 2}, tile);
   table.add("DepthToSpace", {1, 1, "blocksize mode"}, depth_to_space);
-  table.add("SpaceToDepth", {1, 1, "blocksize"}, space_to_depth);
+  table.add("SpaceToDepth", {1, 1, "blocksize mode"}, space_to_depth);
 }
 
 }  // namespace onnx2cpp::ops

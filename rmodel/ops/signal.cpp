@@ -123,6 +123,11 @@ Definition cosine_window(double level, double first, double second) {
   };
 }
 
+Tensors hamming_window(const Node& node) {
+  if (node.opset() < 29) return cosine_window(25.0 / 46, 21.0 / 46, 0)(node);
+  return cosine_window(node.float_or("alpha", 0.54F), node.float_or("beta", 0.46F), 0)(node);
+}
+
 /// The bins at which the mel filters begin, peak and end. They are evenly spaced in log(1 + hertz / 700).
 Tensor mel_edges(const Node& node, Expr filters, Expr length) {
   constexpr double corner_hertz = 700;
@@ -161,7 +166,7 @@ void add_signal_operators(OperatorTable& table) {
   table.add("DFT", {1, 3, "axis inverse onesided"}, discrete_fourier_transform);
   table.add("STFT", {2, 4, "onesided"}, short_time_fourier_transform);
   table.add("HannWindow", {1, 1, "output_datatype periodic"}, cosine_window(0.5, 0.5, 0));
-  table.add("HammingWindow", {1, 1, "output_datatype periodic"}, cosine_window(25.0 / 46, 21.0 / 46, 0));
+  table.add("HammingWindow", {1, 1, "alpha beta output_datatype periodic"}, hamming_window);
   table.add("BlackmanWindow", {1, 1, "output_datatype periodic"}, cosine_window(0.42, 0.5, 0.08));
   table.add("MelWeightMatrix", {5, 5, "output_datatype"}, mel_weight_matrix);
 }

@@ -42,11 +42,35 @@ Tensor softmax(Builder& builder, const Tensor& input, const Axes& axes) {
                      [&](const Index& index) { return powers(index) * reduction.at(reciprocal, index); });
 }
 
+Tensor softmax_of_visible(Builder& builder, const Tensor& input, const Axes& axes) {
+  require_float(input);
+  const Reduction reduction(builder, input.shape(), axes);
+  const Tensor peak = map_elements(builder, reduction.apply(Combine::max, input),
+                                   [](Expr value) { return max(value, -greatest_finite(value.type())); });
+  const Tensor powers = builder.map(peak.type(), input.shape(), [&](const Index& index) {
+    return exp(input(index) - reduction.at(peak, index));
+  });
+  // The peak alone adds 1 to a total.
+  const Tensor reciprocal = map_elements(builder, reduction.sum(powers), [](Expr total) {
+    return select(total < 0.5, like(total, 0), like(total, 1) / total);
+  });
+  return builder.map(input.type(), input.shape(),
+                     [&](const Index& index) { return powers(index) * reduction.at(reciprocal, index); });
+}
+
 Tensor log_softmax(Builder& builder, const Tensor& input, const Axes& axes) {
   const Reduction reduction(builder, input.shape(), axes);
   const Tensor shifted = below_peak(builder, reduction, input);
-  const Tensor total = reduction.sum([&](const Index& index) { return exp(shifted(index)); });
-  const Tensor log_total = map_elements(builder, total, log);
+  // The peaks are counted apart, since beside their 1 a small remainder would be rounded away.
+  const auto is_peak = [&](const Index& index) { return shifted(index) >= 0.0; };
+  const Tensor peaks =
+      reduction.sum([&](const Index& index) { return cast(shifted.type(), is_peak(index)); });
+  const Tensor rest = reduction.sum([&](const Index& index) {
+    return select(is_peak(index), constant(shifted.type(), 0), exp(shifted(index)));
+  });
+  const Tensor log_total = builder.map(rest.type(), rest.shape(), [&](const Index& index) {
+    return log1p((peaks(index) - 1.0) + rest(index));
+  });
   return builder.map(input.type(), input.shape(),
                      [&](const Index& index) { return shifted(index) - reduction.at(log_total, index); });
 }

@@ -23,6 +23,7 @@ namespace onnx2cpp::ops {
   X(elementwise)                      \
   X(activation)                       \
   X(cast)                             \
+  X(stateful)                         \
   X(matmul)                           \
                                       \
   /* Structure */                     \
@@ -45,6 +46,8 @@ namespace onnx2cpp::ops {
   X(quantize)                         \
   X(quantized_product)                \
   X(qlinear)                          \
+  X(bit_packing)                      \
+  X(gguf)                             \
   X(packed_matmul)                    \
   X(fused)
 

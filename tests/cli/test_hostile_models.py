@@ -114,7 +114,7 @@ def mutated(rng, source):
     model = onnx.load_from_string(source)
     graph = rng.choice(list(graphs_of(model.graph)))
     if choice == 2:
-        model.opset_import[0].version = rng.randrange(28)
+        model.opset_import[0].version = rng.randrange(31)
     elif choice == 3:
         axes = rng.choice(model.graph.input).type.tensor_type.shape.dim
         (rng.choice(axes) if axes else axes.add()).dim_value = rng.choice(EXTREMES)

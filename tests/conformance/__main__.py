@@ -11,9 +11,10 @@ from collections import Counter
 from fnmatch import fnmatch
 from pathlib import Path
 
-from tests.conformance.cases import ONNX_SUITES, Case, Tolerance, cases_in, exclusion, onnx_suite
+from tests.conformance.cases import Case, Tolerance, cases_in, exclusion
 from tests.conformance.judge import Verdict
 from tests.conformance.known import unexplained
+from tests.conformance.node_cases import node_cases
 from tests.conformance.report import record
 from tests.conformance.runners import Bundle, Results, Toolchain, failures, run_interpreted
 from tests.differential.harness import all_generators, make_cases
@@ -24,9 +25,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="scripts/conformance", description=__doc__)
     add = parser.add_argument
     add("patterns", nargs="*", default=["*"], help="names of cases or of generators, with wildcards")
-    add(
-        "--suite", action="append", help="node, pytorch (default: both), random, models, or a folder of cases"
-    )
+    add("--suite", action="append", help="node (the default), random, models, or a folder of cases")
     add("--on", choices=["interpreter", "cpu", "gpu"], default="interpreter")
     add("--passes", choices=["cpu", "cuda"], help="interpret what that back end's passes make of each model")
     add("--seeds", default="20", help="for the random suite: a count, or FIRST:END")
@@ -41,7 +40,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--record", metavar="MACHINE", help="note the results, and what they ran on, in docs/operators.md")
     arguments = parser.parse_args()
     if arguments.record and (arguments.suite or arguments.passes or arguments.option):
-        parser.error("--record is for the default suites and options")
+        parser.error("--record is for the default suite and options")
     if (arguments.prepare or arguments.replies) and (not arguments.keep or arguments.on == "interpreter"):
         parser.error("--prepare and --replies need --keep, and --on cpu or gpu")
     if arguments.keep and arguments.keep.exists() and not arguments.replies:
@@ -54,7 +53,7 @@ def select_cases(arguments: argparse.Namespace, folder: Path) -> list[Case]:
         return any(fnmatch(name, pattern.removeprefix("test_")) for pattern in arguments.patterns)
 
     cases = []
-    for suite in arguments.suite or ONNX_SUITES:
+    for suite in arguments.suite or ["node"]:
         if suite == "random":
             seeds = range(*(int(number) for number in arguments.seeds.split(":")))
             cases += make_cases([name for name in all_generators() if wanted(name)], seeds, folder / "cases")
@@ -62,9 +61,7 @@ def select_cases(arguments: argparse.Namespace, folder: Path) -> list[Case]:
             source = models_folder() or sys.exit("ONNX2CPP_TEST_MODELS is not set.")
             cases += [make_case(source / name, folder / "cases" / name) for name in PLANS if wanted(name)]
         else:
-            found = (
-                onnx_suite(suite) if suite in ONNX_SUITES else cases_in(Path(suite).resolve(), Tolerance())
-            )
+            found = node_cases() if suite == "node" else cases_in(Path(suite).resolve(), Tolerance())
             cases += [case for case in found if wanted(case.name) and not exclusion(case)]
     for case in cases:
         case.options += arguments.option

@@ -8,9 +8,6 @@ import numpy as np
 import onnx
 from onnx import numpy_helper
 
-ONNX_DATA = Path(onnx.__file__).parent / "backend/test/data"
-ONNX_SUITES = {"node": ["node"], "pytorch": ["pytorch-converted", "pytorch-operator"]}
-
 RANDOM_OPERATORS = {
     "Bernoulli",
     "Multinomial",
@@ -32,7 +29,6 @@ class Tolerance:
     signed_zeros: bool = False
 
 
-ONNX_TOLERANCE = Tolerance(relative=1e-3, absolute=1e-7, of_largest=0)
 EXACT = Tolerance(relative=0, of_largest=0, signed_zeros=True)
 
 
@@ -102,10 +98,6 @@ def cases_in(folder: Path, tolerance: Tolerance) -> list[Case]:
     """The folder itself if it is a case, or else the cases directly inside it."""
     models = [*folder.glob("model.onnx")] or sorted(folder.glob("*/model.onnx"))
     return [Case(model.parent.name.removeprefix("test_"), model.parent, tolerance) for model in models]
-
-
-def onnx_suite(name: str) -> list[Case]:
-    return [case for folder in ONNX_SUITES[name] for case in cases_in(ONNX_DATA / folder, ONNX_TOLERANCE)]
 
 
 def exclusion(case: Case) -> str | None:

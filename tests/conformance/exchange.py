@@ -13,7 +13,15 @@ from onnx import helper, numpy_helper
 
 from tests.conformance.cases import Case, DataSet
 
-NARROW_TYPES = {"int4": 4, "uint4": 4, "float4_e2m1fn": 4, "int2": 2, "uint2": 2}
+NARROW_TYPES = {
+    "float6_e2m3fn": 6,
+    "float6_e3m2fn": 6,
+    "int4": 4,
+    "uint4": 4,
+    "float4_e2m1fn": 4,
+    "int2": 2,
+    "uint2": 2,
+}
 
 
 @dataclass

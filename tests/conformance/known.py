@@ -1,4 +1,4 @@
-"""The cases in ONNX's suites that don't pass, and why."""
+"""The cases in ONNX's node tests that don't pass, and why."""
 
 from dataclasses import dataclass
 from fnmatch import fnmatch
@@ -21,9 +21,19 @@ KNOWN = [
         "A rounding difference. Where the exact value is 0, onnx2cpp gives 0 and the case expects 1.9e-7.",
     ),
     Known(
-        "qlinearmatmul_?D_int8_*",
+        "logsoftmax_small_log_probability_*_expanded",
         Verdict.WRONG,
-        "The expected values wrap around. The specification saturates, and so do onnx2cpp and ONNX Runtime.",
+        "The graph's Log of a sum that rounds to 1 is 0, in ONNX's reference too. The case expects more digits.",
+    ),
+    Known(
+        "logsoftmax_small_log_probability_*_expanded_ver18",
+        Verdict.WRONG,
+        "The same graphs, at opset 18.",
+    ),
+    Known(
+        "averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True",
+        Verdict.WRONG,
+        "The case counts the overhang of `ceil_mode` as padding. ONNX Runtime doesn't, and agrees with onnx2cpp.",
     ),
 ]
 

@@ -9,9 +9,10 @@ from pathlib import Path
 
 import onnx
 
-from tests.conformance.cases import ONNX_SUITES, Case, exclusion, onnx_suite
+from tests.conformance.cases import Case, exclusion
 from tests.conformance.judge import Result, Verdict
 from tests.conformance.known import explanation
+from tests.conformance.node_cases import node_cases
 from tests.conformance.runners import INTERPRETER, Results
 
 HERE = Path(__file__).parent
@@ -46,10 +47,10 @@ def _load() -> dict[str, Record]:
 
 def record(runner: str, machine: str, results: Results) -> None:
     """Cases that weren't run keep their earlier verdicts, so a runner's first record must cover them all."""
-    suites = {name: onnx_suite(name) for name in ONNX_SUITES}
-    in_scope = {name: [case for case in cases if not exclusion(case)] for name, cases in suites.items()}
+    cases = node_cases()
+    in_scope = [case for case in cases if not exclusion(case)]
     records = _load()
-    if runner not in records and len(results) < sum(map(len, in_scope.values())):
+    if runner not in records and len(results) < len(in_scope):
         raise SystemExit(f"There is no record for {runner} yet, so every case must be run.")
     verdicts = records[runner].exceptions if runner in records else {}
     verdicts |= {name: result.verdict.value for name, result in results.items()}
@@ -58,7 +59,7 @@ def record(runner: str, machine: str, results: Results) -> None:
     }
     _path(runner).parent.mkdir(exist_ok=True)
     _path(runner).write_text(json.dumps(vars(Record(machine, exceptions)), indent=0) + "\n")
-    PAGE.write_text(_page(suites["node"], in_scope, _load()))
+    PAGE.write_text(_page(cases, in_scope, _load()))
 
 
 def _table(head: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
@@ -66,17 +67,15 @@ def _table(head: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     return "\n".join("| " + " | ".join(map(str, line)) + " |" for line in lines)
 
 
-def _totals(in_scope: dict[str, list[Case]], records: dict[str, Record]) -> str:
+def _totals(cases: list[Case], records: dict[str, Record]) -> str:
     rows = []
-    for suite, cases in in_scope.items():
-        for runner, kept in records.items():
-            counts = Counter(kept.verdict(case) for case in cases)
-            failed = [counts[verdict] for verdict in (Verdict.REFUSED, Verdict.WRONG, Verdict.FAULT)]
-            passed = [kept.passed(cases), counts[Verdict.PASSED_WITH_CONST]]
-            rows.append([suite, RUNNERS[runner], len(cases), *passed, *failed])
-    return _table(
-        ["Suite", "Run on", "Cases", "Pass", "Of those, with `--const`", "Refused", "Differ", "Crash"], rows
-    )
+    for runner, kept in records.items():
+        counts = Counter(kept.verdict(case) for case in cases)
+        failed = [counts[verdict] for verdict in (Verdict.REFUSED, Verdict.WRONG, Verdict.FAULT)]
+        rows.append(
+            [RUNNERS[runner], len(cases), kept.passed(cases), counts[Verdict.PASSED_WITH_CONST], *failed]
+        )
+    return _table(["Run on", "Cases", "Pass", "Of those, with `--const`", "Refused", "Differ", "Crash"], rows)
 
 
 def _failures(cases: list[Case], records: dict[str, Record]) -> str:
@@ -123,10 +122,10 @@ def _by_operator(operators: list[str], cases: list[Case], records: dict[str, Rec
     return _table(["Operator", "Cases", *(RUNNERS[runner] for runner in records), "With `--const`"], rows)
 
 
-def _page(node_cases: list[Case], in_scope: dict[str, list[Case]], records: dict[str, Record]) -> str:
+def _page(cases: list[Case], in_scope: list[Case], records: dict[str, Record]) -> str:
     operators = list(supported_operators())
     defined = {_qualified(schema.domain, schema.name) for schema in onnx.defs.get_all_schemas()}
-    excluded = Counter(reason for case in node_cases if (reason := exclusion(case)))
+    excluded = Counter(reason for case in cases if (reason := exclusion(case)))
     return (
         (HERE / "operators.md.in")
         .read_text()
@@ -138,8 +137,8 @@ def _page(node_cases: list[Case], in_scope: dict[str, list[Case]], records: dict
                 for runner, label in RUNNERS.items()
             ),
             excluded=", ".join(f"{reason} ({count})" for reason, count in excluded.most_common()),
-            failures=_failures([case for cases in in_scope.values() for case in cases], records),
+            failures=_failures(in_scope, records),
             missing=", ".join(sorted(defined - set(operators))),
-            operators=_by_operator(operators, in_scope["node"], records),
+            operators=_by_operator(operators, in_scope, records),
         )
     )

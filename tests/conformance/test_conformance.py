@@ -1,21 +1,22 @@
-"""ONNX's own suites: every case on the interpreter, and an even sample of them compiled."""
+"""ONNX's node tests: every case on the interpreter, and an even sample of them compiled."""
 
 import dataclasses
 import shutil
 
 import pytest
 
-from tests.conformance.cases import ONNX_SUITES, DataSet, exclusion, onnx_suite, write_data_sets
+from tests.conformance.cases import DataSet, exclusion, write_data_sets
 from tests.conformance.judge import Verdict
 from tests.conformance.known import KNOWN, explanation, unexplained
+from tests.conformance.node_cases import node_cases
 from tests.conformance.runners import Bundle, Toolchain, failures, has_gpu, run_compiled, run_interpreted
 
-COMPILED_STRIDE = 7
+COMPILED_STRIDE = 9
 
 
 @pytest.fixture(scope="module")
 def cases():
-    return [case for suite in ONNX_SUITES for case in onnx_suite(suite)]
+    return node_cases()
 
 
 @pytest.fixture(scope="module")
@@ -24,7 +25,7 @@ def in_scope(cases):
 
 
 def test_every_case_on_the_interpreter(in_scope, tmp_path):
-    assert len(in_scope) == 1597 + 117
+    assert len(in_scope) >= 2147
     results = run_interpreted(in_scope, tmp_path)
     assert not failures(unexplained(results))
     needed = {explanation(name, result.verdict) for name, result in results.items()}

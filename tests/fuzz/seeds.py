@@ -11,7 +11,7 @@ import numpy as np
 import onnx
 from onnx import numpy_helper
 
-from tests.conformance.cases import ONNX_DATA
+from tests.conformance.node_cases import node_cases
 from tests.differential.harness import all_generators
 from tests.differential.sample import Sample
 
@@ -36,9 +36,9 @@ def with_constant_parameters(case):
 
 def onnx_models(_program):
     """ONNX's node tests, and our random graphs, which have free dimensions and more to fuse."""
-    for case in sorted(ONNX_DATA.glob("node/*")):
+    for case in node_cases():
         if "expanded" not in case.name:
-            yield with_constant_parameters(case)
+            yield with_constant_parameters(case.folder)
     for generate in all_generators().values():
         for seed in range(4):
             sample = Sample(np.random.default_rng(seed))

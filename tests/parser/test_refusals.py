@@ -130,7 +130,7 @@ def test_only_a_mistyped_operator_gets_a_suggestion(tmp_path):
 
 
 def test_newer_opset(tmp_path):
-    assert "opset 27" in refuse(tmp_path, parse(SIMPLE, '"" : 27'))
+    assert "opset 30" in refuse(tmp_path, parse(SIMPLE, '"" : 30'))
 
 
 def with_external_weights(location, **entries):
@@ -249,8 +249,8 @@ def test_no_weights_are_loaded_before_a_refusal(tmp_path):
     model = with_external_weights("weights")
     weights = model.graph.initializer[0]
     weights.dims[:] = [1 << 28]
-    model.opset_import[0].version = 27
-    assert "opset 27" in refuse(tmp_path, model)
+    model.opset_import[0].version = 30
+    assert "opset 30" in refuse(tmp_path, model)
     for number in range(16):
         model.graph.initializer.append(weights)
         model.graph.initializer[-1].name = f"w{number}"

@@ -24,7 +24,7 @@ def typed(bits, element_type):
     return np.array(bits, np.uint8).view(helper.tensor_dtype_to_np_dtype(element_type))
 
 
-def run(folder, operator, operands, wanted, tolerance, opset=26, **attributes):
+def run(folder, operator, operands, wanted, tolerance, opset=29, **attributes):
     """Arrays are inputs, and lists are constants."""
     names = [f"x{position}" if operand is not None else "" for position, operand in enumerate(operands)]
     domain, _, op_type = operator.rpartition(".")
@@ -90,6 +90,12 @@ INVALID = [
     ("RoiAlign", [IMAGE, floats(1, 4), np.array([1])], {}, "out of range"),
     ("DFT", [floats(1, 8, 3)], {}, "last axis must be 1"),
     ("STFT", [floats(1, 8, 1), [0], None, [4]], {}, "must be positive"),
+    ("DequantizePacked", [np.zeros(66, np.uint8)], {"format": "gguf:iq2_xxs", "shape": [256]}, "one of"),
+    ("DequantizePacked", [np.zeros(19, np.uint8)], {"format": "gguf:q4_0", "shape": [32]}, "shape [18]"),
+    ("Unpack", [np.zeros(3, np.uint8), [5]], {"bits": 3}, "as many words"),
+    ("Pack", [np.zeros(3, np.uint8)], {"radix": 3, "group_size": 40}, "2^63"),
+    ("SwiGLU", [floats(2), floats(1)], {}, "must have the shape"),
+    ("GroupedMatMul", [floats(1, 1), floats(2, 1, 1), np.array([[-1]])], {}, "out of range"),
     ("Attention", [floats(1, 3, 2, 2), floats(1, 2, 2, 2), floats(1, 2, 2, 2)], {}, "must divide"),
 ]
 
@@ -109,6 +115,10 @@ POWERS = single([0, 2.0**-127, 1, 1.25, 1.5, 3e38, INF, NAN])
 TO_EXPONENT = {"to": TensorProto.FLOAT8E8M0}
 RAMP = single([[[0, 1, 2, 3, 4]]])
 ALIGNED = {"mode": "linear", "coordinate_transformation_mode": "align_corners"}
+UNIGRAMS = {
+    **{"min_gram_length": 1, "max_gram_length": 1, "max_skip_count": 0, "ngram_counts": [0]},
+    **{"pool_int64s": [1, 2, 3], "ngram_indexes": [2, 0, 1], "weights": [1.0, 10.0, 100.0]},
+}
 FAR_GRID = single([[[[INF, 0], [-1e30, 0], [0, 0]]]])
 
 VALUES = [
@@ -161,7 +171,7 @@ VALUES = [
     ),
     ("Conv", [RAMP, floats(1, 1, 1)], {"auto_pad": "SAME_UPPER", "strides": [5]}, single([[[0]]])),
     ("Resize", [RAMP, None, [1.0, 1.0, 0.5]], {"opset": 18, **ALIGNED}, single([[[0, 4]]])),
-    ("Resize", [RAMP, None, [1.0, 1.0, 0.5]], {"opset": 19, **ALIGNED}, single([[[0, 4 / 1.5]]])),
+    ("Resize", [RAMP, None, [1.0, 1.0, 0.5]], {"opset": 19, **ALIGNED}, single([[[0, 4]]])),
     ("GridSample", [RAMP[None], FAR_GRID], {}, single([[[[0, 0, 2]]]])),
     ("GridSample", [RAMP[None], FAR_GRID], {"padding_mode": "border"}, single([[[[4, 0, 2]]]])),
     (
@@ -169,6 +179,30 @@ VALUES = [
         [floats(1, 1, 1, 1), floats(1, 1, 2, 1), single([[[[1], [3]]]]), floats(1, 1)],
         {"opset": 23},
         single([[[[2]]]]),
+    ),
+    # A hidden key has no share, even under a cap. A query that sees none gives 0.
+    (
+        "Attention",
+        [floats(1, 1, 2, 1), floats(1, 1, 2, 1), single([[[[1], [3]]]]), single([[-INF, 0], [-INF, -INF]])],
+        {"softcap": 0.5},
+        single([[[[3], [0]]]]),
+    ),
+    (
+        "MaxUnpool",
+        [single([[[[7]]]]), np.array([[[[3]]]]), [1, 1, 2, 3]],
+        {"kernel_shape": [2, 2]},
+        single([[[[0, 0, 0], [7, 0, 0]]]]),
+    ),
+    ("TfIdfVectorizer", [np.array([1, 1, 3])], {**UNIGRAMS, "mode": "TFIDF"}, single([0, 100, 2])),
+    ("TfIdfVectorizer", [np.array([1, 1, 3])], {**UNIGRAMS, "mode": "IDF"}, single([0, 100, 1])),
+    ("Pad", [single([1, 2, 3]), [5, 0]], {"mode": "reflect"}, single([2, 1, 2, 3, 2, 1, 2, 3])),
+    ("HammingWindow", [[2]], {"opset": 28}, single([4 / 46, 1])),
+    ("HammingWindow", [[2]], {}, single([0.08, 1])),
+    (
+        "ScatterND",
+        [np.array([2**63 - 1]), [[0]], np.array([2**63 - 2])],
+        {"reduction": "mean"},
+        np.array([2**63 - 2]),
     ),
     ("STFT", [RAMP[0], [2], None, [2]], {}, single([[[[1, 0], [-1, 0]], [[5, 0], [-1, 0]]]])),
     # ONNX Runtime defines it, but has no kernel. The means are (20 - 10) / 2 and (44 - 10) / 2.

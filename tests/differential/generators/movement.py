@@ -101,7 +101,7 @@ def pads(sample: Sample) -> None:
 def pads_longer_than_the_axis(sample: Sample) -> None:
     sample.reference = "onnx"
     amounts = sample.constant([sample.integer(0, 9) for _ in range(4)])
-    mode = sample.pick("reflect", "wrap", "edge")
+    mode = sample.pick("wrap", "edge")
     sample.output(sample.node("Pad", sample.input(sample.shape(2, 1, 4)), amounts, mode=mode))
 
 

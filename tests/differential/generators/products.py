@@ -83,7 +83,7 @@ def determinant(sample: Sample) -> None:
 
 @generator
 def attention(sample: Sample) -> None:
-    sample.opsets[""], sample.reference = 24, "onnx"
+    sample.opsets[""], sample.reference = 25, "onnx"
     key_heads, features, value_features, keys, past = sample.shape(5, high=4)
     heads, past = key_heads * sample.integer(1, 3), past * sample.integer(0, 1)
     batch, queries = with_free_axes(sample, sample.shape(2))
@@ -94,16 +94,23 @@ def attention(sample: Sample) -> None:
         for n, tokens, size in operands
     ]
     mask_shape = sample.pick([], [1, heads], [batch, 1], [batch, heads])
-    inputs.append(sample.input([*mask_shape, queries, past + keys]) if sample.chance() else "")
+    mask_type = sample.pick(np.float32, np.bool_)
+    inputs.append(sample.input([*mask_shape, queries, past + keys], mask_type) if sample.chance() else "")
     if past:
         inputs += [sample.input([batch, key_heads, past, size]) for size in (features, value_features)]
+    elif sample.chance():
+        inputs += ["", "", sample.input([batch], np.int64, 0, keys)]
+    softcap = sample.pick(None, 1.5)
     attributes = {
         "q_num_heads": heads if flat else None,
         "kv_num_heads": key_heads if flat else None,
         "is_causal": sample.integer(0, 1),
         "scale": sample.pick(None, 0.3),
-        "softcap": sample.pick(None, 1.5),
-        "qk_matmul_output_mode": sample.integer(0, 3),
+        "softcap": softcap,
+        "left_window_size": sample.pick(None, 0, 2),
+        "right_window_size": sample.pick(None, None, 1),
+        # Against the specification, the reference caps the scores of mode 0 too.
+        "qk_matmul_output_mode": sample.integer(1 if softcap else 0, 3),
     }
     sample.output(*sample.nodes(4 if past else 1, "Attention", *inputs, **attributes))
 

@@ -182,7 +182,6 @@ def average_pool(sample: Sample) -> None:
 
 @generator
 def average_pool_counting_pads(sample: Sample) -> None:
-    sample.reference = "onnx"  # ONNX Runtime 1.24 leaves some trailing pads out of the count.
     window = _window(sample, explicit=True)
     attributes = _pool_attributes(sample, window)
     if max(window.strides) > 2:
