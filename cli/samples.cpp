@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <random>
+#include <string_view>
 #include <utility>
 
 #include "cli/assignments.hpp"
+#include "cli/number.hpp"
 #include "codegen/generate/conversion.hpp"
 #include "rmodel/graph/packing.hpp"
 #include "rmodel/ir/custom_call.hpp"
@@ -141,6 +143,16 @@ Sample demap_sample(std::int64_t symbols, float scale) {
            TensorData::of(DType::float32, {}, std::vector{scale})}};
 }
 
+ir::RandomState first_random_state(const Job& job) {
+  constexpr std::string_view key = ",seed=";
+  const std::string settings = "," + job.request.session_options;
+  const std::size_t found = settings.rfind(key);
+  if (found == std::string::npos) return {};
+  const std::string rest = settings.substr(found + key.size());
+  // The session refuses what is no number.
+  return {number_in<std::uint64_t>(rest.substr(0, rest.find(','))).value_or(0)};
+}
+
 Sample find_sample(const Job& job) {
   ir::for_each_step(job.generation.compilation().reference.body, [&](const ir::Step& step) {
     if (ir::custom_call_of(step) != nullptr) {
@@ -159,6 +171,7 @@ Sample find_sample(const Job& job) {
   for (const Sizes& dims : candidates) {
     try {
       Sample sample = seeded_sample(description, dims);
+      sample.random = first_random_state(job);
       sample.expected = interpret_sample(job.generation.compilation().reference, sample);
       const auto has_values = [](const TensorData& output) { return output.size() != 0; };
       if (std::any_of(sample.expected.begin(), sample.expected.end(), has_values)) return sample;
@@ -181,7 +194,7 @@ std::vector<TensorData> interpret_sample(const ir::Program& program, const Sampl
                          ? TensorData(DType::uint8, {bytes}, pack(input))
                          : input.viewed_as(storage_type(input.type()), input.shape()));
   }
-  std::vector<TensorData> outputs = ir::interpret(program, sample.dims, inputs, observer);
+  std::vector<TensorData> outputs = ir::interpret(program, sample.dims, inputs, observer, sample.random);
   for (std::size_t position = 0; position < outputs.size(); ++position) {
     const ir::Port& port = program.outputs[position];
     TensorData& output = outputs[position];

@@ -18,12 +18,16 @@ struct Sample {
   Sizes dims;
   std::vector<TensorData> inputs;
   std::vector<TensorData> expected;
+  ir::RandomState random{};
 };
 
 Sizes shape_at(const codegen::Description::Tensor& input, const Sizes& dims);
 
 /// The free dimensions that --size gives, in the order of the call.
 std::vector<std::optional<std::int64_t>> requested_sizes(const Job& job);
+
+/// That of the first call of a session with the options of --session.
+ir::RandomState first_random_state(const Job& job);
 
 /// Seeded inputs at sizes that the model takes, with the interpreter's results. Where --size leaves sizes
 /// open, small ones are tried in turn.

@@ -85,6 +85,7 @@ std::vector<Probe> probe(const Job& job, Sample sample, std::span<const Layer> l
   const Request request = probing_request(job);
   const codegen::Generation generation(model, request.options);
   const Job probing{request, model, generation};
+  sample.random = first_random_state(job);
   sample.expected = interpret_sample(generation.compilation().reference, sample);
   std::string report =
       build_and_run(probing, "trace", {harness::Task::trace, {run_call(probing, sample)}}).output;

@@ -21,6 +21,7 @@ std::optional<Sample> larger_sample(const Job& job, const Sample& small) {
   }
   try {
     Sample sample = seeded_sample(job.generation.description(), {many_rows});
+    sample.random = {small.random.seed, small.random.call + 1};
     sample.expected = interpret_sample(job.generation.compilation().reference, sample);
     return sample;
   } catch (const Error&) {

@@ -6,9 +6,11 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include <cstdint>
 #include <cstring>
 #include <memory>
 #include <numeric>
+#include <utility>
 
 #include "cli/harness/loaded_model.hpp"
 
@@ -65,8 +67,12 @@ struct Slot {
 /// Sessions of one library: as many as threads have called it at once. The GIL guards the idle ones.
 class Sessions {
  public:
-  Sessions(std::string path, std::string name, int device, std::string options)
-      : path_(std::move(path)), name_(std::move(name)), device_(device), options_(std::move(options)) {
+  Sessions(std::string path, std::string name, int device, std::string options, std::uint64_t seed)
+      : path_(std::move(path)),
+        name_(std::move(name)),
+        device_(device),
+        options_(std::move(options)),
+        next_seed_(seed) {
     const Lease first(*this);
   }
 
@@ -161,7 +167,8 @@ class Sessions {
     explicit Lease(Sessions& owner) : owner_(owner) {
       if (owner.idle_.empty()) {
         slot_ = std::make_unique<Slot>();
-        slot_->model = std::make_unique<LoadedModel>(owner.path_, owner.name_, owner.device_, owner.options_);
+        slot_->model =
+            std::make_unique<LoadedModel>(owner.path_, owner.name_, owner.device_, owner.next_options());
       } else {
         slot_ = std::move(owner.idle_.back());
         owner.idle_.pop_back();
@@ -177,6 +184,13 @@ class Sessions {
     Sessions& owner_;
     std::unique_ptr<Slot> slot_;
   };
+
+  /// Sessions with one seed would give all threads the same random numbers.
+  std::string next_options() {
+    constexpr std::uint64_t far_from_any_users = 0xD1B54A32D192ED03;
+    const std::uint64_t seed = std::exchange(next_seed_, next_seed_ + far_from_any_users);
+    return options_ + (options_.empty() ? "seed=" : ",seed=") + std::to_string(seed);
+  }
 
   static bool bind_dims(const Py_buffer& view, const std::vector<std::int64_t>& axes, Sizes& dims) {
     if (static_cast<std::size_t>(view.ndim) != axes.size()) return false;
@@ -217,6 +231,7 @@ class Sessions {
   std::string name_;
   int device_;
   std::string options_;
+  std::uint64_t next_seed_;
   std::vector<Port> inputs_;
   std::vector<Port> outputs_;
   std::size_t dim_count_ = 0;
@@ -251,7 +266,7 @@ NB_MODULE(_native, module) {
   nb::set_leak_warnings(false);  // Models often live in globals until the interpreter ends.
   const nb::exception<onnx2cpp::harness::Failure> error(module, "Error", PyExc_RuntimeError);
   nb::class_<Sessions>(module, "Sessions")
-      .def(nb::init<std::string, std::string, int, std::string>())
+      .def(nb::init<std::string, std::string, int, std::string, std::uint64_t>())
       .def("describe", &Sessions::describe)
       .def("set_ports", &Sessions::set_ports)
       .def("try_run", &Sessions::try_run)

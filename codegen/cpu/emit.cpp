@@ -111,6 +111,9 @@ class EntryWriter {
     call_.line("const Sizes sizes = sizes_for({});", join(dimension_parameters(program_, names_).names));
     call_.line("[[maybe_unused]] const Frame frame = frame_for(workspace, sizes);");
     unpack_sizes(program_, names_, call_);
+    if (program_.random_state != nullptr)
+      call_.line("[[maybe_unused]] const uint64_t* const {} = workspace.begin_draws();",
+                 names_.of(program_.random_state));
     if (!program_.counts.empty()) call_.line("int64_t counts[{}] = {{}};", program_.counts.size());
     if (!schedule_.memory.alias_guards.empty()) declare_output_addresses(schedule_, names_, call_);
     for (const AliasGuard& guard : schedule_.memory.alias_guards) write_guard(guard);

@@ -52,6 +52,7 @@ class EntryWriter {
   }
 
   bool is_one_kernel() const {
+    if (program_.random_state != nullptr) return false;
     const std::vector<Launch> launches = launches_of(program_.body, entry_.module.options);
     return launches.empty() || (launches.size() == 1 && !launches[0].is_for_host);
   }
@@ -128,6 +129,14 @@ class EntryWriter {
     out_.line("guard.finish();");
   }
 
+  void write_begin_draws() {
+    if (program_.random_state == nullptr) return;
+    entry_.module.headers.insert("runtime/cuda/random.cuh");
+    entry_.module.load("cuda::CountCall");
+    out_.line("[[maybe_unused]] const uint64_t* const {} = cuda::begin_draws(launcher, frame);",
+              entry_.names.of(program_.random_state));
+  }
+
   void write_describe(const WrittenLaunches& launches) {
     out_.open("inline void describe([[maybe_unused]] cuda::Launcher& launcher, const cuda::Frame& frame)");
     declare_sizes(sizes_call("sizes_for", "frame.dims"));
@@ -137,6 +146,7 @@ class EntryWriter {
                 entry_.names.of(ports_[port]), ports_[port]->role == ir::Role::input ? "const " : "",
                 cpp_type(ports_[port]->type), port);
     }
+    write_begin_draws();
     write_alias_guards();
     append(launches.host_code);
     out_.close("\n");

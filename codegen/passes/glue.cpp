@@ -46,6 +46,7 @@ std::optional<double> int16_unit(const Options& options, const std::string& name
 
 // Why the model's signature isn't a demapper's; empty if it is.
 std::string misfit_of(const Program& plain) {
+  if (plain.random_state != nullptr) return "it draws random numbers";
   if (plain.inputs.size() != 1 || plain.outputs.size() != 1) return "it needs one input and one output";
   const Port& input = plain.inputs[0];
   const Port& output = plain.outputs[0];

@@ -32,7 +32,11 @@ class Model:
         folder = built_folder(recipe)
         options = {**session, **({"weights": folder / WEIGHTS} if recipe.has_weights_file else {})}
         option_text = ",".join(f"{key}={value}" for key, value in options.items())
-        self._sessions = Sessions(str(folder / LIBRARY), NAME, int(recipe.device == "cuda"), option_text)
+        # The library refuses a seed in the text that is out of range.
+        seed = int(session.get("seed", 0)) % 2**64
+        self._sessions = Sessions(
+            str(folder / LIBRARY), NAME, int(recipe.device == "cuda"), option_text, seed
+        )
 
         description = json.loads(self._sessions.describe())
         self.inputs = tuple(map(_ports.port_from, description["inputs"]))

@@ -42,6 +42,8 @@ class Builder {
   Tensor input(const std::string& name, DType type, const Shape& shape);
   /// A scalar input passed by value.
   Tensor argument(const std::string& name, DType type);
+  /// Program::random_state.
+  Tensor random_state();
   void output(const std::string& name, const Tensor& value);
   Program finish();
 

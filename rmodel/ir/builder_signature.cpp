@@ -61,6 +61,12 @@ Tensor Builder::argument(const std::string& name, DType type) {
   return {this, buffer, type};
 }
 
+Tensor Builder::random_state() {
+  const Buffer*& buffer = state_->program.random_state;
+  if (buffer == nullptr) buffer = new_buffer(Role::input, DType::uint64, {2}, "random state");
+  return {this, buffer, DType::uint64};
+}
+
 void Builder::output(const std::string& name, const Tensor& value) {
   set_node("");
   const auto write = [&](DType type, const Shape& shape, const Element& element) {

@@ -140,12 +140,16 @@ void set_inputs(Machine& machine, const Program& program, const std::vector<Tens
 }  // namespace
 
 std::vector<TensorData> interpret(const Program& program, const std::vector<std::int64_t>& free_dims,
-                                  const std::vector<TensorData>& inputs, const Observer& observer) {
+                                  const std::vector<TensorData>& inputs, const Observer& observer,
+                                  const RandomState& random) {
   Machine machine(run_memory_limit);
   Runner runner(machine, observer, std::nullopt);
   set_entry_dims(machine, program, free_dims);
   runner.run(program.body.checks);
   set_inputs(machine, program, inputs);
+  if (program.random_state != nullptr)
+    machine.set_input(program.random_state,
+                      TensorData::of(DType::uint64, {2}, std::vector{random.seed, random.call}));
   runner.run(program.body.steps);
   std::vector<TensorData> outputs;
   outputs.reserve(program.outputs.size());

@@ -194,6 +194,9 @@ struct Program {
   std::vector<Port> outputs;
   std::vector<Count> counts;
   Block body;
+  /// Null unless the program draws random numbers. An input that is no port: the session supplies it, as two
+  /// uint64, its seed and the number of this call.
+  const Buffer* random_state = nullptr;
 };
 
 /// The blocks nested directly in a step.

@@ -106,7 +106,7 @@ Values loop(const Node& node) {
     Values inputs = with_invariants(node, is_carried, carried);
     inputs.insert(inputs.begin(), {control_input(builder, body.inputs[0], DType::int64, iteration),
                                    control_input(builder, body.inputs[1], DType::boolean, true)});
-    const Values outputs = lower_subgraph(node, body, inputs);
+    const Values outputs = lower_subgraph(node, body, inputs, {iteration});
     LoopState state = state_from(outputs, 1, value_count);
     const Values values = std::exchange(state.carried, {});
     for (std::size_t position = 0; position < value_count; ++position) {
@@ -128,10 +128,11 @@ Ints per_scan(const Node& node, const std::string& name, std::size_t count) {
   return entries;
 }
 
+using ScanStep = std::function<LoopState(Expr iteration, const Values& carried, const Tensors& slices)>;
+
 /// Runs the body along the first axis of each sequence.
 LoopState scan_sequences(const Node& node, const Values& initial, const Tensors& sequences,
-                         const std::function<LoopState(const Values& carried, const Tensors& slices)>& step,
-                         std::size_t scan_count) {
+                         const ScanStep& step, std::size_t scan_count) {
   Builder& builder = node.builder();
   Expr length = sequences.front().extent(0);
   for (const Tensor& sequence : sequences) {
@@ -140,13 +141,13 @@ LoopState scan_sequences(const Node& node, const Values& initial, const Tensors&
   const auto body = [&](Expr iteration, const Values& carried) {
     Tensors slices;
     for (const Tensor& sequence : sequences) slices.push_back(taken(builder, sequence, 0, iteration));
-    return step(carried, slices);
+    return step(iteration, carried, slices);
   };
   return lower_loop(node, {.trips = length, .start = {initial}, .scan_count = scan_count, .body = body});
 }
 
 /// Scan from opset 9 on, which is also what opset 8 does to each entry of its batch.
-Tensors scan_operands(const Node& node, const Tensors& operands) {
+Tensors scan_operands(const Node& node, const Tensors& operands, Expr batch_entry = 0) {
   Builder& builder = node.builder();
   const Graph& body = subgraph(node, "body");
   const auto input_count = static_cast<std::size_t>(positive_attribute(node, "num_scan_inputs", 0));
@@ -165,9 +166,9 @@ Tensors scan_operands(const Node& node, const Tensors& operands) {
         with_axis_moved(builder, input, normalize_axis(input_axes[position], input.rank()), 0);
     sequences.push_back(input_directions[position] != 0 ? reversed(builder, forward, 0) : forward);
   }
-  const auto step = [&](Values inputs, const Tensors& slices) {
+  const auto step = [&](Expr iteration, Values inputs, const Tensors& slices) {
     inputs.insert(inputs.end(), slices.begin(), slices.end());
-    return state_from(lower_subgraph(node, body, inputs), 0, state_count);
+    return state_from(lower_subgraph(node, body, inputs, {batch_entry, iteration}), 0, state_count);
   };
   const Values initial(operands.begin(), operands.begin() + static_cast<std::ptrdiff_t>(state_count));
   const LoopState state = scan_sequences(node, initial, sequences, step, output_count);
@@ -192,8 +193,8 @@ Tensors scan(const Node& node) {
   Tensors batches;
   for (std::size_t position = 1; position < node.input_count(); ++position)
     batches.push_back(node.input(position));
-  const auto step = [&](const Values&, const Tensors& entry) {
-    return LoopState{{}, scan_operands(node, entry)};
+  const auto step = [&](Expr position, const Values&, const Tensors& entry) {
+    return LoopState{{}, scan_operands(node, entry, position)};
   };
   return scan_sequences(node, {}, batches, step, subgraph(node, "body").outputs.size()).scanned;
 }

@@ -126,29 +126,6 @@ Tensors clip(const Node& node) {
   return {map_elements(node.builder(), input, [&](Expr value) { return clamp(value, low, high); })};
 }
 
-/// Training mode is random, unless it drops nothing.
-void require_inference(const Node& node) {
-  if (!node.has_input(2)) return;
-  Builder& builder = node.builder();
-  require_boolean(node.input(2));
-  Expr random = only_element(builder, node.input(2), "training_mode");
-  if (node.has_input(1)) {
-    require_float(node.input(1));
-    random = random && !equal(only_element(builder, node.input(1), "ratio"), 0.0);
-  }
-  const Expr flag = cast(DType::int64, random);
-  builder.require(equal(flag.is_size() ? flag : builder.measure(flag, 1), 0),
-                  "Dropout in training mode draws random numbers; export the model for inference");
-}
-
-Tensors dropout(const Node& node) {
-  require_inference(node);
-  const Tensor input = node.input(0);
-  if (!node.has_output(1)) return {input};
-  const DType mask_type = node.opset() >= 10 ? DType::boolean : input.type();
-  return {input, node.builder().map(mask_type, input.shape(), [](const Index&) { return Expr(true); })};
-}
-
 void add_binary_operators(OperatorTable& table) {
   const Signature plain{2, 2};
   const Signature aligned{2, 2, "axis broadcast"};  // Before opset 7.
@@ -225,7 +202,6 @@ void add_elementwise_operators(OperatorTable& table) {
   table.add("Mean", {1, variadic}, mean);
   table.add("Where", {3, 3}, where);
   table.add("Clip", {1, 3, "max min"}, clip);
-  table.add("Dropout", {1, 3, "is_test ratio seed"}, dropout);
 }
 
 }  // namespace onnx2cpp::ops

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <set>
+#include <utility>
 
+#include "rmodel/ops/axes.hpp"
 #include "rmodel/ops/branch.hpp"
 #include "rmodel/ops/support.hpp"
 
@@ -28,8 +30,8 @@ void require_declared_ranks(const Graph& graph, const Values& outputs) {
 
 }  // namespace
 
-Scope::Scope(Lowering& lowering, const Graph& graph, Scope* outer)
-    : lowering_(lowering), graph_(graph), outer_(outer) {}
+Scope::Scope(Lowering& lowering, const Graph& graph, Scope* outer, Index site)
+    : lowering_(lowering), graph_(graph), outer_(outer), site_(std::move(site)) {}
 
 Values Scope::lower(const Values& inputs) {
   if (inputs.size() != graph_.inputs.size()) {
@@ -69,6 +71,10 @@ Values Scope::lower_per_branch(std::size_t first, Expr condition) {
     if (outer_ != nullptr && fork.condition.is_entry_size()) throw;
     throw Located<Refusal>(locate(*lowering_.schedule.order(graph_)[first], fork.what()));
   }
+}
+
+Index Scope::site_of(const ROperator& source) const {
+  return join({site_, {&source - graph_.operators.data()}});
 }
 
 const Value& Scope::find(const std::string& name) {
@@ -143,8 +149,9 @@ const Graph& subgraph(const Node& node, const std::string& attribute) {
   return *node.attribute<std::shared_ptr<const Graph>>(attribute);
 }
 
-Values lower_subgraph(const Node& node, const Graph& graph, const Values& inputs) {
-  Values outputs = Scope(node.scope().lowering(), graph, &node.scope()).lower(inputs);
+Values lower_subgraph(const Node& node, const Graph& graph, const Values& inputs, const Index& iteration) {
+  const Index site = join({node.scope().site_of(node.source()), iteration});
+  Values outputs = Scope(node.scope().lowering(), graph, &node.scope(), site).lower(inputs);
   node.builder().set_node(node_name(node.source()));
   return outputs;
 }

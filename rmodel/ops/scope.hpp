@@ -37,7 +37,7 @@ struct Lowering {
 /// The values of one graph, each time that it is lowered.
 class Scope {
  public:
-  Scope(Lowering& lowering, const Graph& graph, Scope* outer);
+  Scope(Lowering& lowering, const Graph& graph, Scope* outer, Index site = {});
 
   Lowering& lowering() const { return lowering_; }
 
@@ -45,6 +45,9 @@ class Scope {
   Values lower(const Values& inputs);
   /// A value of this graph or of one around it.
   const Value& find(const std::string& name);
+  /// Sizes that tell each execution of a node of this graph from all others in a call: the position and the
+  /// iteration of each node around it, and then its own position. They hold however a loop is lowered.
+  Index site_of(const ROperator& source) const;
 
  private:
   Values lower_from(std::size_t first);
@@ -56,12 +59,14 @@ class Scope {
   Lowering& lowering_;
   const Graph& graph_;
   Scope* outer_;
+  Index site_;
   std::unordered_map<std::string_view, Value> values_;
 };
 
 /// The graph that an attribute holds.
 const Graph& subgraph(const Node& node, const std::string& attribute);
-Values lower_subgraph(const Node& node, const Graph& graph, const Values& inputs);
+Values lower_subgraph(const Node& node, const Graph& graph, const Values& inputs,
+                      const Index& iteration = {});
 
 /// Such as "float32[n, 2]".
 std::string describe(const Value& value);

@@ -141,7 +141,7 @@ Values sequence_map(const Node& node) {
       if (sequence != nullptr && sequence->size() != length) fail("the sequences must have one length");
       inputs.push_back(sequence != nullptr ? (*sequence)[element] : operand);
     }
-    const Values outputs = lower_subgraph(node, body, inputs);
+    const Values outputs = lower_subgraph(node, body, inputs, {element});
     for (std::size_t position = 0; position < outputs.size(); ++position) {
       std::get<Tensors>(results[position]).push_back(as_tensor(outputs[position], "an output of the body"));
     }

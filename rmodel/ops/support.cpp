@@ -27,10 +27,6 @@ std::string_view exclusion(const ROperator& source) {
   if (is_any({"StringConcat", "StringNormalizer", "StringSplit", "RegexFullMatch", "CategoryMapper"})) {
     return "strings";
   }
-  if (is_any({"Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform",
-              "RandomUniformLike"})) {
-    return "random numbers";
-  }
   if (is_any({"CastMap", "DictVectorizer"})) return "maps";
   if (source.type == "ImageDecoder") return "encoded images";
   if (source.domain.ends_with(".training")) return "training steps";

@@ -31,6 +31,7 @@ namespace onnx2cpp::ops {
   X(slicing)                          \
   X(padding)                          \
   X(generator)                        \
+  X(random)                           \
   X(gather)                           \
   X(scatter)                          \
   X(selection)                        \

@@ -14,6 +14,7 @@ namespace onnx2cpp_runtime {
 struct CpuOptions {
   int threads = 1;        ///< Large kernels are split over this many, where the code is compiled with OpenMP.
   std::string weights{};  ///< The side file's path, if the header has one. Empty: its bare name.
+  std::uint64_t seed = 0;  ///< Of random operators. Sessions with one seed draw the same numbers.
 };
 
 /// What the kernels of one call work in.
@@ -28,16 +29,21 @@ struct Frame {
 /// A session's memory. It only grows.
 class Workspace {
  public:
-  ONNX2CPP_TAGGED Workspace(const unsigned char* weights, int threads)
-      : weights_(weights), threads_(threads) {
+  ONNX2CPP_TAGGED Workspace(const unsigned char* weights, int threads, std::uint64_t seed = 0)
+      : weights_(weights), threads_(threads), random_state_{seed, 0} {
     if (threads < 1 || threads > most_threads) fail("Options::threads must be from 1 to 1024");
   }
-  ONNX2CPP_TAGGED Workspace(Workspace&& other) noexcept : weights_(other.weights_), threads_(other.threads_) {
+  ONNX2CPP_TAGGED Workspace(Workspace&& other) noexcept
+      : weights_(other.weights_),
+        threads_(other.threads_),
+        random_state_{other.random_state_[0], other.random_state_[1]} {
     swap_memory(other);
   }
   ONNX2CPP_TAGGED Workspace& operator=(Workspace&& other) noexcept {
     weights_ = other.weights_;
     threads_ = other.threads_;
+    random_state_[0] = other.random_state_[0];
+    random_state_[1] = other.random_state_[1];
     swap_memory(other);
     return *this;
   }
@@ -76,6 +82,12 @@ class Workspace {
 
   ONNX2CPP_TAGGED unsigned char* elastic(std::size_t slot) const { return elastic_[slot].data(); }
 
+  /// Counts a call that draws random numbers.
+  ONNX2CPP_TAGGED const std::uint64_t* begin_draws() {
+    ++random_state_[1];
+    return random_state_;
+  }
+
  private:
   static constexpr int most_threads = 1024;
 
@@ -96,6 +108,7 @@ class Workspace {
   Room memory_;
   Room* elastic_ = nullptr;
   std::size_t elastic_count_ = 0;
+  std::uint64_t random_state_[2];  ///< The seed, and the number of calls that have begun.
 };
 
 inline namespace ONNX2CPP_TARGET {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <cstdio>
 
 #include "runtime/cuda/graph.cuh"
@@ -50,18 +51,22 @@ class Device : Immovable {
     if (model.make_library != nullptr) library_ = model.make_library(processors);
     signals_.reserve(2 * sizeof(Signals));
     control_bytes_ = padded(sizeof(Control) + sizeof(std::int64_t) * model.measured_dims, 256);
-    constants_.reserve(2 * control_bytes_ + padded(model.weight_bytes, 256) + model.repacked_bytes);
+    constants_.reserve(2 * control_bytes_ + random_bytes + padded(model.weight_bytes, 256) +
+                       model.repacked_bytes);
     for (const Caller caller : {Caller::host, Caller::stream}) {
       const Control initial{&device_signals(caller)->failure.word, 0, 0, 0};
       upload(control(caller), &initial, sizeof initial);
     }
+    const std::uint64_t no_calls[] = {options.seed, 0};
+    upload(random_state(), no_calls, sizeof no_calls);
     upload(weights(), model.weights, model.weight_bytes);
     StreamLauncher direct = launcher(stream.get(), Caller::host);
     model.repack(direct, weights());
     await_idle(stream.get(), direct.watchdog());
   }
 
-  Byte* weights() const { return constants_.data() + 2 * control_bytes_; }
+  Byte* weights() const { return constants_.data() + 2 * control_bytes_ + random_bytes; }
+  std::uint64_t* random_state() const { return at<std::uint64_t>(constants_.data(), 2 * control_bytes_); }
   Control* control(Caller caller) const {
     return at<Control>(constants_.data(), static_cast<std::size_t>(caller) * control_bytes_);
   }
@@ -71,7 +76,7 @@ class Device : Immovable {
   }
 
   Frame frame(const Call& call, void* const* ports, Caller caller) const {
-    return {call.dims, ports, call.scalar, arena.data(), weights(), control(caller)};
+    return {call.dims, ports, call.scalar, arena.data(), weights(), control(caller), random_state()};
   }
 
   StreamLauncher launcher(cudaStream_t target, Caller caller) const {
@@ -111,6 +116,8 @@ class Device : Immovable {
   Registry registry;
 
  private:
+  static constexpr std::size_t random_bytes = 256;  ///< Keeps the weights aligned.
+
   int attribute(cudaDeviceAttr which) const {
     int value = 0;
     require(cudaDeviceGetAttribute(&value, which, options.device), "describe the GPU");
@@ -123,7 +130,7 @@ class Device : Immovable {
             "upload the weights");
   }
 
-  DeviceMemory constants_;  ///< Both Controls, and then the weights.
+  DeviceMemory constants_;  ///< Both Controls, the random state, and then the weights.
   std::size_t control_bytes_ = 0;
   MappedMemory signals_;
   const char* (*message_)(Word) = nullptr;

@@ -24,6 +24,7 @@ struct Frame {
   Byte* arena;
   const Byte* weights;
   Control* control;
+  std::uint64_t* random_state;  ///< The seed, and the number of calls that have begun.
 };
 
 struct Needs {

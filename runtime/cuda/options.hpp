@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 
 #include "runtime/config.hpp"
@@ -25,6 +26,7 @@ struct GpuOptions {
   int device = 0;
   int timeout_ms = 10000;  ///< The longest that a call waits for the GPU.
   std::string weights{};   ///< The side file's path, if the header has one. Empty: its bare name.
+  std::uint64_t seed = 0;  ///< Of random operators. Sessions with one seed draw the same numbers.
 };
 
 /// Sole ownership of an object whose type depends on the compiler's flags.

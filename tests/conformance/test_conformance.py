@@ -34,7 +34,7 @@ def test_every_case_on_the_interpreter(in_scope, tmp_path):
 
 def test_cases_out_of_scope_are_refused(cases, tmp_path):
     bundle = Bundle(tmp_path / "bundle")
-    excluded = [case for case in cases if exclusion(case) not in (None, "training")]
+    excluded = [case for case in cases if exclusion(case) not in (None, "training", "random numbers")]
     bundle.prepare(excluded, Toolchain.cpu())
     assert {result.verdict for result in bundle.results(excluded).values()} == {Verdict.REFUSED}
 

@@ -4,6 +4,7 @@
 
 #include "branch.hxx"
 #include "countdown.hxx"
+#include "draws.hxx"
 #include "lookup.hxx"
 #include "positives.hxx"
 #include "reversed.hxx"
@@ -29,7 +30,39 @@ Floats reversed_less_sum(const Floats& values) {
   return result;
 }
 
+/// What the CPU draws for a model's first node.
+Floats drawn_on_host(std::uint64_t seed, std::uint64_t call, std::size_t count) {
+  const std::uint64_t state[] = {seed, call};
+  const std::int64_t site = 0;
+  Floats values(count + 3);
+  for (std::size_t first = 0; first < count; first += 4)
+    draws::detail::draw_uniform(static_cast<std::int64_t>(first / 4), state, &site, values.data(), 1);
+  values.resize(count);
+  return values;
+}
+
 }  // namespace
+
+GPU_CASE(calls_and_replays_continue_the_stream_of_the_cpu) {
+  constexpr std::size_t count = 1001;
+  const Floats values = ramp(count);
+  const on_gpu::Array<float> input(values);
+  const on_gpu::Array<float> result(count);
+  const on_gpu::Stream stream;
+  for (auto options : cases::all_modes<Options>()) {
+    options.seed = 77;
+    draws::gpu::Session session(options);
+    session.reserve(count);
+    const on_gpu::Graph graph(stream, [&] { session.enqueue(stream, count, input.data(), result.data()); });
+    for (std::uint64_t call = 1; call < 9; call += 3) {
+      EXPECT(session.infer(count, values.data()) == drawn_on_host(77, call, count));
+      for (const std::uint64_t replay : {call + 1, call + 2}) {
+        graph.run();
+        EXPECT(result.read() == drawn_on_host(77, replay, count));
+      }
+    }
+  }
+}
 
 GPU_CASE(several_kernels_run_in_every_mode) {
   for (const auto& options : cases::all_modes<Options>()) {

@@ -11,6 +11,7 @@ GRAPHS = {
         sum = ReduceSum(x)
         y = Sub(backwards, sum)
     }""",
+    "draws": "(float[n] x) => (float[n] y) { y = RandomUniformLike(x) }",
     "lookup": "(int64[n] x) => (float[n] y) { y = Gather(table, x) }",
     "positives": """(float[n] x) => (float[m] y) {
         wanted = Greater(x, nothing)

@@ -56,7 +56,7 @@ INVALID = [
     ("Clip", [floats(2), floats(2)], {}, "min must have one element"),
     ("Cast", [floats(2)], {"to": TensorProto.STRING}, "strings"),
     ("BitCast", [floats(2)], {"to": TensorProto.INT16}, "differ in width"),
-    ("Dropout", [floats(2), single(0.5), np.array(True)], {}, "training mode"),
+    ("Dropout", [floats(2), single(1.5), np.array(True)], {}, "below 1"),
     ("MatMul", [floats(2, 3), floats(4, 2)], {}, "3 and 4, must be equal"),
     ("MatMul", [floats(), floats(2)], {}, "rank 1 or more"),
     ("Gemm", [floats(1, 3), floats(3, 2), floats(2, 2)], {}, "must broadcast to"),

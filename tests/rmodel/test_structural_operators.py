@@ -67,8 +67,8 @@ REFUSED = [
     (model(MATRIX, "y = Gather(x)"), ["inputs is 1, but must be 2"]),
     (model(MATRIX, "y, z = Neg(x)"), ["no output at position 1"]),
     (
-        model(f"{MATRIX}, bool c", f"f = Fancy(x) y = {branch('RandomNormalLike(f)', 'Fancy(x)')}(c)"),
-        ["Fancy, at node 'f' and 1 more", "RandomNormalLike, at node 'a': random numbers"],
+        model(f"{MATRIX}, bool c", f"f = Fancy(x) y = {branch('ImageDecoder(f)', 'Fancy(x)')}(c)"),
+        ["Fancy, at node 'f' and 1 more", "ImageDecoder, at node 'a': encoded images"],
     ),
     (model(MATRIX, "y = Reshape(x, s)", s=[4, -1]), ["node 'y' (Reshape) on float32[2, 3], int64[2]"]),
     (
