@@ -60,7 +60,8 @@
 #else
 #define ONNX2CPP_TARGET_DOT
 #endif
-#if defined(__FAST_MATH__) || (defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__)
+#if defined(ONNX2CPP_FAST_MATH) || __FINITE_MATH_ONLY__
+#define ONNX2CPP_FAST_MATH
 #define ONNX2CPP_TARGET_MATH _fast
 #else
 #define ONNX2CPP_TARGET_MATH

@@ -46,23 +46,5 @@ ONNX2CPP_HOST_DEVICE ONNX2CPP_INLINE std::int64_t checked(bool counts, std::int6
   return 0;
 }
 
-template <class T>
-ONNX2CPP_HOST_DEVICE ONNX2CPP_INLINE T opaque(T value) {
-#if defined(__CUDA_ARCH__)
-  // A multiplication with an explicit rounding is never fused.
-  if constexpr (sizeof(T) == 4) return __fmul_rn(value, 1.0F);
-  return static_cast<T>(__dmul_rn(value, 1.0));
-#else
-  const volatile T stored = value;
-  return stored;
-#endif
-}
-
-/// A product that is rounded before anything is added to it.
-template <class T>
-ONNX2CPP_HOST_DEVICE ONNX2CPP_INLINE constexpr T unfused(T product) {
-  return __builtin_is_constant_evaluated() ? product : opaque(product);
-}
-
 }  // namespace ONNX2CPP_TARGET
 }  // namespace onnx2cpp_runtime

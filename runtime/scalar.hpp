@@ -25,12 +25,54 @@ template <class T>
 using Wrapping =
     std::conditional_t<is_real<T>, T, std::conditional_t<sizeof(T) == 8, std::uint64_t, std::uint32_t>>;
 
+// A header turns -ffast-math off for its own code, but compilers still assume in places that floats are
+// finite.
+#if defined(ONNX2CPP_FAST_MATH) && !defined(__CUDA_ARCH__)
+constexpr bool assumes_finite = true;
+#else
+constexpr bool assumes_finite = false;
+#endif
+
+/// Bits of which a compiler that assumes finite floats can conclude nothing.
+template <class Bits>
+ONNX2CPP_SCALAR Bits hidden(Bits bits) {
+#if !defined(__CUDA_ARCH__)
+  if constexpr (assumes_finite) asm("" : "+r"(bits));
+#endif
+  return bits;
+}
+
 template <class To, class From>
 ONNX2CPP_SCALAR To bitcast(From value) {
   if constexpr (std::is_same_v<To, bool>)
     return copy_bits<std::uint8_t>(value) != 0;
+  else if constexpr (is_real<From> && std::is_integral_v<To>)
+    return hidden(copy_bits<To>(value));
+  else if constexpr (std::is_integral_v<From> && is_real<To>)
+    return copy_bits<To>(hidden(value));
   else
     return copy_bits<To>(value);
+}
+
+/// A float of which the compiler knows nothing, so it can't fuse or regroup what made it with what uses it.
+template <class T>
+ONNX2CPP_HOST_DEVICE ONNX2CPP_INLINE T settled(T value) {
+#if defined(__CUDA_ARCH__)
+  // An operation with an explicit rounding is never fused.
+  if constexpr (sizeof(T) == 4) return __fmul_rn(value, 1.0F);
+  return static_cast<T>(__dmul_rn(value, 1.0));
+#else
+#if defined(__AVX512F__)
+  asm("" : "+v"(value));
+#elif defined(__SSE2__)
+  asm("" : "+x"(value));
+#elif defined(__aarch64__)
+  asm("" : "+w"(value));
+#else
+  asm("" : "+m"(value));
+#endif
+  return value;
+#endif
 }
 
 /// Tests bits, since -ffast-math removes `value != value`.
@@ -99,9 +141,10 @@ ONNX2CPP_SCALAR To cast(From value) {
 
 // clang-format off
 template <class T> ONNX2CPP_SCALAR T select(bool condition, T then, T otherwise) { return condition ? then : otherwise; }
-template <class T> ONNX2CPP_SCALAR bool equal(T left, T right) { return left == right; }
-template <class T> ONNX2CPP_SCALAR bool less(T left, T right) { return left < right; }
-template <class T> ONNX2CPP_SCALAR bool less_equal(T left, T right) { return left <= right; }
+template <class T> ONNX2CPP_SCALAR bool may_compare(T left, T right) { return !assumes_finite || !(is_nan(left) || is_nan(right)); }
+template <class T> ONNX2CPP_SCALAR bool equal(T left, T right) { return may_compare(left, right) && left == right; }
+template <class T> ONNX2CPP_SCALAR bool less(T left, T right) { return may_compare(left, right) && left < right; }
+template <class T> ONNX2CPP_SCALAR bool less_equal(T left, T right) { return may_compare(left, right) && left <= right; }
 ONNX2CPP_SCALAR bool logical_and(bool left, bool right) { return left && right; }
 ONNX2CPP_SCALAR bool logical_or(bool left, bool right) { return left || right; }
 ONNX2CPP_SCALAR bool logical_not(bool value) { return !value; }
@@ -115,44 +158,75 @@ ONNX2CPP_SCALAR bool logical_not(bool value) { return !value; }
   }
 ONNX2CPP_WRAPPING(add, +)
 ONNX2CPP_WRAPPING(sub, -)
-ONNX2CPP_WRAPPING(mul, *)
 ONNX2CPP_WRAPPING(bit_and, &)
 ONNX2CPP_WRAPPING(bit_or, |)
 ONNX2CPP_WRAPPING(bit_xor, ^)
 #undef ONNX2CPP_WRAPPING
 
-// The C functions are called by name: the overloads in std are inline, and so shared between targets.
-#define ONNX2CPP_MATH(name, function) \
-  template <class T>                  \
-  ONNX2CPP_SCALAR T name(T value) {   \
-    if constexpr (sizeof(T) == 4)     \
-      return ::function##f(value);    \
-    else                              \
-      return ::function(value);       \
+/// A float is rounded before anything is added to it. Compilers would fuse the two in some places and not in
+/// others, and a tensor that is computed twice would then differ from itself.
+template <class T>
+ONNX2CPP_HOST_DEVICE ONNX2CPP_INLINE T mul(T left, T right) {
+  if constexpr (!is_real<T>) {
+    const auto result = static_cast<Wrapping<T>>(left) * static_cast<Wrapping<T>>(right);
+    return static_cast<T>(result);
+#if defined(__CUDA_ARCH__)
+  } else if constexpr (sizeof(T) == 4) {
+    return __fmul_rn(left, right);
+#endif
+  } else {
+    return settled(left * right);
   }
-ONNX2CPP_MATH(floor, floor)
-ONNX2CPP_MATH(ceil, ceil)
-ONNX2CPP_MATH(round, rint)
-ONNX2CPP_MATH(sqrt, sqrt)
-ONNX2CPP_MATH(exp, exp)
-ONNX2CPP_MATH(expm1, expm1)
-ONNX2CPP_MATH(log, log)
-ONNX2CPP_MATH(log1p, log1p)
-ONNX2CPP_MATH(tanh, tanh)
-ONNX2CPP_MATH(erf, erf)
-ONNX2CPP_MATH(sin, sin)
-ONNX2CPP_MATH(cos, cos)
-ONNX2CPP_MATH(tan, tan)
-ONNX2CPP_MATH(asin, asin)
-ONNX2CPP_MATH(acos, acos)
-ONNX2CPP_MATH(atan, atan)
-ONNX2CPP_MATH(sinh, sinh)
-ONNX2CPP_MATH(cosh, cosh)
-ONNX2CPP_MATH(asinh, asinh)
-ONNX2CPP_MATH(acosh, acosh)
-ONNX2CPP_MATH(atanh, atanh)
-ONNX2CPP_MATH(real_abs, fabs)
+}
+
+/// sum + left * right, rounded once wherever the target can.
+template <class T>
+ONNX2CPP_HOST_DEVICE ONNX2CPP_INLINE T fma(T left, T right, T sum) {
+#if defined(__CUDA_ARCH__) || defined(__FMA__) || defined(__AVX512F__) || defined(__aarch64__)
+  if constexpr (sizeof(T) == 4)
+    return ::fmaf(left, right, sum);
+  else
+    return ::fma(left, right, sum);
+#else
+  return sum + mul(left, right);
+#endif
+}
+
+// The C functions are called by name: the overloads in std are inline, and so shared between targets.
+#define ONNX2CPP_CALL(name, function, finish) \
+  template <class T>                          \
+  ONNX2CPP_SCALAR T name(T value) {           \
+    if constexpr (sizeof(T) == 4)             \
+      return finish(::function##f(value));    \
+    else                                      \
+      return finish(::function(value));       \
+  }
+ONNX2CPP_CALL(floor, floor, )
+ONNX2CPP_CALL(ceil, ceil, )
+ONNX2CPP_CALL(round, rint, )
+ONNX2CPP_CALL(sqrt, sqrt, )
+ONNX2CPP_CALL(real_abs, fabs, )
+// On a GPU these are inlined, and may end in a product.
+#define ONNX2CPP_MATH(name) ONNX2CPP_CALL(name, name, settled)
+ONNX2CPP_MATH(exp)
+ONNX2CPP_MATH(expm1)
+ONNX2CPP_MATH(log)
+ONNX2CPP_MATH(log1p)
+ONNX2CPP_MATH(tanh)
+ONNX2CPP_MATH(erf)
+ONNX2CPP_MATH(sin)
+ONNX2CPP_MATH(cos)
+ONNX2CPP_MATH(tan)
+ONNX2CPP_MATH(asin)
+ONNX2CPP_MATH(acos)
+ONNX2CPP_MATH(atan)
+ONNX2CPP_MATH(sinh)
+ONNX2CPP_MATH(cosh)
+ONNX2CPP_MATH(asinh)
+ONNX2CPP_MATH(acosh)
+ONNX2CPP_MATH(atanh)
 #undef ONNX2CPP_MATH
+#undef ONNX2CPP_CALL
 
 template <class T>
 ONNX2CPP_SCALAR bool is_negative([[maybe_unused]] T value) {
@@ -260,9 +334,9 @@ ONNX2CPP_SCALAR T integer_pow(T base, T exponent) {
 template <class T>
 ONNX2CPP_SCALAR T pow(T base, T exponent) {
   if constexpr (std::is_same_v<T, float>)
-    return ::powf(base, exponent);
+    return settled(::powf(base, exponent));
   else if constexpr (is_real<T>)
-    return ::pow(base, exponent);
+    return settled(::pow(base, exponent));
   else
     return integer_pow(base, exponent);
 }

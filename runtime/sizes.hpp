@@ -6,6 +6,7 @@
 #include <type_traits>
 
 #include "runtime/error.hpp"
+#include "runtime/scalar.hpp"
 
 // Arithmetic on sizes, for the host: as in `scalar`, but constexpr, and an overflow fails the call.
 namespace onnx2cpp_runtime {
@@ -40,9 +41,13 @@ constexpr T add(T left, T right) {
 
 template <class T>
 constexpr T mul(T left, T right) {
-  const double estimate = static_cast<double>(left) * static_cast<double>(right);
-  if (estimate > 0x1p62 || estimate < -0x1p62) fail("the sizes are too large");
-  return left * right;
+  if constexpr (std::is_floating_point_v<T>) {
+    return __builtin_is_constant_evaluated() ? left * right : scalar::mul(left, right);
+  } else {
+    const double estimate = static_cast<double>(left) * static_cast<double>(right);
+    if (estimate > 0x1p62 || estimate < -0x1p62) fail("the sizes are too large");
+    return left * right;
+  }
 }
 
 // clang-format off

@@ -6,6 +6,7 @@
 #include "codegen/passes/limits.hpp"
 #include "rmodel/ir/index_math.hpp"
 #include "rmodel/ir/traverse.hpp"
+#include "runtime/cpu/layout.hpp"
 
 namespace onnx2cpp::codegen::cpu {
 
@@ -15,7 +16,7 @@ namespace {
 
 // A short sum, of which one factor is the same all along the axis.
 bool shares_weights(const Nest& nest, std::size_t axis) {
-  constexpr double most_terms = 2048;
+  constexpr double most_terms = onnx2cpp_runtime::layout::longest_plain_sum;
   const Expr terms = product(nest.reduced);
   const std::vector<Expr> loads = find_all(nest.value, Op::load);
   return nest.combine == Combine::sum && terms->low > 1 && typical(terms) <= most_terms &&

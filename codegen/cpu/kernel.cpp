@@ -9,6 +9,7 @@
 #include "codegen/cpu/loops.hpp"
 #include "codegen/cpu/product_call.hpp"
 #include "codegen/cpu/vector_forms.hpp"
+#include "codegen/cpu/vector_printer.hpp"
 #include "codegen/cpu/winograd.hpp"
 #include "codegen/custom/emit.hpp"
 #include "codegen/passes/analysis.hpp"
@@ -208,6 +209,7 @@ KernelFunction write_kernel(const Step& step, const Unit& unit, const Target& ta
   const Kernel& kernel = *step.as<Kernel>();
   KernelFunction function{.name = unit.names.kernel(step)};
   KernelWriter writer(unit);
+  match_scalars_to_vectors(writer);
   write_body(writer, kernel, target, function);
 
   const std::unordered_set<std::string_view> used = identifiers_in(writer.out.text());

@@ -193,20 +193,28 @@ class LoopWriter {
     const std::string identity = literal(identity_of(nest_.combine, DType::float32));
     const char* op = simd_combine(nest_.combine);
     const bool is_lanes = innermost == lane_axis_;
-    out_.line("simd::Floats total = simd::splat({});", identity);
+    Expr parts = 1;
+    for (const std::size_t axis : outer) parts = parts * extents_[axis];
+    const bool is_long = nest_.combine == Combine::sum && parts->high > layout::summed_block;
+    is_long ? out_.line("simd::LongSum parts;")
+            : out_.line("simd::Floats total = simd::splat({});", identity);
+    const std::string taker = is_long ? "parts.add(" : fmt::format("total = {}::join(total, ", op);
     for_each(outer, [&] {
       within(
           innermost,
           [&](const std::string& extent) {
             return fmt::format(
-                "total = {0}::join(total, simd::{1}<{0}>({2}, {3}, [&]([[maybe_unused]] int64_t i{4}{5}) "
+                "{6}simd::{1}<{0}>({2}, {3}, [&]([[maybe_unused]] int64_t i{4}{5}) "
                 "ONNX2CPP_INLINED",
                 op, is_lanes ? "fold_vectors" : "fold", identity, extent, innermost,
-                is_lanes ? ", [[maybe_unused]] int count" : "");
+                is_lanes ? ", [[maybe_unused]] int count" : "", taker);
           },
           "));",
-          [&] { out_.line("return {};", VectorPrinter(writer_, lane_index()).print({nest_.value})[0]); });
+          [&] {
+            out_.line("return {};", VectorPrinter(writer_, lane_index()).print_terms({nest_.value})[0]);
+          });
     });
+    if (is_long) out_.line("const simd::Floats total = parts.result();");
   }
 
   // Of a window's loads only the furthest meets new data, and a group doesn't read that in an order which the
@@ -244,7 +252,7 @@ class LoopWriter {
     for_each(reduced_, [&] {
       VectorPrinter vectors(writer_, lane_index());
       const auto join_terms = [&] {
-        const std::vector<std::string> terms = vectors.print(values_of(members_));
+        const std::vector<std::string> terms = vectors.print_terms(values_of(members_));
         for (std::size_t place = 0; place < terms.size(); ++place)
           out_.line("total{0} = {1}::join(total{0}, {2});", place, simd_combine(nest_.combine), terms[place]);
       };

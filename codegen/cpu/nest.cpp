@@ -16,6 +16,7 @@ using namespace ir;  // NOLINT(google-build-using-namespace)
 namespace {
 
 constexpr std::size_t most_pieces = 64;
+constexpr std::size_t most_repeated_nodes = 600;  // A compiler takes about a second for as many.
 
 // `comparison` has one truth value below `position` on the axis, and the other from there on.
 struct Seam {
@@ -100,6 +101,8 @@ Expr for_vectors(Expr value) {
 
 std::size_t loads_in(const Nest& nest) { return find_all(nest.value, Op::load).size(); }
 
+std::size_t nodes_in(const Nest& nest) { return post_order({nest.value}).size(); }
+
 bool divides_by_axis(const Nest& nest, std::size_t axis) {
   const std::vector<Expr> nodes = post_order(nest.expressions());
   return std::any_of(nodes.begin(), nodes.end(), [&](Expr node) {
@@ -130,6 +133,8 @@ std::vector<Nest> split_at_seams(const Nest& nest) {
   // The pieces of a Concat share the loads out, while those of a stencil each repeat most of them.
   const std::size_t most_loads = 3 * loads_in(nest) + 8;
   std::size_t total_loads = loads_in(nest);
+  const std::size_t most_nodes = nodes_in(nest) + most_repeated_nodes;
+  std::size_t total_nodes = nodes_in(nest);
   std::vector<Nest> pieces;
   for (std::vector<Nest> pending{nest}; !pending.empty();) {
     Nest piece = std::move(pending.back());
@@ -140,7 +145,9 @@ std::vector<Nest> split_at_seams(const Nest& nest) {
       Nest above = side_of(piece, *seam, false);
       const std::size_t loads = total_loads - loads_in(piece) + loads_in(below) + loads_in(above);
       const bool is_innermost = seam->axis + 1 == piece.shape.size();
-      if (loads <= (is_innermost ? 2 * most_loads : total_loads + 1)) {
+      const std::size_t nodes = total_nodes - nodes_in(piece) + nodes_in(below) + nodes_in(above);
+      if (loads <= (is_innermost ? 2 * most_loads : total_loads + 1) && nodes <= most_nodes) {
+        total_nodes = nodes;
         total_loads = loads;
         pending.push_back(std::move(above));
         pending.push_back(std::move(below));

@@ -59,7 +59,11 @@ std::string description_of(KernelWriter& writer, const MatMul& product, const De
   const std::string depth = writer.scalars.print(product.depth);
   const std::string middle = fmt::format("{}, {}, {}, {}", operands.output, depth,
                                          writer.scalars.print(product.columns), finish_of(writer, product));
-  const char* left_form = product.view ? ", Listed" : "";
+  const bool is_deep = product.zero_point == nullptr && product.depth->high > layout::longest_plain_sum;
+  const std::string left_form = std::string(product.view ? ", Listed"
+                                            : is_deep    ? ", Dense"
+                                                         : "") +
+                                (is_deep ? ", true" : "");
   const std::string places =
       product.view ? fmt::format(", {{{}, {}}}", operands.starts, operands.offsets) : "";
   if (product.zero_point != nullptr) {

@@ -5,6 +5,7 @@
 #include <iterator>
 
 #include "codegen/cpu/vector_forms.hpp"
+#include "codegen/passes/analysis.hpp"
 #include "codegen/text/text.hpp"
 #include "rmodel/ir/index_math.hpp"
 #include "rmodel/ir/simplify.hpp"
@@ -33,10 +34,6 @@ const char* infix_of(Op op) {
   switch (op) {
     case Op::add: return "+";
     case Op::sub: return "-";
-    case Op::mul: return "*";
-    case Op::equal: return "==";
-    case Op::less: return "<";
-    case Op::less_equal: return "<=";
     case Op::logical_and: return "&";
     case Op::logical_or: return "|";
     default: return nullptr;
@@ -44,11 +41,28 @@ const char* infix_of(Op op) {
 }
 
 bool is_in_simd_header(Op op) {
-  return op == Op::div || op == Op::min || op == Op::max || op == Op::is_nan ||
-         (op >= Op::abs && op <= Op::sqrt);
+  return op == Op::mul || op == Op::fma || op == Op::div || op == Op::min || op == Op::max ||
+         (op >= Op::equal && op <= Op::is_nan) || (op >= Op::abs && op <= Op::sqrt);
+}
+
+std::string spell_extreme(Expr node, const std::vector<std::string>& operands) {
+  if (!is_never_nan(node.operand(1))) return fmt::format("simd::{}({})", name_of(node.op()), join(operands));
+  return fmt::format("simd::{}({}, {})", node.op() == Op::min ? "at_most" : "at_least", operands[1],
+                     operands[0]);
 }
 
 }  // namespace
+
+void match_scalars_to_vectors(KernelWriter& writer) {
+  writer.scalars.spell_functions(
+      [&writer](Expr node, const std::vector<std::string>& operands) -> std::string {
+        const bool is_extreme = node.op() == Op::min || node.op() == Op::max;
+        if (node.type() != DType::float32 || !(is_extreme || has_vector_math(node.op()))) return "";
+        writer.need(is_extreme ? "simd.hpp" : "simd_math.hpp");
+        return is_extreme ? spell_extreme(node, operands)
+                          : fmt::format("simd::of_one<simd::{}>({})", name_of(node.op()), operands[0]);
+      });
+}
 
 std::unordered_map<Expr, int> VectorPrinter::count_uses(const std::vector<Expr>& roots) const {
   const std::vector<Expr> nodes = post_order(roots);
@@ -121,11 +135,9 @@ std::vector<std::string> VectorPrinter::print(const std::vector<Expr>& roots) {
       declare_branches(alike);
     } else {
       std::string& text = texts_[node] = spell(node);
-      // A product stays in its sum's statement, where Clang fuses the two. Several roots are all
-      // computed before the first is stored, so that they share their loads.
+      // Several roots are all computed before the first is stored, so that they share their loads.
       const bool is_root = std::find(roots.begin(), roots.end(), node) != roots.end();
-      if (uses.at(node) > 1 ||
-          (is_root ? roots.size() > 1 : text.size() > longest_inline_text && node.op() != Op::mul)) {
+      if (uses.at(node) > 1 || (is_root ? roots.size() > 1 : text.size() > longest_inline_text)) {
         const std::string name = writer_.scalars.fresh_name('v');
         writer_.out.line("const simd::{} {} = {};", is_truth(node) ? "Ints" : "Floats", name,
                          std::exchange(text, name));
@@ -136,6 +148,17 @@ std::vector<std::string> VectorPrinter::print(const std::vector<Expr>& roots) {
   texts.reserve(roots.size());
   for (const Expr root : roots) texts.push_back(is_truth(root) ? as_number(operand(root)) : operand(root));
   return texts;
+}
+
+std::vector<std::string> VectorPrinter::print_terms(const std::vector<Expr>& terms) {
+  if (!std::ranges::all_of(terms, is_own_product)) return print(terms);
+  std::vector<Expr> factors;
+  for (const Expr term : terms) factors.insert(factors.end(), {term.operand(0), term.operand(1)});
+  const std::vector<std::string> texts = print(factors);
+  std::vector<std::string> products;
+  for (std::size_t next = 0; next < texts.size(); next += 2)
+    products.push_back(texts[next] + " * " + texts[next + 1]);
+  return products;
 }
 
 void VectorPrinter::store(const Buffer* buffer, Expr offset, const std::string& value) {
@@ -172,9 +195,7 @@ std::string VectorPrinter::spell(Expr node) {
   const char* infix = infix_of(node.op());
   if (infix == nullptr) return spell_function(node);
   const std::string left = operand(node.operand(0));
-  const std::string text = fmt::format("({} {} {})", left, infix, operand(node.operand(1)));
-  const bool is_coordinate = node.op() == Op::mul && !node->reads_memory;
-  return is_coordinate ? "simd::settled" + text : text;
+  return fmt::format("({} {} {})", left, infix, operand(node.operand(1)));
 }
 
 std::string VectorPrinter::spell_load(Expr node) {
@@ -212,10 +233,7 @@ std::string VectorPrinter::spell_cast(Expr node) {
 std::string VectorPrinter::spell_function(Expr node) {
   std::vector<std::string> operands;
   for (const Expr next : node->operands) operands.push_back(operand(next));
-  if ((node.op() == Op::min || node.op() == Op::max) && is_never_nan(node.operand(1))) {
-    return fmt::format("simd::{}({}, {})", node.op() == Op::min ? "at_most" : "at_least", operands[1],
-                       operands[0]);
-  }
+  if (node.op() == Op::min || node.op() == Op::max) return spell_extreme(node, operands);
   if (has_vector_math(node.op())) {
     writer_.need("simd_math.hpp");
   } else if (node.op() != Op::select && !is_in_simd_header(node.op())) {

@@ -8,6 +8,9 @@
 
 namespace onnx2cpp::codegen::cpu {
 
+/// A tensor may be computed in lanes for one reader and alone for another. This gives both the same bits.
+void match_scalars_to_vectors(KernelWriter& writer);
+
 /// Prints expressions over the lanes of one index. The code has that index at its first lane, and `count`.
 class VectorPrinter {
  public:
@@ -18,6 +21,8 @@ class VectorPrinter {
 
   /// Declares what they need, and gives the values as simd::Floats.
   std::vector<std::string> print(const std::vector<ir::Expr>& roots);
+  /// Like `print`, for a Reduce's terms: the compiler may fuse an operator's own product with the sum.
+  std::vector<std::string> print_terms(const std::vector<ir::Expr>& terms);
 
   void store(const ir::Buffer* buffer, ir::Expr offset, const std::string& value);
 

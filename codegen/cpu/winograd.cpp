@@ -100,12 +100,12 @@ Expr write_winograd(KernelWriter& writer, const MatMul& product, const Pairing& 
       pack_panels(transformed_weights(*product.right->data, taps[0], taps[1], pairing.channels * columns),
                   pairing.channels, columns);
   writer.out.line(
-      "const winograd::Convolution<{}, {}, {}, {}, {}> convolution{{{}, {}, {}, {{{}}}, {{{}}}, {}, {}, "
+      "const winograd::Convolution<{}, {}, {}, {}, {}> convolution{{{}, {}, {}, {}, {{{}}}, {{{}}}, {}, {}, "
       "{}}};",
       taps[0], taps[1], pairing.channels, columns, tile_patches, writer.name(product.left),
       weight_pointer(DType::float32, writer.unit.weights.add(panels, product.right->name)),
-      writer.name(product.output), join(tap_pitches), join(output_pitches), matrices, per_matrix,
-      finish_of(writer, product));
+      panels_of(writer, product), writer.name(product.output), join(tap_pitches), join(output_pitches),
+      matrices, per_matrix, finish_of(writer, product));
 
   const auto work = static_cast<double>(pairing.points * pairing.channels * columns);
   write_tiles(writer, patches, tile_patches, work, [&](const Tile& tile) {

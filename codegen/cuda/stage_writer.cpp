@@ -15,8 +15,11 @@ using std::int64_t;
 
 constexpr int64_t most_batched_nodes = 200;
 constexpr int64_t most_gathered_registers = 32;
+constexpr int64_t longest_plain_sum = 1024;
 
-std::string accumulator_for(const ir::Reduce& reduce) {
+std::string accumulator_for(const ir::Reduce& reduce, int lanes) {
+  const bool is_long =
+      reduce.value.type() == DType::float32 && ir::product(reduce.reduced)->high / lanes > longest_plain_sum;
   const std::string type = cpp_type(reduce.value.type());
   const auto plain = [&](const char* name) {
     return fmt::format("cuda::{}<{}> total{{{}}}", name, type,
@@ -28,7 +31,7 @@ std::string accumulator_for(const ir::Reduce& reduce) {
     case ir::Combine::product: return plain("Product");
     case ir::Combine::min: return plain("Minimum");
     case ir::Combine::max: return plain("Maximum");
-    default: return plain("Sum");
+    default: return is_long ? "cuda::LongSum total" : plain("Sum");
   }
 }
 
@@ -76,7 +79,7 @@ std::string StageWriter::write_reduction(const Elements& elements, int lanes) {
   const std::size_t first_position = elements.shape.size();
   const Expr terms = ir::product(reduced);
   const Expr position = ir::linearize(ir::indices(reduced, first_position), reduced);
-  out_.line("{};", accumulator_for(*elements.reduce));
+  out_.line("{};", accumulator_for(*elements.reduce, lanes));
   {
     const ExprPrinter::Scope scope(printer_);
     const bool is_short = plan_.form == Form::rows || terms->high <= 8;
@@ -103,7 +106,8 @@ std::string StageWriter::write_reduction(const Elements& elements, int lanes) {
       declare_indices(ir::index(term_position, terms), reduced, first_position);
       if (!position.is_constant()) printer_.bind(position, "term");
     }
-    const std::string value = printer_.declare(elements.values[0]);
+    const std::string value = printer_.fresh_name('t');
+    out_.line("const auto {} = {};", value, printer_.print_term(elements.values[0]));
     out_.line("{}total.take({}, {});", guard, value, printer_.print(position));
     close_loops(loops);
   }

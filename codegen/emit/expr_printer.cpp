@@ -4,6 +4,7 @@
 #include <limits>
 #include <unordered_set>
 
+#include "codegen/passes/analysis.hpp"
 #include "codegen/text/text.hpp"
 #include "rmodel/ir/bounds.hpp"
 #include "rmodel/ir/traverse.hpp"
@@ -36,13 +37,14 @@ bool has_plain_arithmetic(Expr node, ExprPrinter::Mode mode) {
 
 Infix infix_of(Expr node, ExprPrinter::Mode mode) {
   const bool is_plain = has_plain_arithmetic(node, mode);
-  // Compilers warn of comparisons that a narrow type's range decides.
+  // Compilers warn of comparisons that a narrow type's range decides. Those of data may meet NaN.
   const bool is_wide =
-      !node->operands.empty() && (is_float(node.operand(0).type()) || node.operand(0).type() == DType::int64);
+      !node->operands.empty() && (node.operand(0).type() == DType::int64 ||
+                                  (is_float(node.operand(0).type()) && mode == ExprPrinter::Mode::size));
   switch (node.op()) {
     case Op::add: return is_plain ? Infix{" + ", Binding::sum} : Infix{};
     case Op::sub: return is_plain ? Infix{" - ", Binding::sum} : Infix{};
-    case Op::mul: return is_plain ? Infix{" * ", Binding::product} : Infix{};
+    case Op::mul: return is_plain && !is_float(node.type()) ? Infix{" * ", Binding::product} : Infix{};
     case Op::div:
       return is_float(node.type()) && !node.operand(1).is(0) ? Infix{" / ", Binding::product} : Infix{};
     case Op::equal:
@@ -67,8 +69,8 @@ bool has_constexpr_form(Expr node) {
     case Op::floor:
     case Op::ceil:
     case Op::round: return true;
+    case Op::mul: return node.type() == DType::int64 || is_float(node.type());
     case Op::add:
-    case Op::mul:
     case Op::div:
     case Op::floor_div:
     case Op::floor_mod: return node.type() == DType::int64;
@@ -161,6 +163,12 @@ std::string ExprPrinter::print(Expr value) {
   return texts.at(value).code;
 }
 
+std::string ExprPrinter::print_term(Expr value) {
+  if (!is_own_product(value)) return print(value);
+  const std::string left = declare(value.operand(0));
+  return left + " * " + declare(value.operand(1));
+}
+
 std::string ExprPrinter::declare(Expr value) {
   const std::string text = print(value);
   return is_leaf(value) || find(value) != nullptr ? text : define(value, text);
@@ -202,7 +210,8 @@ ExprPrinter::Text ExprPrinter::spell(Expr node, const std::vector<Text>& operand
     std::vector<std::string> arguments;
     arguments.reserve(operands.size());
     for (const Text& operand : operands) arguments.push_back(operand.code);
-    return {fmt::format("{}({})", function_of(node), join(arguments))};
+    const std::string special = function_ ? function_(node, arguments) : "";
+    return {!special.empty() ? special : fmt::format("{}({})", function_of(node), join(arguments))};
   }
   const auto tighter = static_cast<Binding>(static_cast<int>(infix.binding) - 1);
   const bool chains =
@@ -211,9 +220,6 @@ ExprPrinter::Text ExprPrinter::spell(Expr node, const std::vector<Text>& operand
   const std::string right = operands[1].within(tighter);
   if (node.op() == Op::add && node.operand(1).is_constant() && right[0] == '-')
     return {left + " - " + right.substr(1), Binding::sum};
-  // Coordinates are rounded next, so a fused multiply-add could move them to another element.
-  const bool is_coordinate = node.op() == Op::mul && is_float(node.type()) && !node->reads_memory;
-  if (is_coordinate) return {fmt::format("unfused({} * {})", left, right)};
   return {left + infix.symbol + right, infix.binding};
 }
 

@@ -30,6 +30,10 @@ class ExprPrinter {
   /// Spells an element of a buffer, given the load and its offset's text.
   using ElementSpelling = std::function<std::string(ir::Expr load, const std::string& offset)>;
 
+  /// Spells a function of the operands' texts, or gives nothing where the usual one serves.
+  using FunctionSpelling =
+      std::function<std::string(ir::Expr node, const std::vector<std::string>& operands)>;
+
   /// Forgets what was declared or bound since it began. Open one with each C++ block.
   class Scope {
    public:
@@ -46,6 +50,8 @@ class ExprPrinter {
 
   /// Call it before beginning the line that uses the text.
   std::string print(ir::Expr value);
+  /// Like `print`, for a Reduce's term: the compiler may fuse an operator's own product with the sum.
+  std::string print_term(ir::Expr value);
   /// Like `print`, but the text is a name or a literal.
   std::string declare(ir::Expr value);
   /// The text is a name, a literal, or in parentheses.
@@ -56,6 +62,7 @@ class ExprPrinter {
   void hoist(const std::vector<ir::Expr>& roots, std::uint64_t inner_mask, bool may_read);
 
   void spell_elements(ElementSpelling spelling) { element_ = std::move(spelling); }
+  void spell_functions(FunctionSpelling spelling) { function_ = std::move(spelling); }
   /// A name that no other call gives.
   std::string fresh_name(char prefix) { return prefix + std::to_string(next_name_++); }
 
@@ -72,6 +79,7 @@ class ExprPrinter {
   Names& names_;
   Mode mode_;
   ElementSpelling element_;
+  FunctionSpelling function_;
   std::vector<std::unordered_map<ir::Expr, std::string>> scopes_;
   int next_name_ = 0;
   bool is_hoisting_ = false;

@@ -73,6 +73,12 @@ bool reads_variable(Expr value) {
                      [](Expr node) { return node->buffer->role == Role::variable; });
 }
 
+Expr own_product(Expr left, Expr right) { return apply(Op::fma, {left, right, constant(left.type(), -0.0)}); }
+
+bool is_own_product(Expr term) {
+  return term.op() == Op::fma && term.operand(2) == constant(term.type(), -0.0);
+}
+
 StepOrder::StepOrder(Program& program) { add(program.body, std::nullopt); }
 
 void StepOrder::add(Block& block, std::optional<std::size_t> loop) {

@@ -22,6 +22,11 @@ bool is_fixed(ir::Expr value);
 
 bool reads_variable(ir::Expr value);
 
+/// The term of an operator's own sum of products, which needn't be rounded before it is added. A product that
+/// is a tensor of the model always is.
+ir::Expr own_product(ir::Expr left, ir::Expr right);
+bool is_own_product(ir::Expr term);
+
 /// The steps of a program in one sequence, each before those of its blocks, and who reads and writes what.
 /// Steps may be edited meanwhile, but not added or removed.
 class StepOrder {

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <cmath>
+#include <optional>
 
 #include "rmodel/ir/index_math.hpp"
+#include "rmodel/ir/interpreter.hpp"
 #include "rmodel/ir/traverse.hpp"
 
 namespace onnx2cpp::codegen {
@@ -14,6 +16,15 @@ namespace {
 
 // Within this, scaling the weights in place of the sum neither overflows nor loses small weights.
 constexpr float largest_scale = 1e12F;
+
+// Regrouping numbers within this ratio of each other costs four bits at most.
+constexpr float harmless_ratio = 16;
+
+float largest(const std::vector<float>& values) {
+  float result = 0;
+  for (const float value : values) result = std::max(result, std::abs(value));
+  return result;
+}
 
 // Undefined unless exactly one operand of one node is the value.
 Expr only_user(const std::vector<Expr>& nodes, Expr value) {
@@ -28,13 +39,10 @@ Expr only_user(const std::vector<Expr>& nodes, Expr value) {
 
 class Absorber {
  public:
-  Absorber(const Reduce& sum, const std::vector<std::size_t>& column_axes, bool may_scale)
-      : may_scale_(may_scale) {
-    for (const std::size_t axis : column_axes) {
-      columns_.push_back(sum.shape[axis]);
-      column_index_.push_back(index(axis, sum.shape[axis]));
-    }
-  }
+  explicit Absorber(const Contraction& parts)
+      : parts_(parts),
+        columns_(parts.shape_of(parts.columns)),
+        column_index_(parts.index_of(parts.columns)) {}
 
   /// Returns whether nothing but a move is left of the step, so that its reader may be tried next.
   bool absorb_from(Step& step, const Buffer* source) {
@@ -68,7 +76,7 @@ class Absorber {
       case Op::max: return clamp(node.op(), other);
       case Op::add: return shift(other);
       case Op::sub: return node.operand(0) == value && shift(-other);
-      case Op::mul: return may_scale_ && scale(other);
+      case Op::mul: return is_fixed(parts_.right) && scale(other);
       default: return false;
     }
   }
@@ -84,10 +92,38 @@ class Absorber {
 
   bool shift(Expr amount) {
     const std::vector<float> values = per_column(amount);
-    if (values.empty()) return false;
-    epilogue_.bias.resize(values.size(), 0);
-    std::transform(values.begin(), values.end(), epilogue_.bias.begin(), epilogue_.bias.begin(), std::plus{});
+    if (values.empty() || swamps_sums(values)) return false;
+    std::vector<float> total = epilogue_.bias;
+    total.resize(values.size(), 0);
+    std::transform(values.begin(), values.end(), total.begin(), total.begin(), std::plus{});
+    // Adding a constant and taking it away again is a way to round.
+    if (largest(total) * harmless_ratio < largest(epilogue_.bias)) return false;
+    epilogue_.bias = std::move(total);
     return true;
+  }
+
+  // A sum starts from its bias, so each term is rounded to the bias's precision.
+  bool swamps_sums(const std::vector<float>& bias) {
+    for (std::size_t column = 0; column < bias.size(); ++column) {
+      const float size = std::abs(bias[column]) / harmless_ratio;
+      const float factor = epilogue_.scale.empty() ? 1 : std::abs(epilogue_.scale[column]);
+      if (!(size <= 1 || size <= factor * weight_sum(column))) return true;
+    }
+    return false;
+  }
+
+  // How large a column's sum can be for data up to 1. It is 0 where that isn't known.
+  float weight_sum(std::size_t column) {
+    const Map right = parts_.staged(parts_.right, joined(parts_.columns, parts_.batch, parts_.depth));
+    if (!folds_as_weights(right)) return 0;
+    if (!weight_sums_) {
+      const Reduce sum{new_buffer(Role::temporary, DType::float32, columns_, ""), columns_,
+                       parts_.shape_of(joined(parts_.batch, parts_.depth, {})), Combine::sum,
+                       abs(right.value)};
+      weight_sums_ = fold({Step{sum}}, {sum.output})[0];
+    }
+    return weight_sums_->at<float>(static_cast<std::int64_t>(column)) /
+           static_cast<float>(typical(parts_.shape_of(parts_.batch)));
   }
 
   bool scale(Expr factor) {
@@ -124,19 +160,19 @@ class Absorber {
     return values;
   }
 
+  const Contraction& parts_;
   Shape columns_;
   Index column_index_;  ///< The column's index in terms of those of the Map at hand.
-  bool may_scale_;
+  std::optional<TensorData> weight_sums_;
   bool is_clamped_ = false;
   Epilogue epilogue_;
 };
 
 }  // namespace
 
-Epilogue absorb_epilogue(const StepOrder& order, std::size_t position,
-                         const std::vector<std::size_t>& column_axes, bool may_scale) {
+Epilogue absorb_epilogue(const StepOrder& order, std::size_t position, const Contraction& parts) {
   const Reduce& sum = *order[position].as<Reduce>();
-  Absorber absorber(sum, column_axes, may_scale);
+  Absorber absorber(parts);
   for (const Buffer* source = sum.output; order.readers_of(source).size() == 1;) {
     Step& reader = order[order.readers_of(source)[0]];
     if (reader.as<Map>() == nullptr || !absorber.absorb_from(reader, source)) break;

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "codegen/passes/analysis.hpp"
+#include "codegen/passes/contraction.hpp"
 
 namespace onnx2cpp::codegen {
 
@@ -18,8 +19,8 @@ struct Epilogue {
   std::vector<std::string> nodes;
 };
 
-/// Takes out of the Maps after the Reduce at `position` whatever a MatMul can do on the way.
-Epilogue absorb_epilogue(const StepOrder& order, std::size_t position,
-                         const std::vector<std::size_t>& column_axes, bool may_scale);
+/// Takes out of the Maps after the Reduce at `position` whatever a MatMul can do on the way without
+/// changing more than the last bits.
+Epilogue absorb_epilogue(const StepOrder& order, std::size_t position, const Contraction& parts);
 
 }  // namespace onnx2cpp::codegen

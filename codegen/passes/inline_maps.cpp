@@ -151,6 +151,8 @@ class Planner {
     if (cost.loads <= 1 && cost.operations == 0) return true;
     const Demand& demand = demands_[map.output];
     if (demand.is_countless) return false;
+    // A strided stencil repeats no work of the one before it, but would hold a copy of its code for each tap.
+    if (cost.loads >= fewest_shared_loads && demand.sites.size() > 2) return false;
     if (cost.loads > 1 &&
         std::ranges::any_of(demand.sites, [&](const Site& site) { return sums_over_seam(site, map); }))
       return false;

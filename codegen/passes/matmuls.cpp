@@ -123,7 +123,7 @@ class ProductBuilder {
   }
 
   void take_floats() {
-    epilogue_ = absorb_epilogue(order_, position_, parts_.columns, is_fixed(parts_.right));
+    epilogue_ = absorb_epilogue(order_, position_, parts_);
     if (!epilogue_.scale.empty())
       parts_.right =
           parts_.right * load(per_column(epilogue_.scale, " scale"), parts_.index_of(parts_.columns));
@@ -155,7 +155,7 @@ class ProductBuilder {
     multiply_.zero_point = left->zero_point.is_constant() ? tabulate({}, left->zero_point, "zero point")
                                                           : add(new_map({}, left->zero_point));
     if (sum_.value.type() == DType::int32) return true;
-    epilogue_ = absorb_epilogue(order_, position_, parts_.columns, true);
+    epilogue_ = absorb_epilogue(order_, position_, parts_);
     std::vector<float> scale = weights->steps;
     for (std::size_t column = 0; column < scale.size(); ++column) {
       scale[column] = static_cast<float>(static_cast<double>(scale[column]) * left->scale *

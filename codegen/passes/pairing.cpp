@@ -54,6 +54,24 @@ bool pays(const MatMul& product, const Pairing& pairing) {
              typical(product.rows) * typical(product.depth) * direct_vectors;
 }
 
+// The data under a zero tap cancels only up to rounding, so a causal filter would see a trace of the future.
+// The weights are [matrix][tap][filter].
+bool masks_taps(const TensorData& weights, std::int64_t taps, std::int64_t filters) {
+  constexpr float negligible = 0x1p-30F;
+  for (std::int64_t next = 0; next < weights.size() / taps; ++next) {
+    float least = INFINITY;
+    float most = 0;
+    for (std::int64_t tap = 0; tap < taps; ++tap) {
+      const float size =
+          std::abs(weights.at<float>((next / filters * taps + tap) * filters + next % filters));
+      least = std::min(least, size);
+      most = std::max(most, size);
+    }
+    if (least / negligible < most) return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 Expr PairedAxis::count(Expr extent) const {
@@ -82,8 +100,11 @@ std::optional<Pairing> pairing_of(const MatMul& product, const Target& target) {
     pairing.patches[axis->row_axis] = axis->count(pairing.patches[axis->row_axis]);
     pairing.points *= layout::point_count(axis->taps);
   }
-  return pays(product, pairing) && has_fractions(*product.right->data) ? std::optional(pairing)
-                                                                       : std::nullopt;
+  const TensorData& weights = *product.right->data;
+  const std::int64_t filters = pairing.channels * product.columns.as_int().value_or(0);
+  const bool suits = pays(product, pairing) && filters > 0 && has_fractions(weights) &&
+                     !masks_taps(weights, *product.depth.as_int() / pairing.channels, filters);
+  return suits ? std::optional(pairing) : std::nullopt;
 }
 
 }  // namespace onnx2cpp::codegen

@@ -37,6 +37,11 @@ bool is_worth_unrolling(const Reduce& reduce) {
          static_cast<std::size_t>(*terms) * post_order({reduce.value}).size() <= most_unrolled_nodes;
 }
 
+// No Map has been inlined yet, so the product is the operator's own.
+bool is_sum_of_products(const Reduce& reduce) {
+  return reduce.combine == Combine::sum && reduce.value.op() == Op::mul && is_float(reduce.value.type());
+}
+
 // The conditions without which a term of a sum is zero.
 std::vector<Expr> conditions_of(Expr term) {
   if (term.op() == Op::mul && is_fixed(term.operand(1))) term = term.operand(0);
@@ -59,7 +64,10 @@ Expr joined_line(const Reduce& reduce, std::int64_t first, std::int64_t count, s
     std::erase_if(shared, [&](Expr condition) {
       return std::find(conditions.begin(), conditions.end(), condition) == conditions.end();
     });
-    total = position == first ? term : combined(reduce.combine, total, term);
+    total = position == first ? term
+            : is_sum_of_products(reduce) && term.op() == Op::mul
+                ? apply(Op::fma, {term.operand(0), term.operand(1), total})
+                : combined(reduce.combine, total, term);
   }
   if (reduce.combine != Combine::sum || count == 1) return total;
   return select(std::accumulate(shared.begin(), shared.end(), Expr(true), std::logical_and{}), total, 0);
@@ -103,6 +111,8 @@ void unroll_windows(Program& program) {
         step.action = unrolled(*reduce);
       } else {
         unroll_lines(*reduce);
+        if (is_sum_of_products(*reduce))
+          reduce->value = own_product(reduce->value.operand(0), reduce->value.operand(1));
       }
     }
   });

@@ -54,7 +54,7 @@ bool accepts(Op op, DType type) {
     // clang-format off
     ONNX2CPP_ARITHMETIC_OPS(ONNX2CPP_CASE) ONNX2CPP_SIGN_OPS(ONNX2CPP_CASE) return type != DType::boolean;
     ONNX2CPP_BITWISE_OPS(ONNX2CPP_CASE) return is_integer(type);
-    ONNX2CPP_MATH_OPS(ONNX2CPP_CASE) return is_float(type);
+    ONNX2CPP_MATH_OPS(ONNX2CPP_CASE) case Op::fma: return is_float(type);
     // clang-format on
     case Op::logical_and:
     case Op::logical_or:

@@ -43,10 +43,21 @@ bool binary(const Lanes& lanes) {
 
 // Each of these tells whether T has the operation.
 
+// It rounds twice, so that folded constants don't depend on the machine.
+template <class T>
+bool evaluate_fma(const Lanes& lanes) {
+  const auto [operands, result, count] = lanes;
+  for (std::int64_t lane = 0; lane < count; ++lane) {
+    result[lane] =
+        encode(decode<T>(operands[0][lane]) * decode<T>(operands[1][lane]) + decode<T>(operands[2][lane]));
+  }
+  return true;
+}
+
 template <class T>
 bool evaluate_real(Op op, const Lanes& lanes) {
   switch (op) {
-    ONNX2CPP_MATH_OPS(ONNX2CPP_UNARY_CASE)
+    case Op::fma: return evaluate_fma<T>(lanes); ONNX2CPP_MATH_OPS(ONNX2CPP_UNARY_CASE)
     default: return false;
   }
 }
@@ -122,7 +133,7 @@ std::string_view name_of(Op op) {
   // clang-format off
   static constexpr std::array names{
       "constant", "dim", "index", "load", "checked", "cast", "bitcast", "select", "equal", "less", "less_equal",
-      "is_nan", "logical_and", "logical_or", "logical_not",
+      "is_nan", "logical_and", "logical_or", "logical_not", "fma",
       ONNX2CPP_ARITHMETIC_OPS(ONNX2CPP_NAME)
       ONNX2CPP_BITWISE_OPS(ONNX2CPP_NAME)
       ONNX2CPP_SIGN_OPS(ONNX2CPP_NAME)

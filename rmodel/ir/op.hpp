@@ -40,6 +40,7 @@ enum class Op : std::uint8_t {
   logical_and,
   logical_or,
   logical_not,
+  fma,  ///< Operands: two factors and a sum. One step of an operator's own sum of float products.
 #define ONNX2CPP_ENUMERATOR(name) name,
   // clang-format off
   ONNX2CPP_ARITHMETIC_OPS(ONNX2CPP_ENUMERATOR)

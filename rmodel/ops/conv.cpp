@@ -2,11 +2,15 @@
 // product or a stencil.
 #include "rmodel/ops/conv.hpp"
 
+#include <algorithm>
+#include <numeric>
+
 #include "rmodel/ops/axes.hpp"
 #include "rmodel/ops/interpolation.hpp"
 #include "rmodel/ops/operands.hpp"
 #include "rmodel/ops/table.hpp"
 #include "rmodel/ops/window.hpp"
+#include "rmodel/support/fail.hpp"
 
 namespace onnx2cpp::ops {
 namespace {
@@ -137,52 +141,153 @@ Window transposed_window(const Node& node, const Shape& input, const Shape& kern
   return window;
 }
 
-/// One axis of a transposed convolution in sub-pixel form, which multiplies no inserted zeros. An output
-/// position is a cell and a phase: output + pad_begin = cell * stride + phase. All phases of a cell read the
-/// same inputs, each with weights of its own.
-struct SubPixelAxis : WindowAxis {
-  Expr first_cell() const { return floor_div(pad_begin, stride); }
-  Expr cells() const { return ceil_div(output + pad_begin, stride) - first_cell(); }
-  Expr taps() const { return stride == 1 ? kernel : ceil_div(span(), stride); }
-  /// How many inputs behind its cell a tap reads.
-  Expr lag(Expr tap) const { return stride == 1 ? tap * dilation : tap; }
+/// A transposed convolution runs in sub-pixel form, which multiplies no inserted zeros. An output position is
+/// a cell and a phase: output + pad_begin = cell * stride + phase. These are neighbouring phases of one axis
+/// that read the same inputs, each with weights of its own. None is padded with zero taps, which would turn
+/// an infinity outside its window into NaN.
+struct Phases {
+  Expr first;
+  Expr count;
+  Expr taps;
+  Expr first_weight;  ///< Of the first phase.
+  std::int64_t weight_step;
 };
 
-Expr sub_pixel_term(const std::vector<SubPixelAxis>& axes, const Tensor& input, const Tensor& weights,
-                    const GroupedIndex& at, const Index& reduced) {
-  const Expr channel = at.first_input_channel + reduced.back();
-  Index source{at.sample, channel};
-  Index weight{channel, at.member};
-  Expr in_input = true;
-  Expr in_kernel = true;
-  for (std::size_t number = 0; number < axes.size(); ++number) {
-    const SubPixelAxis& axis = axes[number];
-    const Expr lag = axis.lag(reduced[number]);
-    const Expr offset = lag * axis.stride + at.rest[axes.size() + number];
-    source.push_back(at.rest[number] + axis.first_cell() - lag);
-    weight.push_back(floor_div(offset, axis.dilation));
-    in_input = in_input && in_range(source.back(), axis.input);
-    in_kernel = in_kernel && offset < axis.span() && equal(floor_mod(offset, axis.dilation), 0);
+std::vector<Phases> phases_of(const WindowAxis& axis) {
+  constexpr std::int64_t most_runs = 64;
+  std::vector<Phases> runs;
+  if (axis.dilation == 1) {
+    const Expr longer = floor_mod(axis.kernel, axis.stride);
+    const Expr taps = floor_div(axis.kernel, axis.stride);
+    runs = {{0, longer, taps + 1, 0, axis.stride}, {longer, axis.stride - longer, taps, longer, axis.stride}};
+  } else {
+    const std::int64_t period = axis.stride / std::gcd(axis.stride, axis.dilation);
+    if (std::min(period, axis.kernel->high) > most_runs)
+      fail("with a dilation, the kernel or the stride must be at most {}", most_runs);
+    for (std::int64_t weight = 0; weight < std::min(period, axis.kernel->high); ++weight) {
+      runs.push_back({floor_mod(Expr(weight) * axis.dilation, axis.stride), 1,
+                      ceil_div(max(axis.kernel - weight, 0), period), weight, period});
+    }
   }
-  const Expr zero = constant(compute_type(input.type()), 0);
-  return masked(in_input, input(source), zero) * masked(in_kernel, weights(weight), zero);
+  std::erase_if(runs, [](const Phases& run) { return run.count.is(0) || run.taps.is(0); });
+  return runs;
 }
 
-/// From [batch, channel, cells..., phases...] to [batch, channel, output...].
-Tensor interleave_phases(Builder& builder, const Tensor& phased, const Window& window) {
-  return builder.map(phased.type(), join({slice(phased.shape(), 0, 2), window.output()}),
-                     [&](const Index& index) {
-                       Index cell;
-                       Index phase;
-                       for (std::size_t number = 0; number < window.axes.size(); ++number) {
-                         const WindowAxis& axis = window.axes[number];
-                         const Expr position = index[2 + number] + floor_mod(axis.pad_begin, axis.stride);
-                         cell.push_back(floor_div(position, axis.stride));
-                         phase.push_back(floor_mod(position, axis.stride));
-                       }
-                       return phased(join({slice(index, 0, 2), cell, phase}));
-                     });
-}
+Expr first_cell(const WindowAxis& axis) { return floor_div(axis.pad_begin, axis.stride); }
+
+/// One product for each choice of phases along the axes, and the output that interleaves them.
+class SubPixelProducts {
+ public:
+  SubPixelProducts(const Node& node, const Groups& groups, const Window& window)
+      : builder_(node.builder()),
+        input_(node.input(0)),
+        weights_(node.input(1)),
+        bias_(node.optional_input(2)),
+        groups_(groups),
+        window_(window) {
+    constexpr double most_products = 4096;
+    double products = 1;
+    for (const WindowAxis& axis : window.axes)
+      products *= static_cast<double>(runs_.emplace_back(phases_of(axis)).size());
+    if (products > most_products)
+      fail("the strides give more than {} kinds of output positions", most_products);
+    if (bias_.defined()) require_shape(builder_, bias_, {channels()}, "the bias");
+    add_products({});
+  }
+
+  Tensor output() const {
+    return builder_.map(input_.type(), join({{input_.extent(0), channels()}, window_.output()}),
+                        [&](const Index& index) {
+                          auto next = products_.begin();
+                          return element(index, {}, {}, next);
+                        });
+  }
+
+ private:
+  Expr channels() const { return groups_.members * groups_.count; }
+
+  void add_products(std::vector<Phases> chosen) {
+    if (chosen.size() == runs_.size()) return products_.push_back(product_of(chosen));
+    const std::vector<Phases>& runs = runs_[chosen.size()];
+    chosen.emplace_back();
+    for (const Phases& run : runs) {
+      chosen.back() = run;
+      add_products(chosen);
+    }
+  }
+
+  /// [batch, channel, cells..., phases...]
+  Tensor product_of(const std::vector<Phases>& chosen) const {
+    const std::size_t rank = chosen.size();
+    Shape grouped = join({{input_.extent(0)}, groups_.axes()});
+    Shape phases;
+    Shape taps;
+    for (std::size_t number = 0; number < rank; ++number) {
+      const WindowAxis& axis = window_.axes[number];
+      grouped.push_back(ceil_div(axis.output + axis.pad_begin, axis.stride) - first_cell(axis));
+      phases.push_back(chosen[number].count);
+      taps.push_back(chosen[number].taps);
+    }
+    // Phases come before channels, so that a matrix product leaves each pixel's channels side by side.
+    const Tensor by_phase = builder_.reduce(
+        Combine::sum, join({phases, grouped}), join({taps, {groups_.inputs}}),
+        [&](const Index& index, const Index& reduced) {
+          return term(chosen, GroupedIndex(groups_, slice(index, rank)), slice(index, 0, rank), reduced);
+        });
+    const Tensor sums = builder_.map(by_phase.type(), join({grouped, phases}), [&](const Index& index) {
+      return by_phase(join({slice(index, grouped.size()), slice(index, 0, grouped.size())}));
+    });
+    return with_bias(builder_, input_.type(), groups_, sums, bias_);
+  }
+
+  Expr term(const std::vector<Phases>& chosen, const GroupedIndex& at, const Index& phase,
+            const Index& reduced) const {
+    const Expr channel = at.first_input_channel + reduced.back();
+    Index source{at.sample, channel};
+    Index weight{channel, at.member};
+    Expr in_input = true;
+    for (std::size_t number = 0; number < chosen.size(); ++number) {
+      const WindowAxis& axis = window_.axes[number];
+      const Expr tap = chosen[number].first_weight + reduced[number] * chosen[number].weight_step;
+      const Expr lag = axis.dilation == 1 ? reduced[number] : floor_div(tap * axis.dilation, axis.stride);
+      source.push_back(at.rest[number] + first_cell(axis) - lag);
+      weight.push_back(tap + phase[number]);
+      in_input = in_input && in_range(source.back(), axis.input);
+    }
+    return masked(in_input, input_(source), constant(compute_type(input_.type()), 0)) * weights_(weight);
+  }
+
+  /// Chooses among the products from `next` on, along the axes that have no cell yet.
+  Expr element(const Index& index, const Index& cell, const Index& phase,
+               Tensors::const_iterator& next) const {
+    if (cell.size() == runs_.size()) return (*next++)(join({slice(index, 0, 2), cell, phase}));
+    const WindowAxis& axis = window_.axes[cell.size()];
+    const Expr position = index[2 + cell.size()] + floor_mod(axis.pad_begin, axis.stride);
+    const Expr own_phase = floor_mod(position, axis.stride);
+    const std::vector<Phases>& runs = runs_[cell.size()];
+    Expr covered = 0;
+    for (const Phases& run : runs) covered = covered + run.count;
+    // A phase without taps has the bias alone.
+    Expr value = covered == Expr(axis.stride) ? Expr()
+                 : bias_.defined()            ? bias_({index[1]})
+                                              : constant(compute_type(input_.type()), 0);
+    for (const Phases& run : runs) {
+      const Expr own = element(index, join({cell, {floor_div(position, axis.stride)}}),
+                               join({phase, {run.count.is(1) ? Expr(0) : own_phase - run.first}}), next);
+      value = value.defined() ? choose(in_range(own_phase - run.first, run.count), own, value) : own;
+    }
+    return value;
+  }
+
+  Builder& builder_;
+  Tensor input_;
+  Tensor weights_;
+  Tensor bias_;
+  const Groups& groups_;
+  const Window& window_;
+  std::vector<std::vector<Phases>> runs_;  ///< By axis.
+  Tensors products_;                       ///< In row-major order of their runs.
+};
 
 Tensors conv_transpose(const Node& node) {
   Builder& builder = node.builder();
@@ -194,30 +299,7 @@ Tensors conv_transpose(const Node& node) {
   const std::int64_t count = positive_attribute(node, "group", 1);
   const Groups groups{count, per_group(builder, weights.extent(0), count), weights.extent(1)};
   const Window window = transposed_window(node, slice(input.shape(), 2), kernel);
-
-  std::vector<SubPixelAxis> axes;
-  Shape cells;
-  Shape phases;
-  Shape taps;
-  for (const WindowAxis& axis : window.axes) {
-    axes.push_back({axis});
-    cells.push_back(axes.back().cells());
-    phases.emplace_back(axis.stride);
-    taps.push_back(axes.back().taps());
-  }
-  // Phases come before channels, so that a matrix product leaves each pixel's channels side by side.
-  const std::size_t rank = axes.size();
-  const Shape grouped = join({{input.extent(0)}, groups.axes(), cells});
-  const auto term = [&](const Index& index, const Index& reduced) {
-    const GroupedIndex at(groups, join({slice(index, rank), slice(index, 0, rank)}));
-    return sub_pixel_term(axes, input, weights, at, reduced);
-  };
-  const Tensor by_phase =
-      builder.reduce(Combine::sum, join({phases, grouped}), join({taps, {groups.inputs}}), term);
-  const Tensor sums = builder.map(by_phase.type(), join({grouped, phases}), [&](const Index& index) {
-    return by_phase(join({slice(index, grouped.size()), slice(index, 0, grouped.size())}));
-  });
-  return {interleave_phases(builder, with_bias(builder, input.type(), groups, sums, bias), window)};
+  return {SubPixelProducts(node, groups, window).output()};
 }
 
 /// The input sampled where the offsets point, times the mask: [batch, channel, output..., kernel...].

@@ -106,6 +106,7 @@ struct ByteMatMul {
 
   using Sum = bytes::Words;
   static constexpr Storage storage = Storage::panels;
+  static constexpr bool is_deep = false;  ///< Integer sums are exact.
   static constexpr int terms_per_step = layout::bytes_per_word;
   static constexpr int sum_registers =
       std::is_same_v<bytes::Factor, Sum> ? MatMul<storage>::sum_registers : simd::registers / 2;

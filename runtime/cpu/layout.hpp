@@ -22,5 +22,9 @@ constexpr int lane_tile_rows = 48;
 /// How many zeros a masked load may read in place of its data.
 constexpr int zero_count = 1024;
 
+/// A float sum of more terms is taken in blocks, whose totals are added apart. One chain would lose digits.
+constexpr std::int64_t longest_plain_sum = 1024;
+constexpr std::int64_t summed_block = 256;
+
 }  // namespace layout
 }  // namespace onnx2cpp_runtime

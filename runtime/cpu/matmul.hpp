@@ -4,7 +4,7 @@
 
 #include "runtime/cpu/product.hpp"
 
-// Matrix products with columns in the lanes. Each sum runs through the depth in order, whatever block it
+// Matrix products with columns in the lanes. Each sum takes its terms in the same order, whatever block it
 // falls in, so a row's result doesn't depend on the rows around it.
 namespace onnx2cpp_runtime {
 inline namespace ONNX2CPP_TARGET {
@@ -27,8 +27,9 @@ struct Listed {
 };
 
 /// output[rows, columns] = finish(left[rows, depth] * right[depth, columns]). The output overlaps no operand.
-/// The functions are what the blocks below need of any kind of product.
-template <Storage Right, class Left = Dense>
+/// `IsDeep` says that the depth may exceed layout::longest_plain_sum. The functions are what the blocks below
+/// need of any kind of product.
+template <Storage Right, class Left = Dense, bool IsDeep = false>
 struct MatMul {
   const float* left;
   const float* right;
@@ -40,6 +41,7 @@ struct MatMul {
 
   using Sum = simd::Floats;
   static constexpr Storage storage = Right;
+  static constexpr bool is_deep = IsDeep;
   static constexpr int terms_per_step = 1;
   static constexpr int sum_registers = simd::registers == 32 ? 24 : 12;
 
@@ -95,8 +97,7 @@ ONNX2CPP_INLINE void block(const Product& p, std::int64_t row, std::int64_t colu
     ONNX2CPP_UNROLL_BY(8)
     for (int r = 0; r < Rows; ++r) sums[r][v] = start;
   }
-  ONNX2CPP_UNROLL_BY(2)
-  for (std::int64_t step = 0; step < steps; ++step, right += pitch) {
+  const auto add_step = [&](std::int64_t step) ONNX2CPP_INLINED {
     const std::int64_t offset = p.places.offset(step, Product::terms_per_step);
     if constexpr (Product::storage == Storage::panels && Rows > fewest_rows && Vectors > 1)
       simd::prefetch<2>(right, ahead * panel_pitch);
@@ -116,7 +117,11 @@ ONNX2CPP_INLINE void block(const Product& p, std::int64_t row, std::int64_t colu
       ONNX2CPP_UNROLL_BY(8)
       for (int v = 0; v < Vectors; ++v) sums[r][v] = Product::add(value, weights[v], sums[r][v]);
     }
-  }
+  };
+  sum_in_blocks<Product::is_deep>(sums, steps, [&](std::int64_t step, std::int64_t end) ONNX2CPP_INLINED {
+    ONNX2CPP_UNROLL_BY(2)
+    for (; step < end; ++step, right += pitch) add_step(step);
+  });
   p.store(sums, row, column, last_count);
 }
 
@@ -242,8 +247,8 @@ __attribute__((noinline)) void multiply(const Product& p, std::int64_t rows, boo
 
 /// Rows [first, first + rows) of a product that has a right matrix for every `rows_per_matrix` rows.
 /// The left side and the output stand at row `first`.
-template <std::int64_t Columns, Storage Right, class Left>
-void multiply_batch(MatMul<Right, Left> p, std::int64_t first, std::int64_t rows,
+template <std::int64_t Columns, Storage Right, class Left, bool IsDeep>
+void multiply_batch(MatMul<Right, Left, IsDeep> p, std::int64_t first, std::int64_t rows,
                     std::int64_t rows_per_matrix) {
   const std::int64_t stored_columns = Right == Storage::panels ? layout::whole_panels(p.columns) : p.columns;
   p.right += first / rows_per_matrix * p.depth * stored_columns;

@@ -49,7 +49,7 @@ ONNX2CPP_INLINE Floats add_neighbours(Floats first, Floats second, std::integer_
 }  // namespace simd
 
 /// The right side is one panel, [step][column][term], and the bias is repeated to fill one.
-template <int Width, int Terms, class Left = Dense>
+template <int Width, int Terms, class Left = Dense, bool IsDeep = false>
 struct NarrowMatMul {
   const float* left;
   const float* right;
@@ -61,6 +61,7 @@ struct NarrowMatMul {
   using Sum = simd::Floats;
   static constexpr std::int64_t columns = layout::panel_width;
   static constexpr Storage storage = Storage::panels;
+  static constexpr bool is_deep = IsDeep;
   static constexpr int terms_per_step = Terms;
   static constexpr int sum_registers = MatMul<storage>::sum_registers;
 

@@ -35,6 +35,35 @@ ONNX2CPP_INLINE void clamp_sums(simd::Floats (&sums)[Outer][Inner], const Finish
   }
 }
 
+/// Calls `add(first, end)`, which adds those steps to the sums, until all are in.
+template <bool IsDeep, class Sum, int Rows, int Vectors, class Add>
+ONNX2CPP_INLINE void sum_in_blocks(Sum (&sums)[Rows][Vectors], std::int64_t steps, const Add& add) {
+  if constexpr (!IsDeep) {
+    add(0, steps);
+  } else {
+    // The error is least where there are as many blocks as steps in one.
+    std::int64_t length =
+        steps > layout::longest_plain_sum ? layout::summed_block : layout::longest_plain_sum;
+    while (length * length * 4 <= steps) length *= 2;
+    // The compiler must keep these out of the registers, which the sums fill.
+    volatile Sum earlier[Rows * Vectors];
+    for (std::int64_t first = 0;; first += length) {
+      const bool is_last = steps - first <= length;
+      add(first, is_last ? steps : first + length);
+      if (first > 0) {
+        ONNX2CPP_UNROLL_BY(32)
+        for (int n = 0; n < Rows * Vectors; ++n) sums[n / Vectors][n % Vectors] += earlier[n];
+      }
+      if (is_last) return;
+      ONNX2CPP_UNROLL_BY(32)
+      for (int n = 0; n < Rows * Vectors; ++n) {
+        earlier[n] = sums[n / Vectors][n % Vectors];
+        sums[n / Vectors][n % Vectors] = Sum{};
+      }
+    }
+  }
+}
+
 template <class T, class Sum, int Rows, int Vectors>
 ONNX2CPP_INLINE void store_sums(const Sum (&sums)[Rows][Vectors], T* output, std::int64_t pitch,
                                 int last_count) {

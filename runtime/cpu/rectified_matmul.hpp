@@ -10,25 +10,29 @@ namespace onnx2cpp_runtime {
 inline namespace ONNX2CPP_TARGET {
 namespace blocks {
 
-template <int Vectors, Storage Right>
-__attribute__((noinline)) void listed_terms(const MatMul<Right>& product, const std::int32_t* terms,
-                                            std::int64_t count, std::int64_t column) {
+template <int Vectors, Storage Right, bool IsDeep>
+__attribute__((noinline)) void listed_terms(const MatMul<Right, Dense, IsDeep>& product,
+                                            const std::int32_t* terms, std::int64_t count,
+                                            std::int64_t column) {
   constexpr int panel_width = panel_width_of<Right>;
-  const MatMul<Right> p = product;
+  const auto p = product;
   const float* const right = p.right + column / panel_width * p.depth * panel_width + column % panel_width;
   simd::Floats sums[1][Vectors];
   ONNX2CPP_UNROLL_BY(8)
   for (int v = 0; v < Vectors; ++v) sums[0][v] = p.start(column + v * lanes);
-  for (std::int64_t next = 0; next < count; ++next) {
-    const std::int64_t term = terms[next];
-    const simd::Floats value = simd::splat(p.left[term]);
-    ONNX2CPP_UNROLL_BY(8)
-    for (int v = 0; v < Vectors; ++v) {
-      const float* const weights =
-          right + (v * lanes / panel_width * p.depth + term) * panel_width + v * lanes % panel_width;
-      sums[0][v] = simd::multiply_add(value, simd::load(weights), sums[0][v]);
+  std::int64_t next = 0;
+  sum_in_blocks<IsDeep>(sums, p.depth, [&](std::int64_t /*first*/, std::int64_t end) ONNX2CPP_INLINED {
+    for (; next < count && (!IsDeep || terms[next] < end); ++next) {
+      const std::int64_t term = terms[next];
+      const simd::Floats value = simd::splat(p.left[term]);
+      ONNX2CPP_UNROLL_BY(8)
+      for (int v = 0; v < Vectors; ++v) {
+        const float* const weights =
+            right + (v * lanes / panel_width * p.depth + term) * panel_width + v * lanes % panel_width;
+        sums[0][v] = simd::multiply_add(value, simd::load(weights), sums[0][v]);
+      }
     }
-  }
+  });
   p.store(sums, 0, column,
           static_cast<int>(
               scalar::min<std::int64_t>(p.columns - column - std::int64_t{Vectors - 1} * lanes, lanes)));
@@ -37,8 +41,8 @@ __attribute__((noinline)) void listed_terms(const MatMul<Right>& product, const 
 }  // namespace blocks
 
 /// As `multiply`, for a left side with many zeros.
-template <std::int64_t Columns, std::int32_t Depth, Storage Right>
-ONNX2CPP_INLINE void multiply_rectified(const MatMul<Right>& p, std::int64_t rows) {
+template <std::int64_t Columns, std::int32_t Depth, Storage Right, bool IsDeep>
+ONNX2CPP_INLINE void multiply_rectified(const MatMul<Right, Dense, IsDeep>& p, std::int64_t rows) {
   if (rows != 1) return multiply<Columns>(p, rows);
   std::int32_t terms[Depth];
   std::int64_t count = 0;

@@ -72,7 +72,28 @@ ONNX2CPP_INLINE auto run_of(V first, V second, std::integer_sequence<int, Lane..
 template <int Count>
 using Lanes = std::make_integer_sequence<int, Count>;
 
-ONNX2CPP_INLINE Ints bits_of(Floats value) { return reinterpret_cast<Ints>(value); }
+#if defined(__AVX512F__)
+#define ONNX2CPP_REGISTER "v"
+#elif defined(__SSE2__)
+#define ONNX2CPP_REGISTER "x"
+#elif defined(__aarch64__)
+#define ONNX2CPP_REGISTER "w"
+#endif
+
+/// A value that the compiler can't regroup with what is done to it next.
+template <class V>
+ONNX2CPP_INLINE V settled(V value) {
+#if defined(ONNX2CPP_REGISTER)
+  asm("" : "+" ONNX2CPP_REGISTER(value));
+#else
+  asm("" : "+m"(value));
+#endif
+  return value;
+}
+
+ONNX2CPP_INLINE Ints bits_of(Floats value) {
+  return scalar::assumes_finite ? settled(reinterpret_cast<Ints>(value)) : reinterpret_cast<Ints>(value);
+}
 ONNX2CPP_INLINE Floats from_bits(Ints bits) { return reinterpret_cast<Floats>(bits); }
 
 template <int... Lane>
@@ -83,6 +104,7 @@ ONNX2CPP_INLINE Floats splat(float value) { return splat(value, Lanes<lanes>());
 ONNX2CPP_INLINE Ints splat_truth(bool value) { return Ints{} - static_cast<std::int32_t>(value); }
 
 ONNX2CPP_INLINE Floats select(Ints condition, Floats then, Floats otherwise) {
+  if constexpr (scalar::assumes_finite) return from_bits(condition < 0 ? bits_of(then) : bits_of(otherwise));
   return condition < 0 ? then : otherwise;
 }
 ONNX2CPP_INLINE Floats only_where(Ints condition, Floats value) {
@@ -93,6 +115,14 @@ ONNX2CPP_INLINE Floats with_sign_of(Floats sign, Floats magnitude) {
   return from_bits(bits_of(magnitude) | (bits_of(sign) & INT32_MIN));
 }
 ONNX2CPP_INLINE Ints is_nan(Floats value) { return bits_of(abs(value)) > 0x7f800000; }
+ONNX2CPP_INLINE Ints may_compare(Floats left, Floats right) {
+  return scalar::assumes_finite ? ~(is_nan(left) | is_nan(right)) : ~Ints{};
+}
+ONNX2CPP_INLINE Ints equal(Floats left, Floats right) { return (left == right) & may_compare(left, right); }
+ONNX2CPP_INLINE Ints less(Floats left, Floats right) { return (left < right) & may_compare(left, right); }
+ONNX2CPP_INLINE Ints less_equal(Floats left, Floats right) {
+  return (left <= right) & may_compare(left, right);
+}
 ONNX2CPP_INLINE Ints is_nonzero(Floats value) { return bits_of(abs(value)) > 0; }
 ONNX2CPP_INLINE Ints to_ints(Floats value) { return __builtin_convertvector(value, Ints); }
 ONNX2CPP_INLINE Floats to_floats(Ints value) { return __builtin_convertvector(value, Floats); }
@@ -106,13 +136,6 @@ ONNX2CPP_INLINE Floats each(const Function& function, Operands... operands) {
 }
 
 // ONNX2CPP_BINARY(x86, arm) sets `result` from `left` and `right`, and ONNX2CPP_UNARY from `value`.
-#if defined(__AVX512F__)
-#define ONNX2CPP_REGISTER "v"
-#elif defined(__SSE2__)
-#define ONNX2CPP_REGISTER "x"
-#elif defined(__aarch64__)
-#define ONNX2CPP_REGISTER "w"
-#endif
 #if defined(__AVX__)
 #define ONNX2CPP_BINARY(x86, arm)        \
   asm("v" x86 " {%2, %1, %0|%0, %1, %2}" \
@@ -155,16 +178,25 @@ ONNX2CPP_INLINE Floats clamp(Floats value, float low, float high) {
   return at_most(splat(high), at_least(splat(low), value));
 }
 
-/// A value that the compiler can't regroup with what is done to it next.
-template <class V>
-ONNX2CPP_INLINE V settled(V value) {
-#if defined(ONNX2CPP_REGISTER)
-  asm("" : "+" ONNX2CPP_REGISTER(value));
+// The same for one float, down to the sign of a zero.
+#if defined(__aarch64__)
+ONNX2CPP_INLINE float at_least(float left, float right) { return at_least(splat(left), splat(right))[0]; }
+ONNX2CPP_INLINE float at_most(float left, float right) { return at_most(splat(left), splat(right))[0]; }
+#else
+ONNX2CPP_INLINE float at_least(float left, float right) { return scalar::less(right, left) ? left : right; }
+ONNX2CPP_INLINE float at_most(float left, float right) { return scalar::less(left, right) ? left : right; }
 #endif
-  return value;
+ONNX2CPP_INLINE float max(float left, float right) {
+  return scalar::is_nan(left) ? left : at_least(left, right);
+}
+ONNX2CPP_INLINE float min(float left, float right) {
+  return scalar::is_nan(left) ? left : at_most(left, right);
 }
 
-/// sum + left * right, in one instruction where the target has it.
+/// As scalar::mul.
+ONNX2CPP_INLINE Floats mul(Floats left, Floats right) { return settled(left * right); }
+
+/// sum + left * right, in one instruction where the target has it. For sums that are computed once.
 ONNX2CPP_INLINE Floats multiply_add(Floats left, Floats right, Floats sum) {
 #if defined(__FMA__) || defined(__AVX512F__)
   asm("vfmadd231ps {%2, %1, %0|%0, %1, %2}"
@@ -173,6 +205,18 @@ ONNX2CPP_INLINE Floats multiply_add(Floats left, Floats right, Floats sum) {
   return sum;
 #else
   return sum + left * right;
+#endif
+}
+
+/// As scalar::fma.
+ONNX2CPP_INLINE Floats fma(Floats left, Floats right, Floats sum) {
+#if defined(__FMA__) || defined(__AVX512F__)
+  return multiply_add(left, right, sum);
+#elif defined(__aarch64__)
+  asm("fmla %0.4s, %1.4s, %2.4s" : "+w"(sum) : "w"(left), "w"(right));
+  return sum;
+#else
+  return sum + mul(left, right);
 #endif
 }
 

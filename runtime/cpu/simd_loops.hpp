@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <utility>
 
 #include "runtime/cpu/simd_memory.hpp"
 
@@ -48,6 +49,19 @@ ONNX2CPP_INLINE Floats fold(float identity, std::int64_t extent, const Term& ter
   for (std::int64_t next = fours; next < extent; ++next) total = Op::join(total, term(next));
   return total;
 }
+
+/// A sum of any number of parts, which are added in blocks, so that it loses few digits.
+struct LongSum {
+  Floats blocks{};
+  Floats block{};
+  unsigned parts = 0;
+
+  ONNX2CPP_INLINE void add(Floats part) {
+    block += part;
+    if (++parts % layout::summed_block == 0) blocks += std::exchange(block, Floats{});
+  }
+  ONNX2CPP_INLINE Floats result() const { return blocks + block; }
+};
 
 /// Has the sign of start + slope * lane, for a slope of at most 2^16.
 ONNX2CPP_INLINE Ints ramp(std::int64_t start, std::int32_t slope) {

@@ -44,14 +44,14 @@ ONNX2CPP_INLINE Floats exp(Floats x) {
   const Words twice_biased = parts.shifted + 127;
   const Words half = twice_biased >> 1;
   const Floats first = reinterpret_cast<Floats>(half << 23);
-  return settled(first + first * parts.excess) *
-         only_where(~(x < -104), reinterpret_cast<Floats>((twice_biased - half) << 23));
+  return mul(settled(first + first * parts.excess),
+             only_where(~(x < -104), reinterpret_cast<Floats>((twice_biased - half) << 23)));
 }
 
 ONNX2CPP_INLINE Floats expm1(Floats x) {
   const Exponential parts = split_exponential(clamp(x, -20, 89));
   const Floats half_scale = parts.scale(-1);
-  return settled(parts.excess * half_scale + settled(half_scale - 0.5F)) * 2;
+  return mul(settled(parts.excess * half_scale + settled(half_scale - 0.5F)), splat(2));
 }
 
 ONNX2CPP_INLINE Floats sigmoid(Floats x) {
@@ -95,6 +95,12 @@ ONNX2CPP_INLINE Floats log1p(Floats x) {
   const Floats sum = settled(x + 1);
   const Ints is_ordinary = (bits_of(sum) > 0) & (bits_of(sum) < 0x7f800000);
   return log(sum) - only_where(is_ordinary, div(settled(sum - 1) - x, sum));
+}
+
+/// One float through the same code, since the C library's last bits differ.
+template <Floats (&function)(Floats)>
+inline float of_one(float x) {
+  return function(splat(x))[0];
 }
 
 }  // namespace simd

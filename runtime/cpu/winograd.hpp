@@ -8,7 +8,9 @@
 
 // Winograd's convolution, for two outputs along each axis: a filter of r taps then takes r + 1 products in
 // place of 2r. Longer runs would save more. But with two, no output is computed from data outside its own
-// window, so a NaN or a huge value reaches only the outputs that it should.
+// window, so a NaN or a huge value reaches only the outputs that it should. The transforms take differences,
+// which turn infinities into NaN and may overflow, so an output that isn't finite is computed again as a
+// plain sum.
 namespace onnx2cpp_runtime {
 inline namespace ONNX2CPP_TARGET {
 namespace winograd {
@@ -72,7 +74,8 @@ struct Pitches {
 template <int Lines, int Pixels, std::int64_t Channels, std::int64_t Columns, std::int64_t TilePatches>
 struct Convolution {
   const float* input;
-  const float* weights;  ///< [point][matrix] right sides, as panels.
+  const float* weights;        ///< [point][matrix] right sides, as panels.
+  const float* plain_weights;  ///< [matrix] right sides, as panels.
   float* output;
   Pitches taps;
   Pitches outputs;  ///< Between the outputs of a patch.
@@ -96,12 +99,44 @@ struct Convolution {
     spread_patches(patches, count, scratch);
     for (int point = 0; point < height * width; ++point) {
       multiply_batch<padded_columns>(
-          MatMul<Storage::panels>{scratch + point * left_pitch,
-                                  weights + point * matrices * Channels * padded_columns,
-                                  sums + point * sum_pitch, Channels, padded_columns, Finish{}},
+          MatMul<Storage::panels, Dense, (Channels > layout::longest_plain_sum)>{
+              scratch + point * left_pitch, weights + point * matrices * Channels * padded_columns,
+              sums + point * sum_pitch, Channels, padded_columns, Finish{}},
           first, count, patches_per_matrix);
     }
-    collect_patches(patches, count, sums);
+    if (collect_patches(patches, count, sums)) return;
+    for (std::int64_t next = 0; next < count; ++next) {
+      const Patch& patch = patches[next];
+      for (int place = 0; place < 4; ++place) {
+        const int y = place / 2;
+        const int x = place % 2;
+        if ((y == 1 && (Lines == 1 || !patch.has_second_line)) || (x == 1 && !patch.has_second_pixel))
+          continue;
+        replace_nans(input + patch.input + y * taps.line + x * taps.pixel,
+                     (first + next) / patches_per_matrix,
+                     output + patch.output + y * outputs.line + x * outputs.pixel);
+      }
+    }
+  }
+
+  __attribute__((noinline, cold)) void replace_nans(const float* window, std::int64_t matrix,
+                                                    float* target) const {
+    constexpr std::int64_t depth = Lines * Pixels * Channels;
+    for (std::int64_t column = 0; column < Columns; column += simd::lanes) {
+      const int count = static_cast<int>(scalar::min<std::int64_t>(Columns - column, simd::lanes));
+      const Floats old = simd::load(target + column, count);
+      if (!scalar::is_nan(simd::fold_lanes<simd::Max>(old))) continue;
+      const std::int64_t lane = column % layout::panel_width;
+      const float* right = plain_weights + (matrix * padded_columns + column - lane) * depth + lane;
+      Floats sum[1][1] = {{simd::load(finish.bias != nullptr ? finish.bias + column : simd::zeros)}};
+      for (int tap = 0; tap < Lines * Pixels; ++tap) {
+        const float* const data = window + tap / Pixels * taps.line + tap % Pixels * taps.pixel;
+        for (std::int64_t channel = 0; channel < Channels; ++channel, right += layout::panel_width)
+          sum[0][0] = simd::multiply_add(simd::splat(data[channel]), simd::load(right), sum[0][0]);
+      }
+      clamp_sums(sum, finish);
+      simd::store(target + column, simd::select(simd::is_nan(old), sum[0][0], old), count);
+    }
   }
 
   // Whole vectors are stored: what runs over into the next patch's row is overwritten by it.
@@ -137,11 +172,14 @@ struct Convolution {
     }
   }
 
-  __attribute__((noinline)) void collect_patches(const Patch* patches, std::int64_t patch_count,
+  /// Stores NaN for whatever isn't finite, and tells whether it is sure that all was.
+  __attribute__((noinline)) bool collect_patches(const Patch* patches, std::int64_t patch_count,
                                                  const float* sums) const {
     constexpr int output_lines = Lines > 1 ? 2 : 1;
     const Pitches pitch = outputs;
     const Finish end = finish;
+    const Floats zero = simd::settled(Floats{});
+    Floats witnesses[2] = {};
     for (const Patch* next = patches; next < patches + patch_count; ++next, sums += padded_columns) {
       const Patch patch = *next;
       float* const target = output + patch.output;
@@ -163,6 +201,8 @@ struct Convolution {
         for (int y = 0; y < output_lines; ++y) {
           if (y == 1 && !patch.has_second_line) break;
           Floats pair[1][2] = {{pixels[0][y] + bias, pixels[1][y] + bias}};
+          for (Floats& value : pair[0]) value = simd::multiply_add(value, zero, value);
+          witnesses[y] += pair[0][0] + pair[0][1];
           clamp_sums(pair, end);
           simd::store(target + y * pitch.line + column, pair[0][0], count);
           if (patch.has_second_pixel)
@@ -170,6 +210,7 @@ struct Convolution {
         }
       });
     }
+    return !scalar::is_nan(simd::fold_lanes<simd::Sum>(witnesses[0] + witnesses[1]));
   }
 };
 

@@ -51,9 +51,6 @@ struct Gemm {
   __device__ float bias_of(std::int64_t column) const {
     return bias != nullptr && column < columns ? bias[column] : 0;
   }
-  __device__ void store(std::int64_t matrix, std::int64_t row, std::int64_t column, float sum) const {
-    if (row < rows && column < columns) output[(matrix * rows + row) * columns + column] = clamp(sum);
-  }
 };
 
 /// What is left of an extent from a position on, as far as a tile may need it.
@@ -138,23 +135,42 @@ struct GemmKernel {
          item += place.blocks) {
       const std::int64_t band = index_quotient(item, column_tiles);
       const std::int64_t matrix = index_quotient(band, row_tiles);
-      const Corner corner{matrix, (band - matrix * row_tiles) * tile_rows,
-                          (item - band * column_tiles) * tile_columns};
+      Corner corner{matrix, (band - matrix * row_tiles) * tile_rows,
+                    (item - band * column_tiles) * tile_columns, 0, 0};
       await_earlier_kernels();
-      if (gemm.has_vectors()) {
-        multiply<true>(corner, tile_rows);
-      } else {
-        multiply<false>(corner, tile_rows);
-      }
-      __syncthreads();
+      // A thread sums at most 1024 terms in one chain, which would otherwise lose digits.
+      const int pass = tile_rows == Gemm::thin_rows ? 16384 : tile_rows == 32 ? 4096 : 2048;
+      do {
+        corner.depth = lesser(left_from(corner.term, gemm.depth), pass);
+        if (gemm.has_vectors()) {
+          multiply<true>(corner, tile_rows);
+        } else {
+          multiply<false>(corner, tile_rows);
+        }
+        __syncthreads();
+        corner.term += pass;
+      } while (corner.term < gemm.depth);
     }
   }
 
+  /// Where a tile starts, and the part of the depth that one pass over it takes.
   struct Corner {
     std::int64_t matrix;
     std::int64_t row;
     std::int64_t column;
+    std::int64_t term;
+    int depth;
   };
+
+  /// Between passes a sum waits in the output. The same thread adds to it each time.
+  __device__ __forceinline__ void store(const Corner& corner, int row, int column, float sum,
+                                        float bias) const {
+    if (corner.row + row >= gemm.rows || corner.column + column >= gemm.columns) return;
+    float& target =
+        gemm.output[(corner.matrix * gemm.rows + corner.row + row) * gemm.columns + corner.column + column];
+    if (corner.term != 0) sum += target;
+    target = corner.term + corner.depth < gemm.depth ? sum : gemm.clamp(sum + bias);
+  }
 
   template <bool AreVectors>
   __device__ __forceinline__ void multiply(const Corner& corner, int tile_rows) const {
@@ -167,14 +183,14 @@ struct GemmKernel {
   template <bool AreVectors>
   __device__ __forceinline__ void multiply_thin(const Corner& corner) const {
     const std::int64_t column = corner.column + threadIdx.x % 4 * 4;
-    const float* left = gemm.left + (corner.matrix * gemm.rows + corner.row) * gemm.depth;
-    const float* right = gemm.right_column(corner.matrix, column);
+    const float* left = gemm.left + (corner.matrix * gemm.rows + corner.row) * gemm.depth + corner.term;
+    const float* right = gemm.right_column(corner.matrix, column) + corner.term * gemm.right_stride();
     const int output = threadIdx.x / 4;
     const float bias = gemm.bias_of(corner.column + output % panel_columns);
     float sums[16] = {};
 #pragma unroll 2
-    for (std::int64_t k = threadIdx.x / 4 * 4; k < gemm.depth; k += threads) {
-      const int depth = left_from(k, gemm.depth);
+    for (int k = threadIdx.x / 4 * 4; k < corner.depth; k += threads) {
+      const int depth = corner.depth - k;
       Quads<AreVectors> lefts;
       Quads<AreVectors> rights;
       lefts.load(left + k, gemm.depth, left_from(corner.row, gemm.rows), depth);
@@ -200,9 +216,7 @@ struct GemmKernel {
     for (int slice = 0; slice < slices; slice += 4) sum += parts[output * stride + slice + threadIdx.x % 4];
     sum += __shfl_xor_sync(~0U, sum, 1);
     sum += __shfl_xor_sync(~0U, sum, 2);
-    if (threadIdx.x % 4 == 0)
-      gemm.store(corner.matrix, corner.row + output / panel_columns, corner.column + output % panel_columns,
-                 sum + bias);
+    if (threadIdx.x % 4 == 0) store(corner, output / panel_columns, output % panel_columns, sum, bias);
   }
 
   /// The operands pass through shared memory a slab of the depth at a time, and the next is loaded meanwhile.
@@ -222,9 +236,10 @@ struct GemmKernel {
     const int left_k = threadIdx.x % (slab / 4) * 4;
     const int right_k = threadIdx.x / (Side / 4) * 4;
     const int column = threadIdx.x % (Side / 4) * 4;
-    const float* left = gemm.left + (corner.matrix * gemm.rows + corner.row + row) * gemm.depth + left_k;
-    const float* right =
-        gemm.right_column(corner.matrix, corner.column + column) + right_k * gemm.right_stride();
+    const float* left =
+        gemm.left + (corner.matrix * gemm.rows + corner.row + row) * gemm.depth + corner.term + left_k;
+    const float* right = gemm.right_column(corner.matrix, corner.column + column) +
+                         (corner.term + right_k) * gemm.right_stride();
     Quads<AreVectors> lefts;
     Quads<AreVectors> rights;
     const int rows = left_from(corner.row + row, gemm.rows);
@@ -241,12 +256,12 @@ struct GemmKernel {
     const float* const own_right = right_slab + warp % (Side / 32) * 32;
     const float bias = gemm.bias_of(corner.column + threadIdx.x % Side);
     Sums sums;
-    fetch(left_from(0, gemm.depth));
-    for (std::int64_t start = 0; start < gemm.depth; start += slab) {
+    fetch(corner.depth);
+    for (int start = 0; start < corner.depth; start += slab) {
       lefts.store(left_slab + row * left_stride + left_k, left_stride);
       rights.store(right_slab + right_k * right_stride + column, right_stride);
       __syncthreads();
-      const int depth = left_from(start, gemm.depth);
+      const int depth = corner.depth - start;
       if (depth > slab) fetch(depth - slab);
 #pragma unroll 1
       for (int k = warp / squares * Sums::step; k < lesser(depth, slab); k += slices * Sums::step)
@@ -270,7 +285,7 @@ struct GemmKernel {
       float sum = 0;
 #pragma unroll
       for (int slice = 0; slice < Slices; ++slice) sum += part[slice * (threads / 32 / Slices) * square_size];
-      gemm.store(corner.matrix, corner.row + row, corner.column + column, sum + bias);
+      store(corner, row, column, sum, bias);
     }
   }
 };

@@ -25,6 +25,22 @@ ONNX2CPP_ACCUMULATOR(Minimum, min)
 ONNX2CPP_ACCUMULATOR(Maximum, max)
 #undef ONNX2CPP_ACCUMULATOR
 
+/// Adds its terms in blocks, so that it loses few digits however many there are.
+struct LongSum {
+  float blocks = 0;
+  float block = 0;
+  unsigned terms = 0;
+
+  __device__ void take(float next, std::int64_t) {
+    block += next;
+    if (++terms % 256 != 0) return;
+    blocks += block;
+    block = 0;
+  }
+  __device__ void merge(const LongSum& other) { *this = {result() + other.result()}; }
+  __device__ float result() const { return blocks + block; }
+};
+
 /// The position of the first extreme. A NaN beats every number.
 template <class T, bool Greatest>
 struct Extreme {

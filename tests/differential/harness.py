@@ -42,6 +42,8 @@ def onnxruntime_session(model: bytes | Path) -> onnxruntime.InferenceSession:
 
 
 def _data_sets(model: onnx.ModelProto, sample: Sample, feeds: Feeds) -> list[DataSet]:
+    if sample.formula:
+        return [DataSet(feed, list(sample.formula(*feed.values()))) for feed in feeds]
     if sample.reference == "onnx":
         session = importlib.import_module("onnx.reference").ReferenceEvaluator(model)
     else:

@@ -28,6 +28,8 @@ class Sample:
         """By default that of `onnx2cpp verify`, and a wider one where an input is float16."""
         self.reference = "onnxruntime"
         """Or "onnx", its reference evaluator, for what ONNX Runtime lacks or gets wrong."""
+        self.formula: Callable[..., Sequence[np.ndarray]] | None = None
+        """Gives the outputs from the inputs, where neither reference is accurate enough."""
         self.options: list[str] = []
         self.states: dict[str, str] = {}
         """By output, the input that it overwrites in place for the next call."""

@@ -7,6 +7,7 @@ from tests.differential.harness import all_generators, make_cases
 
 NETWORKS = [name for name in all_generators() if name.startswith("networks.")]
 OPERATORS = [name for name in all_generators() if name not in NETWORKS]
+EXACTNESS = [name for name in all_generators() if name.startswith("exactness.")]
 
 
 @pytest.mark.parametrize("name", all_generators())
@@ -31,6 +32,15 @@ def test_on_the_interpreter(name, tmp_path):
 def test_compiled(names, seeds, flags, tmp_path):
     cases = make_cases(names, seeds, tmp_path)
     assert not failures(run_compiled(cases, tmp_path / "bundle", Toolchain.cpu(flags)))
+
+
+@pytest.mark.parametrize(("compiler", "seed"), [("g++", 1), ("clang++", 2)])
+def test_exactness_survives_fast_math(compiler, seed, tmp_path, monkeypatch):
+    monkeypatch.setenv("CXX", compiler)
+    cases = make_cases(EXACTNESS, range(seed, seed + 1), tmp_path)
+    assert not failures(
+        run_compiled(cases, tmp_path / "bundle", Toolchain.cpu("-O2 -march=native -ffast-math"))
+    )
 
 
 @pytest.mark.skipif(not has_gpu(), reason="needs nvcc and a GPU")
