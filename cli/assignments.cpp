@@ -1,8 +1,11 @@
 #include "cli/assignments.hpp"
 
 #include <algorithm>
+#include <functional>
+#include <set>
 
 #include "cli/number.hpp"
+#include "codegen/generate/chosen_outputs.hpp"
 #include "parser/parser.hpp"
 #include "rmodel/support/fail.hpp"
 
@@ -167,12 +170,33 @@ void read_int16(Text given, const Graph& graph, Options& options) {
   const auto has_name = [&](const ValueInfo& port) { return port.name == given; };
   const std::size_t colon = given.rfind(':');
   if (colon == none || std::any_of(graph.inputs.begin(), graph.inputs.end(), has_name) ||
-      std::any_of(graph.outputs.begin(), graph.outputs.end(), has_name)) {
+      std::any_of(graph.outputs.begin(), graph.outputs.end(), has_name) ||
+      std::find(options.outputs.begin(), options.outputs.end(), given) != options.outputs.end()) {
     return assign("--int16", options.int16, given, default_bits);
   }
   const auto bits = number_in<int>(given.substr(colon + 1));
   if (!bits || *bits < 0) wrong_form("--int16", "TENSOR or TENSOR:BITS", given);
   assign("--int16", options.int16, given.substr(0, colon), *bits);
+}
+
+/// A name may hold commas, so each is the longest one that the graph has.
+std::vector<std::string> read_outputs(const std::vector<std::string>& texts, const Graph& graph) {
+  if (texts.empty()) return {};
+  const std::vector<std::string> all = codegen::tensor_names(graph);
+  const std::set<std::string, std::less<>> known(all.begin(), all.end());
+  std::vector<std::string> names;
+  for (const Text given : texts) {
+    for (Text rest = given; !rest.empty();) {
+      const std::size_t first_end = std::min(rest.find(','), rest.size());
+      std::size_t end = rest.size();
+      while (end > first_end && !known.contains(rest.substr(0, end))) end = rest.rfind(',', end - 1);
+      const Text name = rest.substr(0, end);
+      names.emplace_back(known.contains(name) ? name : unquoted(trimmed(name)));
+      if (names.back().empty()) wrong_form("--outputs", "the names of tensors, with commas between", given);
+      rest.remove_prefix(std::min(end + 1, rest.size()));
+    }
+  }
+  return names;
 }
 
 }  // namespace
@@ -200,6 +224,7 @@ std::vector<std::string> apply_assignments(const Assignments& assignments, const
   std::vector<std::string> files;
   for (const std::string& text : assignments.shapes) read_shapes(text, graph, options);
   for (const std::string& text : assignments.constants) read_constant(text, graph, options, files);
+  options.outputs = read_outputs(assignments.outputs, graph);
   for (const std::string& text : assignments.int16) read_int16(text, graph, options);
   options.dims = read_sizes("--dim", assignments.dims);
   options.max_sizes = read_sizes("--max", assignments.max_sizes);

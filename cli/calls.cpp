@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "cli/harness/comparison.hpp"
 #include "cli/terminal.hpp"
 #include "cli/workspace.hpp"
@@ -39,8 +41,11 @@ harness::Output output_for(const codegen::Description::Tensor& port, const Reque
 harness::Call run_call(const Job& job, const Sample& sample) {
   const codegen::Description& description = job.generation.description();
   harness::Call call = call_with(sample, "run on " + sample.origin + sizes_text(description, sample.dims));
-  for (const codegen::Description::Tensor& port : description.outputs)
+  for (const codegen::Description::Tensor& port : description.outputs) {
     call.outputs.push_back(output_for(port, job.request));
+    if (std::ranges::find(sample.interpreted, port.name) != sample.interpreted.end())
+      call.outputs.back().name += ", against the interpreter";
+  }
   for (std::size_t position = 0; position < sample.expected.size(); ++position) {
     const TensorData& expected = sample.expected[position];
     call.outputs[position].expected_shape.assign(expected.shape().begin(), expected.shape().end());
@@ -71,12 +76,13 @@ bool match(const Job& job, const Sample& sample, const std::vector<TensorData>& 
   return true;
 }
 
-Outcome build_and_run(const Job& job, const std::string& program, harness::Plan plan) {
+Outcome build_and_run(const Job& job, const std::string& program, harness::Plan plan,
+                      harness::Plan* results) {
   Workspace workspace(job.request, job.generation);
   workspace.build_library();
   workspace.build_program(program, std::move(plan));
   if (!job.request.keep.empty()) workspace.copy_to(job.request.keep, job.source.source_files);
-  return workspace.run_program();
+  return workspace.run_program(results);
 }
 
 }  // namespace onnx2cpp::cli

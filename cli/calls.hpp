@@ -15,6 +15,8 @@ harness::Call demap_call(const Job& job, const Sample& sample);
 bool match(const Job& job, const Sample& sample, const std::vector<TensorData>& outputs);
 
 /// Builds the job's library and a program for the plan, keeps them if asked to, and runs the program.
-Outcome build_and_run(const Job& job, const std::string& program, harness::Plan plan);
+/// `results` receives the plan's calls, with what the model computed in the place of what was expected.
+Outcome build_and_run(const Job& job, const std::string& program, harness::Plan plan,
+                      harness::Plan* results = nullptr);
 
 }  // namespace onnx2cpp::cli

@@ -112,6 +112,7 @@ void declare_model_options(CLI::App& app, Request& request) {
   model.list("--dim", "SYMBOL=N", assignments.dims, "Fix a named dimension everywhere");
   model.list("--const", "INPUT=2,7|@FILE", assignments.constants,
              "Make an input a constant (.pb or .npy file)");
+  model.list("--outputs", "A,B", assignments.outputs, "Compute only these tensors, any of the graph");
   model.list("--max", "TENSOR=N", assignments.max_sizes, "Bound a size that depends on data");
   model.list("--int16", "TENSOR[:BITS]", assignments.int16, "Pass an input or output as int16 / 2^BITS (8)");
 
@@ -175,6 +176,7 @@ void declare_command_options(CLI::App& app, Request& request) {
                "Session options, such as launch=resident");
   }
   if (is(Command::verify)) {
+    own.text("--dump", "DIR", request.dump, "Write the outputs and inputs there, as .npy files");
     own.number("--rtol", "X", request.relative_tolerance, "Relative tolerance (1e-3)");
     own.number("--atol", "X", request.absolute_tolerance, "Absolute tolerance (1e-5 of the largest value)");
   }

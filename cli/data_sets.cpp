@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "codegen/generate/chosen_outputs.hpp"
 #include "codegen/generate/specialize.hpp"
 #include "parser/parser.hpp"
 #include "rmodel/support/input_file.hpp"
@@ -18,13 +19,19 @@ std::string text_of(const TensorData& data) {
   return std::string(name_of(data.type())) + codegen::shape_text({data.shape().begin(), data.shape().end()});
 }
 
+std::vector<std::string> numbered_files(const fs::path& folder, const char* stem) {
+  std::vector<std::string> paths;
+  for (;;) {
+    const fs::path path = folder / fmt::format("{}_{}.pb", stem, paths.size());
+    if (std::error_code error; !fs::exists(path, error)) return paths;
+    paths.push_back(path);
+  }
+}
+
 std::vector<TensorData> read_tensors(const fs::path& folder, const char* stem) {
   std::vector<TensorData> tensors;
-  for (;;) {
-    const fs::path path = folder / fmt::format("{}_{}.pb", stem, tensors.size());
-    if (std::error_code error; !fs::exists(path, error)) return tensors;
-    tensors.push_back(read_tensor_file(path));
-  }
+  for (const std::string& path : numbered_files(folder, stem)) tensors.push_back(read_tensor_file(path));
+  return tensors;
 }
 
 void check_count(const char* stem, std::size_t files, std::size_t ports) {
@@ -59,20 +66,55 @@ Sizes dims_of(const std::vector<TensorData>& inputs, const Description& descript
   return dims;
 }
 
+/// For each tensor of --outputs its file, or nothing. A file is for the tensor whose name it carries, or else
+/// for the model's own output of its number; if they can't be the model's, they follow --outputs.
+std::vector<std::string> chosen_files(const std::vector<std::string>& files, const Job& job) {
+  const std::vector<std::string>& chosen = job.request.options.outputs;
+  const std::vector<ValueInfo>& declared = job.source.graph.outputs;
+  const std::vector<std::string> known = codegen::tensor_names(job.source.graph);
+  std::vector<std::string> paths(chosen.size());
+  for (std::size_t file = 0; file < files.size(); ++file) {
+    std::string name = read_tensor_name(files[file]);
+    if (std::ranges::find(known, name) == known.end()) {
+      if (files.size() != declared.size()) check_count("output", files.size(), chosen.size());
+      name = files.size() == declared.size() ? declared[file].name : chosen[file];
+    }
+    if (const auto found = std::ranges::find(chosen, name); found != chosen.end())
+      paths[static_cast<std::size_t>(found - chosen.begin())] = files[file];
+  }
+  return paths;
+}
+
+/// The interpreter stands in where --outputs names a tensor that the data lacks.
+void read_expected(const fs::path& folder, const Job& job, Sample& sample) {
+  const std::vector<Description::Tensor>& ports = job.generation.description().outputs;
+  std::vector<std::string> files = numbered_files(folder, "output");
+  if (!job.request.options.outputs.empty()) files = chosen_files(files, job);
+  if (files.empty() && !job.request.dump.empty()) files.resize(ports.size());
+  check_count("output", files.size(), ports.size());
+  sample.expected.resize(ports.size());
+  if (std::ranges::find(files, "") != files.end())
+    sample.expected = interpret_sample(job.generation.compilation().reference, sample);
+  for (std::size_t position = 0; position < ports.size(); ++position) {
+    const Description::Tensor& port = ports[position];
+    if (files[position].empty()) {
+      sample.interpreted.push_back(port.name);
+      continue;
+    }
+    const TensorData& data = sample.expected[position] = read_tensor_file(files[position]);
+    if (data.type() != port.type)
+      fail("the output '{}' is {}, but its file holds {}", port.name, codegen::type_text(port),
+           text_of(data));
+  }
+}
+
 Sample read_sample(const fs::path& folder, const Job& job, bool with_expected) {
   const Description& description = job.generation.description();
   Sample sample{folder.string(), {}, without_constants(read_tensors(folder, "input"), job)};
-  if (with_expected) sample.expected = read_tensors(folder, "output");
   concerning(sample.origin, [&] {
     check_count("input", sample.inputs.size(), description.inputs.size());
     sample.dims = dims_of(sample.inputs, description);
-    if (with_expected) check_count("output", sample.expected.size(), description.outputs.size());
-    for (std::size_t position = 0; position < sample.expected.size(); ++position) {
-      const Description::Tensor& port = description.outputs[position];
-      if (sample.expected[position].type() == port.type) continue;
-      fail("the output '{}' is {}, but its file holds {}", port.name, codegen::type_text(port),
-           text_of(sample.expected[position]));
-    }
+    if (with_expected) read_expected(folder, job, sample);
   });
   return sample;
 }

@@ -26,6 +26,7 @@ struct Assignments {
   std::vector<std::string> max_sizes;
   std::vector<std::string> int16;
   std::vector<std::string> sizes;
+  std::vector<std::string> outputs;
 };
 
 struct Request {
@@ -43,6 +44,7 @@ struct Request {
   bool on_cuda = false;
   std::string keep;
   std::string data;
+  std::string dump;
   std::string session_options;
   std::optional<double> relative_tolerance;
   std::optional<double> absolute_tolerance;

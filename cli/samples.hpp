@@ -19,6 +19,7 @@ struct Sample {
   std::vector<TensorData> inputs;
   std::vector<TensorData> expected;
   ir::RandomState random{};
+  std::vector<std::string> interpreted{};  ///< The outputs for which --data had no file.
 };
 
 Sizes shape_at(const codegen::Description::Tensor& input, const Sizes& dims);

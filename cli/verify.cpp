@@ -2,6 +2,7 @@
 
 #include "cli/calls.hpp"
 #include "cli/data_sets.hpp"
+#include "cli/dump.hpp"
 #include "cli/terminal.hpp"
 #include "cli/trace.hpp"
 #include "rmodel/support/fail.hpp"
@@ -69,8 +70,11 @@ std::size_t first_failed_call(const std::string& report) {
 
 void verify(const Job& job) {
   const std::vector<Sample> samples = samples_for(job);
-  const Outcome outcome = build_and_run(job, "verify", plan_for(job, samples));
+  const bool dumps = !job.request.dump.empty();
+  harness::Plan results;
+  const Outcome outcome = build_and_run(job, "verify", plan_for(job, samples), dumps ? &results : nullptr);
   print_result(outcome.output);
+  if (dumps) dump_tensors(job, samples, results);
   const bool matches = outcome.status == 0;
   const std::size_t traced = matches ? 0 : first_failed_call(outcome.output);
   try {

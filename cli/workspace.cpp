@@ -11,6 +11,7 @@ namespace onnx2cpp::cli {
 namespace {
 
 constexpr const char* harness_main = "cli/harness/main.cpp";
+constexpr const char* results_file = "results.bin";
 // By these a later run knows a kept folder, so every release must write them.
 constexpr const char* script_mark = "# Builds this folder again from its sources.";
 constexpr const char* program_mark = " is missing; copy the whole folder";
@@ -93,9 +94,10 @@ void Workspace::build_program(const std::string& program, harness::Plan plan) {
   files_[program_] = marked_by(program_mark);
 }
 
-Outcome Workspace::run_program() const {
-  Outcome outcome =
-      scratch_.run({scratch_.folder() + "/" + program_}, request_.quiet ? "" : "running " + name_);
+Outcome Workspace::run_program(harness::Plan* results) const {
+  CommandLine command{scratch_.folder() + "/" + program_};
+  if (results != nullptr) command.insert(command.end(), {"", scratch_.folder() + "/" + results_file});
+  Outcome outcome = scratch_.run(command, request_.quiet ? "" : "running " + name_);
   if (outcome.signal != 0) {
     fail("the compiled model ended with a signal ({})\n{}", strsignal(outcome.signal),
          beginning_of(outcome.errors));
@@ -104,6 +106,7 @@ Outcome Workspace::run_program() const {
     fail("the compiled model failed: {}", beginning_of(outcome.errors));
   }
   print_message(outcome.errors);  // Such as a sanitizer's warnings.
+  if (results != nullptr) *results = harness::decode(read(results_file));
   return outcome;
 }
 

@@ -22,7 +22,7 @@ class Workspace {
   /// The plan's model, device and session options are filled in here.
   void build_program(const std::string& program, harness::Plan plan);
   /// Throws Error unless the program ran to its verdict.
-  Outcome run_program() const;
+  Outcome run_program(harness::Plan* results) const;
 
   const std::string& library_name() const { return recipe_.library; }
   /// Relative to the folder.

@@ -34,8 +34,9 @@ struct Options {
   bool oai_demapper = false;
   std::vector<std::string> custom_ops;  ///< The paths of JSON files that declare operators.
   Convolution convolution = Convolution::automatic;
-  std::vector<int> bit_order;  ///< For each bit of `demap`, the model's output that holds it.
-  std::vector<int> flip_bits;  ///< The bits for which the model's positive means 1.
+  std::vector<int> bit_order;        ///< For each bit of `demap`, the model's output that holds it.
+  std::vector<int> flip_bits;        ///< The bits for which the model's positive means 1.
+  std::vector<std::string> outputs;  ///< Any tensors of the graph. Empty: the model's own outputs.
 };
 
 }  // namespace onnx2cpp

@@ -58,18 +58,19 @@ ValueInfo tensor_info(std::string name, const onnx::TypeProto& type) {
   return info;
 }
 
-/// An output may be untyped, or the maps of a final ZipMap, which is served as its tensor.
+/// An output is judged when it is lowered, since --outputs may leave it out. But a sparse one would come out
+/// dense.
 void check_port(const onnx::ValueInfoProto& port, bool is_input) {
   concerning(fmt::format("the {} '{}'", is_input ? "input" : "output", port.name()), [&] {
     const onnx::TypeProto& type = port.type();
-    if (!is_input && (type.has_map_type() || type.sequence_type().elem_type().has_map_type())) return;
+    if (!is_input && !type.has_sparse_tensor_type()) return;
     const char* kind = type.has_sequence_type()        ? "a sequence"
                        : type.has_optional_type()      ? "an optional"
                        : type.has_map_type()           ? "a map"
                        : type.has_sparse_tensor_type() ? "a sparse tensor"
                                                        : nullptr;
     if (kind != nullptr) fail("it is {}, which isn't supported; export the model with plain tensors", kind);
-    if (is_input || type.tensor_type().elem_type() != 0) element_type(type.tensor_type().elem_type());
+    element_type(type.tensor_type().elem_type());
   });
 }
 

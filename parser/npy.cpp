@@ -114,4 +114,19 @@ TensorData read_npy(std::string_view bytes) {
   return value_of(header, "fortran_order").starts_with("True") ? from_column_major(data) : data;
 }
 
+std::string npy_of(const TensorData& data) {
+  const auto* const entry =
+      std::ranges::find(type_codes, data.type(), &std::pair<std::string_view, DType>::second);
+  ensure(entry != type_codes.end(), "NumPy has the type");
+  std::string shape;
+  for (const std::int64_t extent : data.shape()) shape += fmt::format("{}, ", extent);
+  std::string header = fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}), }} {}",
+                                   byte_size(data.type()) == 1 ? '|' : '<', entry->first, shape, npy_mark);
+  // The version, 1.0, and the header's length follow the magic. The data starts at a multiple of 64.
+  header.append(63 - (magic.size() + 4 + header.size()) % 64, ' ').push_back('\n');
+  std::string bytes(magic);
+  bytes += {'\1', '\0', static_cast<char>(header.size() % 256), static_cast<char>(header.size() / 256)};
+  return bytes.append(header).append(reinterpret_cast<const char*>(data.bytes().data()), data.bytes().size());
+}
+
 }  // namespace onnx2cpp::parser

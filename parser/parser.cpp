@@ -76,4 +76,13 @@ TensorData read_tensor_file(const std::string& path) {
   });
 }
 
+std::string read_tensor_name(const std::string& path) {
+  return concerning(path, [&] {
+    const InputFile file(path);
+    check_file_size(file.size());
+    onnx::TensorProto proto;
+    return parser::try_decode(file.contents(), proto) ? proto.name() : std::string();
+  });
+}
+
 }  // namespace onnx2cpp

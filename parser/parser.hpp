@@ -20,4 +20,7 @@ class RModelParser_ONNX {  // NOLINT(readability-identifier-naming): the name th
 /// Reads a NumPy .npy file or a serialized TensorProto (.pb), whichever the content is.
 TensorData read_tensor_file(const std::string& path);
 
+/// The name that a tensor's file carries. Empty if it has none, or holds something else.
+std::string read_tensor_name(const std::string& path);
+
 }  // namespace onnx2cpp

@@ -31,6 +31,13 @@ std::string read_file(const std::string& path) {
   return bytes;
 }
 
+void write_file(const std::string& path, const std::string& bytes) {
+  std::FILE* file = std::fopen(path.c_str(), "wbx");
+  const bool is_written = file != nullptr && std::fwrite(bytes.data(), 1, bytes.size(), file) == bytes.size();
+  if (file == nullptr || std::fclose(file) != 0 || !is_written)
+    throw std::runtime_error(path + " can't be written");
+}
+
 std::string text_of(const Shape& shape) {
   std::string text;
   for (const std::uint64_t extent : shape) text += (text.empty() ? "" : ", ") + std::to_string(extent);
@@ -69,10 +76,7 @@ class Invocation {
   /// What is wrong with an output apart from its values; empty if nothing is.
   std::string fault(std::size_t position) const {
     const Output& output = call_.outputs[position];
-    Shape shape = bounds_[position];
-    for (std::size_t axis = 0; axis < shape.size(); ++axis) {
-      if (output.counts[axis] >= 0) shape[axis] = counts_[static_cast<std::size_t>(output.counts[axis])];
-    }
+    const Shape shape = true_shape(position);
     if (shape != output.expected_shape)
       return "its shape is " + text_of(shape) + ", not " + text_of(output.expected_shape);
     const std::string& buffer = buffers_[position];
@@ -82,7 +86,29 @@ class Invocation {
     return fits ? "" : "bytes past its end were written";
   }
 
+  /// The call, as if it had expected just what it got.
+  Call with_results() const {
+    Call results{call_.label, call_.is_demap, call_.dims, {}, call_.outputs};
+    for (std::size_t position = 0; position < results.outputs.size(); ++position) {
+      Output& output = results.outputs[position];
+      output.expected_shape = true_shape(position);
+      auto bits = static_cast<std::size_t>(output.bits);
+      for (const std::uint64_t extent : output.expected_shape) bits *= extent;
+      output.expected = buffers_[position].substr(0, (bits + 7) / 8);
+    }
+    return results;
+  }
+
  private:
+  Shape true_shape(std::size_t position) const {
+    const std::vector<std::int64_t>& counts = call_.outputs[position].counts;
+    Shape shape = bounds_[position];
+    for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+      if (counts[axis] >= 0) shape[axis] = counts_[static_cast<std::size_t>(counts[axis])];
+    }
+    return shape;
+  }
+
   static constexpr std::size_t guard_size = 256;
   static constexpr char filler = '\x7b';  // A huge number in every type.
 
@@ -112,9 +138,7 @@ void print_verdict(const Output& output, const std::string& fault, const Compari
   std::printf("; largest error %.3Lg, largest value %.3Lg\n", result.largest_error, result.largest_value);
 }
 
-bool verify(LoadedModel& model, const Call& call, Task task) {
-  Invocation invocation(model, call);
-  invocation.run();
+bool verify(const Invocation& invocation, const Call& call, Task task) {
   if (task == Task::verify) std::printf("%s\n", call.label.c_str());
   bool all_match = true;
   for (std::size_t position = 0; position < call.outputs.size(); ++position) {
@@ -181,7 +205,7 @@ void check_launch(const LoadedModel& model, const std::string& options, Task tas
                 ": it needs a model that is one kernel over rows, and no CUDA_LAUNCH_BLOCKING");
 }
 
-int follow_plan(const char* more_options) {
+int follow_plan(const char* more_options, const char* results_path) {
   const std::string folder = own_folder();
   const Plan plan = decode(read_file(folder + plan_file));
   std::string options = plan.weights.empty() ? "" : "weights=" + folder + plan.weights;
@@ -192,24 +216,30 @@ int follow_plan(const char* more_options) {
   LoadedModel model(folder + "lib" + plan.name + ".so", plan.name, plan.device, options);
   check_launch(model, options, plan.task);
   bool all_match = true;
+  Plan results;
   for (const Call& call : plan.calls) {
     if (plan.task == Task::verify || plan.task == Task::trace) {
-      all_match = verify(model, call, plan.task) && all_match;
+      Invocation invocation(model, call);
+      invocation.run();
+      all_match = verify(invocation, call, plan.task) && all_match;
+      if (results_path != nullptr) results.calls.push_back(invocation.with_results());
     } else {
       bench(model, call, plan.task);
     }
   }
   if (plan.task == Task::bench_json) std::puts("}");
+  if (results_path != nullptr) write_file(results_path, encode(results));
   return all_match ? 0 : mismatch_status;
 }
 
 }  // namespace
 }  // namespace onnx2cpp::harness
 
-/// Its one optional argument holds further session options, such as "launch=resident".
+/// An optional argument holds further session options, such as "launch=resident". With a second, which is for
+/// --dump, that new file receives a plan whose calls expect what the model computed.
 int main(int count, char** arguments) {
   try {
-    return onnx2cpp::harness::follow_plan(count > 1 ? arguments[1] : "");
+    return onnx2cpp::harness::follow_plan(count > 1 ? arguments[1] : "", count > 2 ? arguments[2] : nullptr);
   } catch (const std::exception& error) {
     std::fprintf(stderr, "%s\n", error.what());
     return onnx2cpp::harness::failure_status;

@@ -134,6 +134,12 @@ class OperatorReader {
         field.refuse(fmt::format("'{}' is no extent and no integer attribute", name));
     }
     for (const std::string& name : formula.tensors()) input_named(name, field);
+    for (const std::string& name : formula.lists()) {
+      const std::size_t position =
+          meaning_of(name, field).kind == Kind::tensor ? meanings_.at(name).position : SIZE_MAX;
+      if (position >= result_.lists.size() || result_.lists[position].type != DType::int64)
+        field.refuse(fmt::format("'{}' is no int64[] attribute, so a formula can't take its elements", name));
+    }
     return formula;
   }
 
@@ -144,10 +150,30 @@ class OperatorReader {
     return shape;
   }
 
+  void read_list(const Field& field, DType type) {
+    ListSetting list{define(field["name"], {Kind::tensor, result_.inputs.size()}), type};
+    if (const auto given = field.find("default")) {
+      const std::vector<Field> items = given->items(0, SIZE_MAX);
+      std::vector<std::int64_t> integers;
+      std::vector<float> reals;
+      for (const Field& item : items) {
+        if (type == DType::int64) integers.push_back(item.integer());
+        if (type == DType::float32) reals.push_back(item.real());
+      }
+      list.fallback = type == DType::int64 ? TensorData::of(type, {std::ssize(items)}, integers)
+                                           : TensorData::of(type, {std::ssize(items)}, reals);
+    }
+    result_.inputs.push_back({list.name, type});
+    result_.lists.push_back(std::move(list));
+  }
+
   void read_setting(const Field& field) {
     field.allow({"name", "type", "default"});
     const std::string type = field["type"].text();
-    if (type != "int64" && type != "float32") field["type"].refuse("an attribute is an int64 or a float32");
+    if (type == "int64[]" || type == "float32[]")
+      return read_list(field, type == "int64[]" ? DType::int64 : DType::float32);
+    if (type != "int64" && type != "float32")
+      field["type"].refuse("an attribute is an int64 or a float32, or a list: int64[] or float32[]");
     Setting setting{.is_real = type == "float32"};
     setting.name = define(field["name"], {setting.is_real ? Kind::real : Kind::integer});
     if (const auto value = field.find("default"); value && setting.is_real) {
@@ -175,7 +201,7 @@ class OperatorReader {
     }
     for (std::size_t position = 0; position < fields.size(); ++position) {
       if (const auto shape = fields[position].find("shape"))
-        result_.inputs[position].shape = read_shape(*shape);
+        result_.inputs[result_.lists.size() + position].shape = read_shape(*shape);
     }
   }
 
@@ -282,6 +308,8 @@ class OperatorReader {
       const std::string entry = types[position].text();
       types[position].within([&] { apply_triton_type(entry, code.arguments[position]); });
     }
+    with_file(field["metadata"],
+              [&](const std::string& text) { apply_recorded_hints(Field::parse(text), code); });
   }
 
   const std::string& path_;

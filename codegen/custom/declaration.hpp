@@ -28,6 +28,13 @@ struct Setting {
   std::optional<std::variant<std::int64_t, float>> fallback;
 };
 
+/// An attribute that is a list. The code sees it as a constant input of rank 1.
+struct ListSetting {
+  std::string name;
+  DType type;
+  std::optional<TensorData> fallback;
+};
+
 struct Argument {
   bool is_pointer = false;
   std::size_t position = 0;  ///< Among the inputs and then the outputs, or among the scalars.
@@ -64,7 +71,8 @@ struct GpuCode {
 struct Operator {
   std::string name;        ///< As in the operator table. The user's text.
   std::string identifier;  ///< Of its code in a header; no other operator has it.
-  std::vector<Operand> inputs;
+  std::vector<ListSetting> lists;
+  std::vector<Operand> inputs;  ///< One for each of the lists, and then the node's.
   std::vector<Operand> outputs;
   std::vector<Setting> settings;
   std::vector<Formula> conditions;

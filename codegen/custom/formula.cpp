@@ -87,6 +87,10 @@ class Formula::Parser {
       number(word);
     } else if (take("(")) {
       call(word);
+    } else if (take("[")) {
+      number(take_word());
+      formula_.postfix_.back() = {Kind::element, word, formula_.postfix_.back().number};
+      expect("]");
     } else {
       formula_.postfix_.push_back({Kind::name, word});
     }
@@ -169,6 +173,12 @@ std::vector<std::string> Formula::names(Kind kind) const {
 Expr Formula::evaluate(const Values& values, ir::Builder& builder) const {
   std::vector<Expr> stack;
   for (const Term& term : postfix_) {
+    if (term.kind == Kind::element) {
+      const auto found = values.find(fmt::format("{}[{}]", term.word, term.number));
+      if (found == values.end()) fail("the attribute '{}' is too short for '{}'", term.word, text_);
+      stack.push_back(found->second);
+      continue;
+    }
     if (term.kind != Kind::operation) {
       stack.push_back(term.kind == Kind::number ? Expr(term.number) : builder.resolve(values.at(term.word)));
       continue;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "rmodel/ir/custom_call.hpp"
+#include "rmodel/ir/op.hpp"
 #include "rmodel/ops/scope.hpp"
 #include "rmodel/support/suggestion.hpp"
 
@@ -30,11 +31,29 @@ Expr value_of(const Setting& setting, const ops::Node& node) {
   return is_given ? node.attribute<std::int64_t>(setting.name) : std::get<std::int64_t>(*setting.fallback);
 }
 
+template <class Element>
+TensorData list_in(const ListSetting& list, const ops::Node& node) {
+  const auto& elements = node.attribute<std::vector<Element>>(list.name);
+  return TensorData::of(list.type, {std::ssize(elements)}, elements);
+}
+
+Tensor bind_list(const ListSetting& list, const ops::Node& node, Formula::Values& values) {
+  const TensorData data = !node.has(list.name) && list.fallback ? *list.fallback
+                          : list.type == DType::int64           ? list_in<std::int64_t>(list, node)
+                                                                : list_in<float>(list, node);
+  for (std::int64_t at = 0; list.type == DType::int64 && at < data.size(); ++at) {
+    values.emplace(fmt::format("{}[{}]", list.name, at),
+                   static_cast<std::int64_t>(read_element(list.type, data.bytes().data(), at)));
+  }
+  return node.builder().constant(data);
+}
+
 // An attribute that the code never sees might change what the node means.
 Formula::Values attribute_values(const Operator& declared, const ops::Node& node) {
   Formula::Values values;
   std::vector<std::string> names;
   for (const Setting& setting : declared.settings) names.push_back(setting.name);
+  for (const ListSetting& list : declared.lists) names.push_back(list.name);
   for (const auto& [name, value] : node.source().attributes) {
     if (std::find(names.begin(), names.end(), name) == names.end())
       fail("the attribute '{}' isn't declared{}", name, suggestion(name, names));
@@ -79,7 +98,9 @@ ops::Tensors lower(const std::shared_ptr<const Operator>& declaration, const ops
   Formula::Values values = attribute_values(declared, node);
   ops::Tensors inputs;
   for (const Operand& input : declared.inputs) {
-    inputs.push_back(node.input(inputs.size()));
+    const std::size_t lists = declared.lists.size();
+    inputs.push_back(inputs.size() < lists ? bind_list(declared.lists[inputs.size()], node, values)
+                                           : node.input(inputs.size() - lists));
     bind_input(input, inputs.back(), values);
   }
   for (std::size_t position = 0; position < inputs.size(); ++position)
@@ -102,11 +123,11 @@ ops::Tensors lower(const std::shared_ptr<const Operator>& declaration, const ops
 ops::OperatorTable definitions_of(const Declarations& declarations, Backend backend) {
   ops::OperatorTable table;
   for (const auto& declared : declarations.operators) {
-    table.add(declared->name, {declared->inputs.size(), declared->inputs.size()},
-              [declared, backend](const ops::Node& node) {
-                require_implementations(*declared, backend);
-                return lower(declared, node);
-              });
+    const std::size_t inputs = declared->inputs.size() - declared->lists.size();
+    table.add(declared->name, {inputs, inputs}, [declared, backend](const ops::Node& node) {
+      require_implementations(*declared, backend);
+      return lower(declared, node);
+    });
   }
   return table;
 }

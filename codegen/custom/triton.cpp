@@ -89,4 +89,18 @@ void apply_triton_type(const std::string& entry, Argument& argument) {
   argument.divisor = 16;
 }
 
+void apply_recorded_hints(const Field& metadata, GpuCode& code) {
+  const std::optional<Field> signature = metadata.find("compiled_signature");
+  if (!signature) return;
+  const std::vector<Field> entries = signature->items(code.arguments.size(), code.arguments.size());
+  for (std::size_t position = 0; position < entries.size(); ++position) {
+    Argument& argument = code.arguments[position];
+    const DType declared = argument.type;
+    const std::string entry = entries[position].text();
+    entries[position].within([&] { apply_triton_type(entry, argument); });
+    if (argument.type != declared)
+      entries[position].refuse(fmt::format("the kernel takes '{}', not {}", entry, triton_name(declared)));
+  }
+}
+
 }  // namespace onnx2cpp::custom

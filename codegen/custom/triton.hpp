@@ -17,4 +17,7 @@ void check_triton_code(const TritonBinary& binary);
 /// Gives an argument the type and divisor of an entry of Triton's signature, such as "*fp32:16".
 void apply_triton_type(const std::string& entry, Argument& argument);
 
+/// Where the metadata records the signature that was compiled, its hints hold whatever the declaration says.
+void apply_recorded_hints(const Field& metadata, GpuCode& code);
+
 }  // namespace onnx2cpp::custom

@@ -2,6 +2,7 @@
 
 #include "codegen/emit/header.hpp"
 #include "codegen/generate/c_interface.hpp"
+#include "codegen/generate/chosen_outputs.hpp"
 #include "codegen/generate/model_name.hpp"
 #include "codegen/generate/oai_plugin.hpp"
 #include "codegen/generate/specialize.hpp"
@@ -14,6 +15,16 @@ const Options& with_legal_name(const Options& options) {
   return options;
 }
 
+Compilation compile_or_advise(const RModel& model, const Options& options) {
+  try {
+    return compile(model, options);
+  } catch (const Error& error) {
+    const std::string advice = outputs_advice(model, options);
+    if (advice.empty()) throw;
+    throw Error(error.what() + ("\n" + advice));
+  }
+}
+
 }  // namespace
 
 Options named_after(const std::string& path, Options options) {
@@ -24,7 +35,7 @@ Options named_after(const std::string& path, Options options) {
 
 Generation::Generation(const RModel& model, const Options& options)
     : model_(specialize(model, with_legal_name(options))),
-      compilation_(compile(model_, options)),
+      compilation_(compile_or_advise(model_, options)),
       description_(describe(model_, compilation_)) {}
 
 Emission Generation::emit(const std::string& header_path) const {

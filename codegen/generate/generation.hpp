@@ -28,7 +28,7 @@ class Generation {
   /// Throws Error unless `options.name` is legal.
   Generation(const RModel& model, const Options& options);
 
-  /// With the options' shapes, dims and constants applied.
+  /// With the options' shapes, dims, constants and outputs applied.
   const RModel& model() const { return model_; }
   const Compilation& compilation() const { return compilation_; }
   const Description& description() const { return description_; }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "codegen/generate/chosen_outputs.hpp"
 #include "codegen/generate/conversion.hpp"
 #include "rmodel/graph/limits.hpp"
 #include "rmodel/ops/schedule.hpp"
@@ -149,6 +150,7 @@ RModel specialize(const RModel& model, const Options& options) {
   }
   check_limits(graph);
   check_ranges(options);
+  choose_outputs(graph, options.outputs);
   check_tensor_names(graph, options);
 
   Names labels;

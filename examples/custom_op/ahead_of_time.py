@@ -24,4 +24,5 @@ def compile_kernel(
     compiled = triton.compile(source, target=GPUTarget("cuda", architecture, 32))
     stem.with_suffix(".cubin").write_bytes(compiled.asm["cubin"])
     stem.with_suffix(".ptx").write_text(compiled.asm["ptx"])
-    stem.with_suffix(".json").write_text(json.dumps(compiled.metadata._asdict(), default=vars))
+    metadata = compiled.metadata._asdict() | {"compiled_signature": signature}
+    stem.with_suffix(".json").write_text(json.dumps(metadata, default=vars))

@@ -52,6 +52,7 @@ def compile(
     shapes: Mapping[str, Sequence[int | str]] | None = None,
     dims: Mapping[str, int] | None = None,
     constants: Mapping[str, "ArrayLike"] | None = None,
+    outputs: Sequence[str] = (),
     max_sizes: Mapping[str, int] | None = None,
     int16: Mapping[str, int] | None = None,
     demapper: bool | None = None,
@@ -83,6 +84,7 @@ def compile(
     }
     arguments = (
         *_assignments("--shape", shape_texts),
+        *(f"--outputs={name}" for name in ([outputs] if isinstance(outputs, str) else outputs)),
         *_assignments("--dim", dims),
         *_assignments("--max", max_sizes),
         *_assignments("--int16", int16, ":"),

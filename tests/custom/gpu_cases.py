@@ -1,6 +1,7 @@
 """Usage: python -m tests.custom.gpu_cases FOLDER ARCHITECTURE. Writes the headers of gpu_cases.cu."""
 
 import json
+import shutil
 import sys
 from pathlib import Path
 
@@ -111,7 +112,7 @@ CASES = {
     "filtered": (FILTERED, triton_ramp("ramp.cubin")),
     "product": (PRODUCT, TRITON_PRODUCT),
     "other_gpu": (ALONE, triton_ramp("other.cubin")),
-    "other_signature": (ALONE, triton_ramp("ramp.cubin", [*RAMP_SIGNATURE[:4], "i32"])),
+    "other_signature": (ALONE, triton_ramp("bare.cubin", [*RAMP_SIGNATURE[:4], "i32"])),
 }
 
 
@@ -119,6 +120,11 @@ def write_headers(folder, architecture):
     compile_kernel(ramp, RAMP_SIGNATURE, {}, architecture, folder / "ramp")
     compile_kernel(ramp, RAMP_SIGNATURE, {}, 90 if architecture < 90 else 80, folder / "other")
     compile_kernel(product, ["*fp32:16"] * 3, {}, architecture, folder / "product")
+    # With Triton's own metadata alone, only the session can find a wrong signature.
+    metadata = json.loads((folder / "ramp.json").read_text())
+    del metadata["compiled_signature"]
+    (folder / "bare.json").write_text(json.dumps(metadata))
+    shutil.copy(folder / "ramp.cubin", folder / "bare.cubin")
     (folder / "ramp.cuh").write_text(RAMP_SOURCE)
     for name, (graph, operator) in CASES.items():
         declarations = folder / "operators.json"

@@ -25,6 +25,8 @@ OPERATOR = {
         "grid": ["rows"],
     },
 }
+LIST = {"name": "factor", "type": "int64[]"}
+WITH_LIST = {"attributes.0": LIST, "triton.signature.3": "*i64", "requires": ["factor[1] > 0"]}
 CUDA = OPERATOR["cpu"] | {"grid": [1], "block": [32]}
 METADATA = {"name": "scale", "target": {"backend": "cuda", "arch": 90}, "num_warps": 4, "shared": 0}
 CUT_CUBIN = struct.pack("<16sHHIQQQIHHHHHH", b"\x7fELF\2\1", 2, 190, 1, 0, 0, 4000, 0, 64, 56, 0, 64, 9, 1)
@@ -76,6 +78,9 @@ def command(files, changes=None, node=NODE, shape="n, 4"):
         ({"attributes.0.type": "string"}, "an attribute is an int64 or a float32"),
         ({"attributes.0.default": 1e60}, "too large for a float32"),
         ({"attributes.0": {"name": "factor", "type": "int64", "default": 2**63}}, "expected an integer"),
+        ({"attributes.0": LIST | {"default": [0.5]}}, "default[0]: expected an integer"),
+        ({"outputs.0.shape": ["x[0]"]}, "'x' is no int64[] attribute"),
+        ({"attributes.0": LIST, "outputs.0.shape": ["factor"]}, "'factor' is no extent"),
         ({"cpu": None, "triton": None}, "there is no implementation"),
         ({"cuda": CUDA}, "not both"),
         ({"cuda": CUDA | {"block": [64, 32]}, "triton": None}, "at most 1024 threads"),
@@ -142,6 +147,8 @@ def test_a_wrong_file_is_named(files, name, contents, message):
         ({"node": "y = test.Scale (x)"}, "the attribute 'factor' is missing"),
         ({"node": NODE.replace("2.0", "2")}, "the attribute 'factor' has the wrong type"),
         ({"node": NODE.replace("2.0", "2.0, mode = 1")}, "the attribute 'mode' isn't declared"),
+        ({"changes": WITH_LIST}, "the attribute 'factor' has the wrong type"),
+        ({"changes": WITH_LIST, "node": NODE.replace("2.0", "[2]")}, "is too short for 'factor[1] > 0'"),
         ({"shape": "3, 4", "changes": {"requires": ["rows > 3"]}}, "it requires rows > 3"),
         ({"changes": {"triton.grid": ["rows / 0"]}}, "a divisor in 'rows / 0' must be positive"),
         ({"changes": {"triton.grid": [f"{2**62} * 4"]}}, "overflows 64 bits"),
@@ -175,3 +182,12 @@ def test_an_output_never_replaces_a_source(files):
     source = (files / "scale.hpp").read_text()
     refusal(command(files)[0], "-o", "scale.hpp", "--custom-ops", "ops.json")
     assert (files / "scale.hpp").read_text() == source
+
+
+def test_the_signature_that_was_compiled_outranks_the_declared_one(files):
+    def refusal_with(*signature):
+        (files / "metadata.json").write_text(json.dumps(METADATA | {"compiled_signature": signature}))
+        return refusal(*command(files, shape="3, 4"))
+
+    assert "a multiple of 16, but it is 12" in refusal_with("*fp32:16", "*fp32", "i32:16", "fp32")
+    assert "the kernel takes 'i64', not i32" in refusal_with("*fp32:16", "*fp32", "i64", "fp32")

@@ -120,6 +120,69 @@ def test_versions_of_one_function_stay_apart_and_conditions_are_checked(tmp_path
     assert printed.startswith("-1 7 ") and "it requires width % 2 == 0" in printed
 
 
+FILTER_SOURCE = """
+#ifdef __CUDACC__
+__host__ __device__
+#endif
+float tap_sum(const float* x, int64_t at, const int64_t* lags, const float* taps, int64_t count) {
+  float sum = 0;
+  for (int64_t tap = 0; tap < count; ++tap) sum += taps[tap] * x[at + lags[tap]];
+  return sum;
+}
+void filter(const float* x, float* y, int64_t n, const int64_t* lags, const float* taps, int64_t count) {
+  for (int64_t at = 0; at < n; ++at) y[at] = tap_sum(x, at, lags, taps, count);
+}
+#ifdef __CUDACC__
+__global__ void kernel(const float* x, float* y, const int64_t* lags, const float* taps, int64_t count) {
+  y[blockIdx.x] = tap_sum(x, blockIdx.x, lags, taps, count);
+}
+#endif
+"""
+FILTER = {
+    "domain": "test",
+    "type": "Filter",
+    "inputs": [{"name": "x", "type": "float32", "shape": ["n"]}],
+    "outputs": [{"name": "y", "type": "float32", "shape": ["n - crop[0] - crop[1]"]}],
+    "attributes": [
+        {"name": "lags", "type": "int64[]", "default": []},
+        {"name": "taps", "type": "float32[]", "default": []},
+        {"name": "crop", "type": "int64[]", "default": [1, 2]},
+    ],
+    "requires": ["size(lags) == size(taps)"],
+    "cpu": {
+        "source": "filter.hpp",
+        "function": "filter",
+        "arguments": ["x", "y", "n - crop[0] - crop[1]", "lags", "taps", "size(taps)"],
+    },
+    "cuda": {
+        "source": "filter.hpp",
+        "function": "kernel",
+        "arguments": ["x", "y", "lags", "taps", "size(taps)"],
+        "grid": ["n - crop[0] - crop[1]"],
+        "block": [1],
+    },
+}
+FILTERS = """g (float[n] x) => (three, one, none) {
+    three = test.Filter <lags = [3, 0, 1], taps = [0.5, -2.0, 4.0]> (x)
+    one = test.Filter <lags = [1], taps = [3.0], crop = [0, 1]> (x)
+    none = test.Filter (x)
+}"""
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_attributes_may_be_lists(tmp_path, device):
+    if device == "cuda" and not has_gpu():
+        pytest.skip("there is no GPU")
+    (tmp_path / "filter.hpp").write_text(FILTER_SOURCE)
+    (tmp_path / "ops.json").write_text(json.dumps({"version": 1, "operators": [FILTER]}))
+    x = np.float32([1, 4, -2, 8, 5, 7, 0, 3])
+    outputs = [x[3:] / 2 - 2 * x[:-3] + 4 * x[1:-2], 3 * x[1:], 0 * x[3:]]
+    for name, array in {"input_0": x, **{f"output_{k}": output for k, output in enumerate(outputs)}}.items():
+        save(onnx.numpy_helper.from_array(array), tmp_path / f"{name}.pb")
+    model = save(parse(FILTERS, '"" : 21, "test" : 1'), tmp_path / "m.onnx")
+    run("verify", model, "--custom-ops", tmp_path / "ops.json", "--data", tmp_path, "--device", device)
+
+
 def test_the_example(tmp_path):
     environment = {"ONNX2CPP_EXECUTABLE": PROGRAM, "ONNX2CPP_BUILD_DIR": str(tmp_path), "CXXFLAGS": "-O0"}
     assert "equals the standard ones" in shell(EXAMPLE / "run", environment=environment).stdout
