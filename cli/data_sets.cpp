@@ -6,6 +6,7 @@
 #include "codegen/generate/chosen_outputs.hpp"
 #include "codegen/generate/specialize.hpp"
 #include "parser/parser.hpp"
+#include "rmodel/ir/interpreter.hpp"
 #include "rmodel/support/input_file.hpp"
 
 namespace onnx2cpp::cli {
@@ -85,6 +86,17 @@ std::vector<std::string> chosen_files(const std::vector<std::string>& files, con
   return paths;
 }
 
+/// Where the model would squeeze an axis of extent 1 at some sizes only, a header's output keeps it.
+TensorData with_kept_axes(const TensorData& data, const ir::Program& program, std::size_t output, const Sizes& dims) {
+  const ir::Shape& extents = program.outputs[output].shape;
+  Sizes shape = data.shape();
+  for (std::size_t axis = 0; axis <= shape.size() && shape.size() < extents.size(); ++axis) {
+    const bool is_unit = !extents[axis].is_entry_size() || ir::evaluate_size(program, dims, extents[axis]) == 1;
+    if (is_unit && !extents[axis].is_constant()) shape.insert(shape.begin() + static_cast<std::ptrdiff_t>(axis), 1);
+  }
+  return data.viewed_as(data.type(), shape);
+}
+
 /// The interpreter stands in where --outputs names a tensor that the data lacks.
 void read_expected(const fs::path& folder, const Job& job, Sample& sample) {
   const std::vector<Description::Tensor>& ports = job.generation.description().outputs;
@@ -101,7 +113,7 @@ void read_expected(const fs::path& folder, const Job& job, Sample& sample) {
       sample.interpreted.push_back(port.name);
       continue;
     }
-    const TensorData& data = sample.expected[position] = read_tensor_file(files[position]);
+    const TensorData& data = sample.expected[position] = with_kept_axes(read_tensor_file(files[position]), job.generation.compilation().reference, position, sample.dims);
     if (data.type() != port.type)
       fail("the output '{}' is {}, but its file holds {}", port.name, codegen::type_text(port),
            text_of(data));

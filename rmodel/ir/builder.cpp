@@ -13,7 +13,7 @@ namespace onnx2cpp::ir {
 namespace {
 
 constexpr std::int64_t most_size_elements = 64;
-constexpr std::int64_t most_traced_elements = 8;
+constexpr std::int64_t most_traced_elements = 16;
 constexpr std::int64_t longest_list = 1 << 20;
 constexpr std::size_t longest_trace = 24;
 constexpr std::size_t longest_formula = 12;
@@ -69,7 +69,12 @@ std::vector<Expr> size_elements(Builder& builder, const Shape& shape, Expr value
 std::vector<Expr> trace_elements(const Traces& traces, const Shape& shape, Expr value) {
   const auto count = product(shape).as_int();
   if (!count || *count > most_traced_elements) return {};
-  if (value.type() != DType::int64 && value.type() != DType::int32) return {};
+  // Floats are traced through moves alone, which is how the scales of a Resize are put together.
+  const auto computes = [](Expr node) {
+    return is_float(node.type()) && node.op() != Op::load && node.op() != Op::select && !node.is_constant();
+  };
+  const bool is_moved = value.type() == DType::float32 && std::ranges::none_of(post_order({value}), computes);
+  if (value.type() != DType::int64 && value.type() != DType::int32 && !is_moved) return {};
   std::vector<Expr> elements;
   for (std::int64_t position = 0; position < *count; ++position) {
     elements.push_back(rewrite(substitute_indices(value, delinearize(position, shape)), [&](Expr node) {
@@ -178,6 +183,7 @@ Tensor Builder::map(DType type, const Shape& extents, const Element& element) {
   }
   if (!elements.empty()) value = pick(elements, linearize(indices(shape), shape));
   buffer->elements = std::move(elements);
+  state_->ranges.define(buffer, value);
   state_->fold_or_append({state_->step(Map{buffer, shape, value})}, {buffer});
   return {this, buffer, type};
 }
@@ -207,6 +213,7 @@ Tensor Builder::reduce(Combine combine, const Shape& extents, const Shape& reduc
     });
   }
   Buffer* buffer = state_->add_buffer(Role::temporary, type, shape);
+  state_->ranges.define(buffer, value, combine, product(reduced));
   state_->fold_or_append({state_->step(Reduce{buffer, shape, reduced, combine, value})}, {buffer});
   return {this, buffer, type};
 }
@@ -256,7 +263,23 @@ Expr Builder::measure(Expr value, Expr bound) {
   if (const auto known = elements(source)) return known->front();
   const Expr dim = new_dim(DimKind::measured, *entry_bound);
   state_->append(state_->step(Size{dim, source.buffer()}));
+  state_->measured_from[dim] = source.buffer();
+  const auto reads_variable = [](Expr node) { return node->buffer->role == Role::variable; };
+  if (std::ranges::none_of(find_all(value, Op::load), reads_variable)) state_->frame().measured[value] = dim;
   return dim;
+}
+
+Expr Builder::with_measured(Expr value) const {
+  for (const State::Frame& frame : state_->frames) value = substitute(value, frame.measured);
+  return value;
+}
+
+Range Builder::range(Expr value, Certainty certainty) {
+  Range range = state_->ranges.of(value, certainty);
+  for (Expr* end : {&range.low, &range.high}) {
+    if (end->defined()) *end = resolve(*end);
+  }
+  return range;
 }
 
 Tensor Builder::variable(DType type, const Shape& shape) {
@@ -301,7 +324,7 @@ Expr Builder::traced_element(const Tensor& tensor, std::int64_t position) {
   const auto found = state_->traces.find(tensor.buffer());
   const Expr element = found == state_->traces.end() ? tensor.flat(position)
                                                      : found->second.at(static_cast<std::size_t>(position));
-  const Expr value = resolve(cast(DType::int64, element));
+  const Expr value = resolve(cast(is_integer(tensor.type()) ? DType::int64 : compute_type(tensor.type()), element));
   return value.is_size() ? resolve(widened(*this, value)) : value;
 }
 

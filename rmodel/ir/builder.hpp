@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "rmodel/ir/program.hpp"
+#include "rmodel/ir/ranges.hpp"
 #include "rmodel/ir/tensor.hpp"
 
 namespace onnx2cpp::ir {
@@ -29,6 +30,13 @@ class Builder {
   struct ResultType {
     DType type;
     Shape shape;
+  };
+
+  /// What a tensor's values depend on.
+  struct Origins {
+    std::vector<std::string> inputs;  ///< By their values, not merely their shapes.
+    bool has_free_sizes = false;
+    bool is_random = false;
   };
 
   Builder();
@@ -69,6 +77,8 @@ class Builder {
                            const std::vector<ResultType>& results, const std::vector<Expr>& sizes);
   /// Turns an int64 scalar that may read tensors into a size. Outside [0, bound] the call fails.
   Expr measure(Expr value, Expr bound);
+  /// The value with each part that has been measured already replaced by its dimension.
+  Expr with_measured(Expr value) const;
 
   // Control flow. Tensors made inside a block must not be used after it: results leave through variables.
 
@@ -95,18 +105,21 @@ class Builder {
   void require(Expr condition, const std::string& message);
   /// Requires two sizes to be equal, and uses that from here on. Returns the common size.
   Expr require_equal(Expr left, Expr right, const std::string& message);
+  /// Takes a condition on sizes for true, unchecked. For a block whose steps are then dropped.
+  void suppose(Expr condition);
   /// An expression with all that has been learnt about its dimensions.
   Expr resolve(Expr value) const;
 
   /// The elements, if all are sizes or constants, in the tensor's compute type; but integers as int64.
   std::optional<std::vector<Expr>> elements(const Tensor& tensor);
-  /// An element of an integer tensor as an int64, traced back through short lists to the data that it reads.
+  /// An element, as an int64 if it is an integer, traced back through short lists to the data that it reads.
   /// So it is a size if that one element is. It holds until a variable that it reads is written.
   Expr traced_element(const Tensor& tensor, std::int64_t position);
   /// The data, if it is known now.
   std::optional<TensorData> data(const Tensor& tensor);
-  /// The names of the program's inputs whose values (not merely shapes) a tensor depends on.
-  std::vector<std::string> inputs_behind(const Tensor& tensor) const;
+  /// What a value can be, whatever the inputs hold. The ends are entry sizes.
+  Range range(Expr value, Certainty certainty);
+  Origins origins_of(const Tensor& tensor) const;
 
  private:
   friend class Tensor;

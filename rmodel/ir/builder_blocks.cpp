@@ -170,24 +170,42 @@ Expr Builder::require_equal(Expr left, Expr right, const std::string& message) {
   return right.is_constant() || (right.is_entry_size() && !left.is_entry_size()) ? right : left;
 }
 
+void Builder::suppose(Expr condition) {
+  for (Expr part : conjuncts_of(condition)) {
+    part = resolve(part);
+    // Any other fact about a late dimension might ask for a derived one, which the host computes on entry.
+    const bool fixes_dimension =
+        part.op() == Op::equal && part.operand(0).op() == Op::dim && part.operand(1).is_constant();
+    if (part.is_entry_size() || fixes_dimension) state_->frame().facts.learn(part);
+  }
+}
+
 Expr Builder::resolve(Expr value) const { return state_->frame().facts.resolve(value); }
 
-std::vector<std::string> Builder::inputs_behind(const Tensor& tensor) const {
-  std::unordered_set<const Buffer*> seen{tensor.buffer()};
+Builder::Origins Builder::origins_of(const Tensor& tensor) const {
+  Origins origins;
+  std::unordered_set<const Buffer*> seen;
   std::vector<const Buffer*> pending{tensor.buffer()};
   while (!pending.empty()) {
-    const auto found = state_->sources.find(pending.back());
+    const Buffer* buffer = pending.back();
     pending.pop_back();
-    if (found == state_->sources.end()) continue;
-    for (const Buffer* source : found->second) {
-      if (seen.insert(source).second) pending.push_back(source);
+    if (!seen.insert(buffer).second) continue;
+    if (const auto found = state_->sources.find(buffer); found != state_->sources.end())
+      pending.insert(pending.end(), found->second.begin(), found->second.end());
+    std::vector<Expr> sizes = buffer->elements;
+    sizes.insert(sizes.end(), buffer->shape.begin(), buffer->shape.end());
+    for (const Expr node : post_order(sizes)) {
+      if (node.op() != Op::dim) continue;
+      origins.has_free_sizes = origins.has_free_sizes || node.is_entry_size();
+      if (const auto found = state_->measured_from.find(node); found != state_->measured_from.end())
+        pending.push_back(found->second);
     }
   }
-  std::vector<std::string> names;
   for (const Port& port : state_->program.inputs) {
-    if (seen.contains(port.buffer)) names.push_back(port.name);
+    if (seen.contains(port.buffer)) origins.inputs.push_back(port.name);
   }
-  return names;
+  origins.is_random = seen.contains(state_->program.random_state);
+  return origins;
 }
 
 }  // namespace onnx2cpp::ir

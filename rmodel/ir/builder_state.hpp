@@ -7,6 +7,7 @@
 #include "rmodel/ir/builder.hpp"
 #include "rmodel/ir/folder.hpp"
 #include "rmodel/ir/size_facts.hpp"
+#include "rmodel/ir/value_ranges.hpp"
 
 namespace onnx2cpp::ir {
 
@@ -19,6 +20,7 @@ struct Builder::State {
     Block block;
     SizeFacts facts;
     std::vector<Buffer*> buffers;  ///< Those made in it, whose shapes its facts may simplify.
+    Substitution measured;         ///< By the value that each dimension was measured from.
   };
 
   Program program;
@@ -28,7 +30,9 @@ struct Builder::State {
   /// Short expressions of the index alone, such as a Range: readers get them in place of a load.
   std::unordered_map<const Buffer*, Expr> formulas;
   Traces traces;
+  ValueRanges ranges;
   std::unordered_map<const Buffer*, std::vector<const Buffer*>> sources;
+  std::unordered_map<Expr, const Buffer*> measured_from;  ///< By dimension.
 
   Frame& frame() { return frames.back(); }
   Buffer* add_buffer(Role role, DType type, const Shape& shape);

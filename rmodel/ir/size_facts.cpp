@@ -125,6 +125,7 @@ Expr SizeFacts::derived_dim(Expr value) {
 Expr SizeFacts::resolve(Expr value) const {
   if (value.is_constant()) return value;
   value = substitute(value, substitution_);
+  if (value.op() == Op::equal && value.is_entry_size() && known_.contains(!value)) return false;
   if (value.op() != Op::less_equal || !value.is_entry_size()) return value;
   const Expr shifted = substitute(value, shifts_);
   return shifted.is_constant() ? shifted : value;

@@ -4,6 +4,7 @@
 #include <optional>
 #include <utility>
 
+#include "rmodel/ops/advice.hpp"
 #include "rmodel/ops/movement.hpp"
 #include "rmodel/ops/operands.hpp"
 #include "rmodel/ops/sequence.hpp"
@@ -51,18 +52,9 @@ Path try_path(Lowering& lowering, Expr condition, bool holds, const std::functio
   } catch (const Refusal&) {
     throw;
   } catch (const Error& error) {
-    path.failure = error.what();
+    path.failure = fmt::format("the branch that is taken fails at {}", error.what());
   }
   return path;
-}
-
-void require_at_run_time(Builder& builder, Expr condition, const std::string& failure) {
-  const std::string message = "the branch that is taken fails at " + failure;
-  if (condition.is_size()) {
-    builder.require(condition, message);
-  } else {
-    builder.branch(condition, {}, {.checks = {{false, message}}});
-  }
 }
 
 Tensors tensors_in(const Value& value) {
@@ -71,7 +63,11 @@ Tensors tensors_in(const Value& value) {
   return {};
 }
 
-void require_joinable(Expr condition, const Value& first, const Value& second) {
+void require_joinable(Builder& builder, Expr condition, const Value& first, const Value& second) {
+  for (const Value* value : {&first, &second}) {
+    if (const auto* varying = std::get_if<VaryingRank>(value))
+      throw Fork(varying->shapes.condition, "a rank depends on sizes; fix them with --shape");
+  }
   const std::string results =
       fmt::format("one branch gives {} and the other {}", describe(first), describe(second));
   const Tensors left = tensors_in(first);
@@ -81,7 +77,7 @@ void require_joinable(Expr condition, const Value& first, const Value& second) {
     if (left[position].type() != right[position].type()) fail("{}, but their types must agree", results);
     same_form = left[position].rank() == right[position].rank();
   }
-  if (!same_form) throw Fork(condition, results + "; decide the branch with --shape or --const");
+  if (!same_form) throw Fork(condition, results + advice_to_fix(builder, condition));
 }
 
 /// Carries the results of two paths out of their blocks.
@@ -197,7 +193,7 @@ Values join_paths(Builder& builder, Expr condition, Path then_path, Path else_pa
   Values results = then_path.results;
   if (results.size() != else_path.results.size()) fail("the branches must have as many outputs");
   for (std::size_t position = 0; position < results.size(); ++position) {
-    require_joinable(condition, results[position], else_path.results[position]);
+    require_joinable(builder, condition, results[position], else_path.results[position]);
   }
   Join join(builder, condition, std::move(then_path.block), std::move(else_path.block));
   std::vector<std::pair<Tensor*, std::function<Tensor()>>> pending;
@@ -216,14 +212,28 @@ Values join_paths(Builder& builder, Expr condition, Path then_path, Path else_pa
 
 }  // namespace
 
+std::optional<bool> decided(const Lowering& lowering, Expr condition) {
+  condition = lowering.builder.resolve(condition);
+  if (condition.is_constant()) return condition.is(1);
+  for (const Expr assumed : lowering.assumed) {
+    const Expr fact = lowering.builder.resolve(assumed);
+    if (fact == condition || fact == !condition) return fact == condition;
+  }
+  return std::nullopt;
+}
+
+void require_at_run_time(Builder& builder, Expr condition, const std::string& message) {
+  if (condition.is_size()) {
+    builder.require(condition, message);
+  } else {
+    builder.branch(condition, {}, {.checks = {{false, message}}});
+  }
+}
+
 Values lower_branches(Lowering& lowering, Expr condition, const std::function<Values(bool)>& path) {
   Builder& builder = lowering.builder;
+  if (const auto holds = decided(lowering, condition)) return path(*holds);
   condition = builder.resolve(condition);
-  if (condition.is_constant()) return path(condition.is(1));
-  for (const Expr assumed : lowering.assumed) {
-    const Expr fact = builder.resolve(assumed);
-    if (fact == condition || fact == !condition) return path(fact == condition);
-  }
 
   Path else_path = try_path(lowering, condition, false, path);
   if (else_path.failure) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 
 #include "rmodel/ops/scope.hpp"
@@ -15,6 +16,12 @@ class Fork : public Refusal {
 
   Expr condition;
 };
+
+/// Whether a condition holds, if the sizes or the branches around this point say.
+std::optional<bool> decided(const Lowering& lowering, Expr condition);
+
+/// Fails the call unless a boolean scalar holds, which may read tensors.
+void require_at_run_time(Builder& builder, Expr condition, const std::string& message);
 
 /// Builds `path(true)` where a boolean scalar holds and `path(false)` elsewhere, and joins their results.
 /// A path that can't be lowered makes the call fail when it is taken.

@@ -46,6 +46,14 @@ bool is_one_of(Expr part, Expr extent) {
   return part == min(extent, 1) || part == extent - max(extent - 1, 0);
 }
 
+/// Whether `part` depends on data, and can't outgrow an extent that doesn't: a window of that length, or a mask
+/// for that axis. The result then has the fixed extent.
+bool lies_within(Builder& builder, Expr part, Expr extent) {
+  if (part.is_entry_size() || !extent.is_entry_size()) return false;
+  const std::optional<Expr> most = upper_bound(part);
+  return most && (builder.resolve(*most) == max(extent, 1) || builder.resolve(*most <= extent).is(1));
+}
+
 Expr broadcast_extents(Builder& builder, Expr left, Expr right, const std::function<std::string()>& message) {
   left = builder.resolve(left);
   right = builder.resolve(right);
@@ -53,6 +61,11 @@ Expr broadcast_extents(Builder& builder, Expr left, Expr right, const std::funct
   if (left.is(1) || absorbs(right, left) || is_one_of(left, right)) return right;
   if ((never_one(left) && never_one(right)) || follows(left, right) || follows(right, left))
     return builder.require_equal(left, right, message());
+  if (lies_within(builder, right, left)) std::swap(left, right);
+  if (lies_within(builder, left, right)) {
+    builder.require(equal(left, right) || equal(left, 1), message());
+    return right;
+  }
   builder.require(equal(left, right) || equal(left, 1) || equal(right, 1), message());
   if (never_one(left)) return left;
   if (never_one(right)) return right;

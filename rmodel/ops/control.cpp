@@ -7,6 +7,7 @@
 #include "rmodel/ops/loop_counting.hpp"
 #include "rmodel/ops/movement.hpp"
 #include "rmodel/ops/operands.hpp"
+#include "rmodel/ops/ranks.hpp"
 #include "rmodel/ops/sizes.hpp"
 #include "rmodel/ops/table.hpp"
 
@@ -20,10 +21,21 @@ Expr condition_of(Builder& builder, const Value& value) {
 }
 
 Values branch(const Node& node) {
-  return lower_branches(
-      node.scope().lowering(), condition_of(node.builder(), node.value(0)), [&](bool holds) {
-        return lower_subgraph(node, subgraph(node, holds ? "then_branch" : "else_branch"), {});
-      });
+  const Expr condition = node.builder().resolve(condition_of(node.builder(), node.value(0)));
+  const auto path = [&](bool holds) {
+    return lower_subgraph(node, subgraph(node, holds ? "then_branch" : "else_branch"), {});
+  };
+  try {
+    return lower_branches(node.scope().lowering(), condition, path);
+  } catch (const Fork& fork) {
+    // PyTorch squeezes an axis in a branch for the one size at which it can.
+    const bool is_then = condition.op() == Op::equal;
+    const Expr special = is_then ? condition : !condition;
+    if (fork.condition != condition || !special.is_size() || special.op() != Op::equal) throw;
+    const auto results = lower_as_one_path(node.builder(), special, [&](bool holds) { return path(holds == is_then); });
+    if (!results) throw;
+    return *results;
+  }
 }
 
 /// Sorts a body's outputs, from `first` on, into those that are carried and those that are scanned.

@@ -8,6 +8,7 @@
 #include "rmodel/ops/axes.hpp"
 #include "rmodel/ops/interpolation.hpp"
 #include "rmodel/ops/operands.hpp"
+#include "rmodel/ops/sizes.hpp"
 #include "rmodel/ops/table.hpp"
 #include "rmodel/ops/window.hpp"
 #include "rmodel/support/fail.hpp"
@@ -356,8 +357,8 @@ Tensors columns_to_image(const Node& node) {
   require_rank(columns, 3, "the input");
   require_integer(node.input(1));
   require_integer(node.input(2));
-  const Shape image = node.sizes(1);
-  const Window window = sliding_window(node, image, node.sizes(2));
+  const Shape image = extents_from(node, 1);
+  const Window window = sliding_window(node, image, to_expressions(node.ints(2)));
   const Expr taps = product(window.kernel());
   const Expr channels = floor_div(columns.extent(1), taps);
   require_shape(builder, columns, {columns.extent(0), channels * taps, product(window.output())},

@@ -1,3 +1,5 @@
+#include "rmodel/ops/cumulative.hpp"
+
 #include "rmodel/ops/movement.hpp"
 #include "rmodel/ops/operands.hpp"
 #include "rmodel/ops/routine.hpp"
@@ -29,12 +31,8 @@ Tensors cumulative(const Node& node, Combine combine) {
   const bool backward = node.int_or("reverse", 0) != 0;
   const bool exclusive = node.int_or("exclusive", 0) != 0;
 
-  const auto [type, routine] = accumulator_for(data.type());
   const Shape shape = data.shape();
-  const Tensor values = converted(builder, backward ? reversed(builder, data, axis) : data, type);
-  const Tensor totals =
-      builder.call(routine, product(slice(shape, 0, axis)), {values}, {{type, shape}},
-                   {shape[axis], product(slice(shape, axis + 1)), combine == Combine::product ? 1 : 0})[0];
+  const Tensor totals = accumulated(builder, backward ? reversed(builder, data, axis) : data, axis, combine);
   if (!backward && !exclusive) return {converted(builder, totals, data.type())};
   return {builder.map(data.type(), shape, [&](const Index& index) {
     const Expr position = (backward ? shape[axis] - 1 - index[axis] : index[axis]) - (exclusive ? 1 : 0);
@@ -58,6 +56,13 @@ Tensors log_cumulative_sum_exp(const Node& node) {
 }
 
 }  // namespace
+
+Tensor accumulated(Builder& builder, const Tensor& data, std::size_t axis, Combine combine) {
+  const auto [type, routine] = accumulator_for(data.type());
+  const Shape shape = data.shape();
+  return builder.call(routine, product(slice(shape, 0, axis)), {converted(builder, data, type)}, {{type, shape}},
+                      {shape[axis], product(slice(shape, axis + 1)), combine == Combine::product ? 1 : 0})[0];
+}
 
 void add_cumulative_operators(OperatorTable& table) {
   table.add("CumSum", {2, 2, "exclusive reverse"},

@@ -5,7 +5,9 @@
 
 #include "rmodel/graph/limits.hpp"
 #include "rmodel/ir/traverse.hpp"
+#include "rmodel/ops/advice.hpp"
 #include "rmodel/ops/axes.hpp"
+#include "rmodel/ops/loop_growing.hpp"
 #include "rmodel/ops/movement.hpp"
 #include "rmodel/ops/operands.hpp"
 #include "rmodel/ops/scope.hpp"
@@ -15,20 +17,6 @@ namespace onnx2cpp::ops {
 namespace {
 
 constexpr std::int64_t most_unrolled = 4096;
-
-[[noreturn]] void refuse_varying(const Node& node, const LoopSpecification& loop, const std::string& what) {
-  const std::string options = const_options(node.builder(), loop.controls);
-  throw Refusal(
-      fmt::format("{}, so the number of iterations must be known now, and at most {}; fix it with {}", what,
-                  most_unrolled, options.empty() ? "--shape or --dim" : options));
-}
-
-/// Whether a size holds the counter, or a dimension that was measured after the counter was made.
-bool varies_with(Expr size, Expr counter) {
-  const std::vector<Expr> dims = find_all(size, Op::dim);
-  return std::any_of(dims.begin(), dims.end(),
-                     [&](Expr dim) { return !dim.is_entry_size() && dim->id >= counter->id; });
-}
 
 /// A loop whose state lives in variables.
 class RolledLoop {
@@ -69,7 +57,7 @@ class RolledLoop {
     if (trips.is_size() && !is_endless(trips)) {
       trips_ = capacity_ = trips;
       if (const auto bound = user_bound(node_); bound && resume_.defined()) capacity_ = min(trips, *bound);
-    } else if (const auto most = upper_bound(trips); most && !is_endless(*most)) {
+    } else if (const auto most = likely_bound(builder_, trips); most && !user_bound(node_)) {
       trips_ = capacity_ = builder_.measure(trips, *most);
     } else if (loop_.scan_count == 0) {
       trips_ = as_size(builder_, min(trips, max_dimension), max_dimension);
@@ -172,6 +160,18 @@ std::optional<LoopState> unroll(const Node& node, const LoopSpecification& loop)
 
 }  // namespace
 
+void refuse_varying(const Node& node, const LoopSpecification& loop, const std::string& what) {
+  throw Refusal(fmt::format("{}, so the number of iterations must be known now, and at most {}{}", what, most_unrolled,
+                            advice_to_fix(node.builder(), loop.controls)));
+}
+
+bool varies_with(Expr size, Expr counter) {
+  if (counter.is_constant()) return false;
+  const std::vector<Expr> dims = find_all(size, Op::dim);
+  return std::any_of(dims.begin(), dims.end(),
+                     [&](Expr dim) { return !dim.is_entry_size() && dim->id >= counter->id; });
+}
+
 bool may_be_tied(const Shape& before, const Shape& after, Expr iteration) {
   return std::equal(before.begin(), before.end(), after.begin(), after.end(), [&](Expr first, Expr second) {
     return first == second || (!first.is_constant() && !(first <= second).is_constant() &&
@@ -190,6 +190,16 @@ LoopState lower_loop(const Node& node, const LoopSpecification& loop) {
   try {
     return roll_loop(node, loop);
   } catch (const Refusal&) {
+    // Straight code has fixed sizes, and is faster; but a long run of it is slow to compile.
+    constexpr std::int64_t most_unrolled_by_choice = 8;
+    const bool is_short = !loop.stops_early && (loop.trips <= most_unrolled_by_choice).is(1);
+    if (const auto unrolled = is_short ? unroll(node, loop) : std::nullopt) return *unrolled;
+    try {
+      if (const auto grown = roll_growing_loop(node, loop)) return *grown;
+    } catch (const Refusal&) {
+      if (const auto unrolled = unroll(node, loop)) return *unrolled;
+      throw;
+    }
     if (const auto unrolled = unroll(node, loop)) return *unrolled;
     throw;
   }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <string>
 
 #include "rmodel/ops/node.hpp"
 
@@ -22,13 +23,18 @@ struct LoopSpecification {
   Tensors controls;  ///< The inputs that decide the number of iterations, for messages.
 };
 
+/// Refuses a loop that could only be unrolled, because of `what`.
+[[noreturn]] void refuse_varying(const Node& node, const LoopSpecification& loop, const std::string& what);
+
+/// Whether a size holds the counter, or a dimension that was measured after the counter was made.
+bool varies_with(Expr size, Expr counter);
 /// Whether each carried extent is the same after an iteration, or may be another name for it, which the call
 /// then checks.
 bool may_be_tied(const Shape& before, const Shape& after, Expr iteration);
 
 /// Builds a Loop step, or nothing if it throws. Refuses iterations that differ in shape, or carry sequences.
 LoopState roll_loop(const Node& node, const LoopSpecification& loop);
-/// The same, but unrolls what that refuses.
+/// The same, but lets carried tensors grow, or unrolls the loop, where that refuses.
 LoopState lower_loop(const Node& node, const LoopSpecification& loop);
 
 }  // namespace onnx2cpp::ops

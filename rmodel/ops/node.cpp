@@ -1,13 +1,15 @@
 #include "rmodel/ops/node.hpp"
 
 #include <array>
+#include <utility>
 
+#include "rmodel/ops/advice.hpp"
 #include "rmodel/ops/scope.hpp"
 
 namespace onnx2cpp::ops {
 
-Node::Node(Builder& builder, const ROperator& source, Scope& scope)
-    : builder_(builder), source_(source), scope_(scope) {}
+Node::Node(Builder& builder, const ROperator& source, Scope& scope, Values operands)
+    : builder_(builder), source_(source), scope_(scope), operands_(std::move(operands)) {}
 
 bool Node::has_input(std::size_t position) const {
   return position < input_count() && !source_.inputs[position].empty();
@@ -15,7 +17,7 @@ bool Node::has_input(std::size_t position) const {
 
 Value Node::value(std::size_t position) const {
   if (!has_input(position)) fail("input {} is missing", position);
-  return scope_.find(source_.inputs[position]);
+  return operands_[position];
 }
 
 Tensor Node::input(std::size_t position) const {
@@ -38,16 +40,13 @@ bool Node::has_output(std::size_t position) const {
   return position < output_count() && !source_.outputs[position].empty();
 }
 
-std::vector<Expr> Node::sizes(std::size_t position) const {
-  if (auto elements = builder_.elements(input(position))) return *elements;
-  refuse_unknown(position);
-}
-
 Ints Node::ints(std::size_t position) const {
   if (!is_integer(input(position).type()))
     fail("the input '{}' must hold integers", source_.inputs[position]);
+  const auto elements = builder_.elements(input(position));
+  if (!elements) refuse_unknown(position);
   Ints values;
-  for (const Expr element : sizes(position)) {
+  for (const Expr element : *elements) {
     const auto value = element.as_int();
     if (!value) refuse_unknown(position);
     values.push_back(*value);
@@ -61,10 +60,8 @@ TensorData Node::data(std::size_t position) const {
 }
 
 void Node::refuse_unknown(std::size_t position) const {
-  const std::string options = const_options(builder_, {input(position)});
-  throw Refusal(
-      fmt::format("the input '{}' must be known when the code is generated; {}", source_.inputs[position],
-                  options.empty() ? "fix the sizes behind it with --shape or --dim" : "add " + options));
+  throw Refusal(fmt::format("the input '{}' must be known when the code is generated{}", source_.inputs[position],
+                            advice_to_fix(builder_, {input(position)})));
 }
 
 bool Node::has(const std::string& attribute) const { return source_.attributes.contains(attribute); }

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <variant>
@@ -24,22 +25,50 @@ using Ints = std::vector<std::int64_t>;
 /// A sequence of tensors of one shape, stacked along a first axis, whose length may be free.
 struct Stack {
   Tensor elements;
+  /// If defined, the tensors differ along one axis of theirs: each has this length, and padding after it.
+  Tensor lengths{};
+  std::size_t ragged_axis = 0;
 };
 /// A sequence as a loop's body sees it: whatever it held, known only by its identity, and what was appended.
 struct Growth {
   const void* origin;
   Tensors appended;
 };
-/// What a name in a graph stands for: an empty optional, a tensor, or a sequence in one of three forms.
-/// An optional that holds something is that thing.
-using Value = std::variant<std::monostate, Tensor, Tensors, Stack, Growth>;
+/// One shape, or a condition on sizes with the choices where it holds and where it doesn't.
+struct ShapeChoice {
+  Shape shape;
+  Expr condition{};
+  std::vector<ShapeChoice> sides{};
+
+  bool operator==(const ShapeChoice&) const = default;
+};
+/// A tensor whose rank depends on sizes, though the order of its elements doesn't. No operator sees one: its
+/// readers are lowered for each shape.
+struct VaryingRank {
+  Tensor elements;
+  ShapeChoice shapes;
+};
+/// An optional input of the model, which holds its tensor in the calls where `present` is true.
+struct Maybe {
+  Tensor element;
+  Expr present;
+};
+/// Strings, as their positions in a table.
+struct Strings {
+  Tensor positions;  ///< int64. In an input, -1 stands for any string that the table lacks.
+  std::shared_ptr<const std::vector<std::string>> table;
+};
+/// What a name in a graph stands for: an empty optional, a tensor, a sequence in one of three forms, or one
+/// of the above. An optional that is known to hold something is that thing.
+using Value = std::variant<std::monostate, Tensor, Tensors, Stack, Growth, VaryingRank, Maybe, Strings>;
 using Values = std::vector<Value>;
 
 /// What an operator's definition sees of its node. To refuse the node, call `fail` with the cause alone:
 /// the node's name, operator and operand shapes are added in one place.
 class Node {
  public:
-  Node(Builder& builder, const ROperator& source, Scope& scope);
+  /// One operand for each input that the node names, and anything for one that it omits.
+  Node(Builder& builder, const ROperator& source, Scope& scope, Values operands);
 
   Builder& builder() const { return builder_; }
   const ROperator& source() const { return source_; }
@@ -59,10 +88,8 @@ class Node {
   std::size_t output_count() const { return source_.outputs.size(); }
   bool has_output(std::size_t position) const;
 
-  /// An input that decides a shape: its elements as sizes, which may hold free dimensions.
-  /// If they depend on a model input's values, the Error shows the --const to add. Likewise the next two.
-  std::vector<Expr> sizes(std::size_t position) const;
-  /// An integer input that must be known now, such as axes.
+  /// An integer input that must be known now, such as axes. If it depends on a model input's values, the
+  /// Error shows the --const to add. Likewise the next.
   Ints ints(std::size_t position) const;
   TensorData data(std::size_t position) const;
   /// Refuses the node because an input isn't known now, and shows the --const to add.
@@ -89,6 +116,7 @@ class Node {
   Builder& builder_;
   const ROperator& source_;
   Scope& scope_;
+  Values operands_;
 };
 
 }  // namespace onnx2cpp::ops

@@ -65,13 +65,6 @@ Expr only_element(Builder& builder, const Tensor& tensor, std::string_view role)
   return tensor(Index(tensor.rank(), 0));
 }
 
-Expr only_size(const Node& node, std::size_t position, std::string_view role) {
-  require_integer(node.input(position));
-  const std::vector<Expr> sizes = node.sizes(position);
-  if (sizes.size() != 1) fail("{} must have one element", role);
-  return sizes.front();
-}
-
 DType type_attribute(const Node& node, const std::string& name) {
   const auto code = node.attribute<std::int64_t>(name);
   const std::optional<DType> type = dtype_from_onnx(code);

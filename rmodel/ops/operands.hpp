@@ -27,8 +27,6 @@ void require_shape(Builder& builder, const Tensor& tensor, const Shape& shape, s
 
 /// The one element of a scalar, or of any tensor of that size.
 Expr only_element(Builder& builder, const Tensor& tensor, std::string_view role);
-/// The one element of an input that decides a shape.
-Expr only_size(const Node& node, std::size_t position, std::string_view role);
 
 /// The type that an attribute names by its number in ONNX.
 DType type_attribute(const Node& node, const std::string& name);

@@ -88,17 +88,26 @@ Tensor pad_by_copying(Builder& builder, const Tensor& data, const std::vector<Bo
   });
 }
 
+/// Turns amounts that read tensors into sizes. The bound is that of the padded extent.
+Border measured(const Node& node, Border border, std::size_t axis) {
+  if (border.before.is_size() && border.after.is_size()) return border;
+  const Expr extent = node.input(0).shape()[axis];
+  const auto tame = [](Expr amount) { return amount.is_size() ? amount : clamp(amount, -max_dimension, max_dimension); };
+  const Expr padded = as_bounded_size(node, extent + tame(border.before) + tame(border.after), {node.input(1)}, axis);
+  const Expr before = as_size(node.builder(), tame(border.before) + extent, padded + extent * 2) - extent;
+  return {before, padded - extent - before};
+}
+
 std::vector<Border> pad_borders(const Node& node, std::size_t rank) {
-  if (node.opset() >= 11) require_integer(node.input(1));
   const std::vector<Expr> pads =
-      node.opset() >= 11 ? node.sizes(1)
+      node.opset() >= 11 ? list_elements(node.builder(), node.input(1))
                          : to_expressions(node.attribute<Ints>(node.opset() < 2 ? "paddings" : "pads"));
   const Axes axes = node.has_input(3) ? normalize_axes(node.ints(3), rank) : axis_range(0, rank);
   if (pads.size() != 2 * axes.size())
     fail("there must be {} pads, but there are {}", 2 * axes.size(), pads.size());
   std::vector<Border> borders(rank);
   for (std::size_t position = 0; position < axes.size(); ++position) {
-    borders[axes[position]] = {pads[position], pads[axes.size() + position]};
+    borders[axes[position]] = measured(node, {pads[position], pads[axes.size() + position]}, axes[position]);
   }
   return borders;
 }

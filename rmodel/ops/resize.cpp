@@ -6,6 +6,7 @@
 #include "rmodel/ops/broadcast.hpp"
 #include "rmodel/ops/interpolation.hpp"
 #include "rmodel/ops/operands.hpp"
+#include "rmodel/ops/sizes.hpp"
 #include "rmodel/ops/table.hpp"
 
 namespace onnx2cpp::ops {
@@ -91,6 +92,12 @@ void apply_scales(const Node& node, const std::vector<Expr>& scales, std::vector
     ResizedAxis& axis = axes[number];
     axis.scale = real(scales[number]);
     const Expr length = real(axis.input) * axis.scale;
+    if (!length.is_size()) {
+      // A scale that isn't positive gives a length that the measurement refuses.
+      const Expr whole = select(axis.scale > 0.0, cast(DType::int64, length), -1);
+      axis.output = as_bounded_size(node, whole, {node.input(has_old_form(node) ? 1 : 2)}, number);
+      continue;
+    }
     const std::optional<std::int64_t> factor = whole_factor(axis.scale);
     node.builder().require(
         factor.has_value() || (axis.scale > 0.0 && length <= static_cast<double>(max_dimension)),
@@ -138,6 +145,11 @@ bool has_values(const Node& node, std::size_t position) {
   return node.has_input(position) && !node.input(position).size().is(0);
 }
 
+std::vector<Expr> scales_from(const Node& node, std::size_t position) {
+  require_float(node.input(position));
+  return listed_values(node.builder(), node.input(position));
+}
+
 std::vector<ResizedAxis> axes_of(const Node& node, const Method& method) {
   const Shape shape = node.input(0).shape();
   const Ints listed = node.ints_or("axes", {});
@@ -150,14 +162,13 @@ std::vector<ResizedAxis> axes_of(const Node& node, const Method& method) {
     const auto& scales = node.attribute<std::vector<float>>("scales");
     apply_scales(node, std::vector<Expr>(scales.begin(), scales.end()), axes);
   } else if (has_old_form(node)) {
-    apply_scales(node, node.sizes(1), axes);
+    apply_scales(node, scales_from(node, 1), axes);
   } else if (has_values(node, 2) == has_values(node, 3)) {
     fail("exactly one of the inputs 'scales' and 'sizes' must be given");
   } else if (has_values(node, 2)) {
-    apply_scales(node, node.sizes(2), axes);
+    apply_scales(node, scales_from(node, 2), axes);
   } else {
-    require_integer(node.input(3));
-    apply_sizes(node, node.sizes(3), axes);
+    apply_sizes(node, extents_from(node, 3), axes);
   }
   if (method.mapping == Mapping::tf_crop_and_resize) apply_crop(node, axes);
   return axes;
@@ -230,7 +241,12 @@ struct Taps {
 Taps taps_of(Builder& builder, const Method& method, const ResizedAxis& axis, DType type) {
   // Against aliasing, the filter widens as much as the axis shrinks.
   const Expr narrowing = method.antialias ? min(axis.scale, 1.0) : real(1);
-  const Expr reach = cast(DType::int64, ceil(real(radius_of(method.filter)) / narrowing));
+  Expr reach = cast(DType::int64, ceil(real(radius_of(method.filter)) / narrowing));
+  if (!reach.is_entry_size()) {
+    // An axis that keeps an element shrinks by no more than twice its length.
+    const Expr farthest = (axis.input * 2 + 1) * radius_of(method.filter);
+    reach = as_size(builder, clamp(reach, 0, farthest), farthest);
+  }
   const Shape shape{axis.output, method.antialias ? select(axis.output > 0, reach * 2, 0) : reach * 2};
   // A crop may point anywhere. What lies outside is replaced afterwards.
   const auto centre = [&](const Index& index) {

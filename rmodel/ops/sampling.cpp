@@ -62,7 +62,7 @@ Tensors affine_grid(const Node& node) {
   const Tensor theta = node.input(0);
   require_float(theta);
   require_integer(node.input(1));
-  const Shape size = node.sizes(1);
+  const Shape size = extents_from(node, 1);
   if (size.size() != 4 && size.size() != 5) fail("the size must have 4 or 5 values");
   const std::size_t rank = size.size() - 2;
   require_shape(builder, theta, {size[0], rank, rank + 1}, "theta");

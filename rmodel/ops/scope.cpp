@@ -1,11 +1,11 @@
 #include "rmodel/ops/scope.hpp"
 
 #include <algorithm>
-#include <set>
 #include <utility>
 
 #include "rmodel/ops/axes.hpp"
 #include "rmodel/ops/branch.hpp"
+#include "rmodel/ops/ranks.hpp"
 #include "rmodel/ops/support.hpp"
 
 namespace onnx2cpp::ops {
@@ -18,14 +18,34 @@ class Located : public Base {
   using Base::Base;
 };
 
-void require_declared_ranks(const Graph& graph, const Values& outputs) {
+/// A model's output has one rank. Where it would lack axes of extent 1 that an earlier branch gave it, it
+/// keeps them: its elements lie the same way.
+void unify_ranks(Builder& builder, const Graph& graph, const std::vector<Shape>& earlier, Values& outputs) {
   for (std::size_t position = 0; position < outputs.size(); ++position) {
+    const auto* found = std::get_if<Tensor>(&outputs[position]);
+    if (found == nullptr) continue;
+    Tensor output = *found;
+    if (position < earlier.size() && output.rank() < earlier[position].size())
+      outputs[position] = output = with_unit_axes(builder, output, earlier[position]).value_or(output);
     const ValueInfo& declared = graph.outputs[position];
-    if (declared.shape && declared.shape->size() != as_tensor(outputs[position], "an output").rank()) {
+    if (declared.shape && declared.shape->size() != output.rank()) {
       fail("the output '{}' is declared with rank {}, but would be {}", declared.name, declared.shape->size(),
-           describe(outputs[position]));
+           describe(output));
     }
   }
+}
+
+/// The shapes of tensors where a condition holds.
+std::vector<Shape> shapes_where(Builder& builder, Expr condition, const Values& values) {
+  std::vector<Shape> shapes;
+  builder.block([&] {
+    if (condition.is_size()) builder.suppose(condition);
+    for (const Value& value : values) {
+      const auto* tensor = std::get_if<Tensor>(&value);
+      shapes.push_back(tensor == nullptr ? Shape() : tensor->shape());
+    }
+  });
+  return shapes;
 }
 
 }  // namespace
@@ -51,20 +71,36 @@ Values Scope::lower_from(std::size_t first) {
       lower_node(*order[position]);
     } catch (const Fork& fork) {
       condition = fork.condition;
+    } catch (const Located<Unbounded>& refusal) {
+      if (outer_ != nullptr) throw;
+      lowering_.implied_bounds.search(lowering_.builder, refusal.what(), [&] { lower_from(position); });
+      --position;
     }
     if (condition.defined()) return lower_per_branch(position, condition);
   }
-  Values outputs;
-  for (const ValueInfo& output : graph_.outputs) outputs.push_back(find(output.name));
-  return outputs;
+  return outputs();
+}
+
+Values Scope::outputs() {
+  Values values;
+  for (const ValueInfo& output : graph_.outputs) {
+    const Value value = find(output.name);
+    const auto* varying = std::get_if<VaryingRank>(&value);
+    values.push_back(outer_ == nullptr && varying != nullptr ? varying->elements
+                                                             : settled_for_exit(lowering_, value));
+  }
+  return values;
 }
 
 Values Scope::lower_per_branch(std::size_t first, Expr condition) {
+  Values otherwise;
   try {
-    return lower_branches(lowering_, condition, [&](bool) {
-      Values outputs = lower_from(first);
-      if (outer_ == nullptr) require_declared_ranks(graph_, outputs);
-      return outputs;
+    return lower_branches(lowering_, condition, [&](bool holds) {
+      Values results = lower_from(first);
+      if (outer_ != nullptr) return results;
+      unify_ranks(lowering_.builder, graph_, shapes_where(lowering_.builder, condition, otherwise), results);
+      if (!holds) otherwise = results;
+      return results;
     });
   } catch (const Fork& fork) {
     // Only a condition on entry sizes can be tested outside the graph that computes it.
@@ -95,17 +131,27 @@ const Value& Scope::find(const std::string& name) {
 }
 
 void Scope::lower_node(const ROperator& source) {
-  if (++lowering_.lowered_nodes > limits::nodes) {
-    throw Refusal(
+  const auto count_node = [&] {
+    if (++lowering_.lowered_nodes <= limits::nodes) return;
+    throw Located<Refusal>(
         fmt::format("its loops and branches expand to more nodes than the limit of {}", limits::nodes));
-  }
+  };
   try {
     lowering_.builder.set_node(node_name(source));
     const OperatorTable::Entry* entry = find_operator(source, lowering_.options.custom_operators);
     check_signature(source, entry->signature);
-    define_outputs(source, entry->definition(Node(lowering_.builder, source, *this)));
+    Values operands;
+    for (const std::string& name : source.inputs) operands.push_back(name.empty() ? Value() : find(name));
+    define_outputs(source, lower_for_each_rank(lowering_, source, std::move(operands), [&](Values plain) {
+      count_node();
+      return entry->definition(Node(lowering_.builder, source, *this, std::move(plain)));
+    }));
   } catch (const Fork&) {
     throw;
+  } catch (const Located<Unbounded>&) {
+    throw;
+  } catch (const Unbounded& refusal) {
+    throw Located<Unbounded>(locate(source, refusal.what()));
   } catch (const Located<Refusal>&) {
     throw;
   } catch (const Located<Error>&) {
@@ -156,23 +202,13 @@ Values lower_subgraph(const Node& node, const Graph& graph, const Values& inputs
   return outputs;
 }
 
-std::string const_options(const Builder& builder, const Tensors& tensors) {
-  std::set<std::string> inputs;
-  for (const Tensor& tensor : tensors) {
-    if (!tensor.defined()) continue;
-    for (const std::string& input : builder.inputs_behind(tensor)) inputs.insert(input);
-  }
-  std::string options;
-  for (const std::string& input : inputs) {
-    options += fmt::format("{}--const {}=VALUES", options.empty() ? "" : " ", input);
-  }
-  return options;
-}
-
 std::string describe(const Value& value) {
   if (const auto* tensor = std::get_if<Tensor>(&value)) {
     return fmt::format("{}{}", name_of(tensor->type()), to_string(tensor->shape()));
   }
+  if (const auto* varying = std::get_if<VaryingRank>(&value)) return describe(varying->elements);
+  if (const auto* maybe = std::get_if<Maybe>(&value)) return "an optional " + describe(maybe->element);
+  if (const auto* strings = std::get_if<Strings>(&value)) return "string" + to_string(strings->positions.shape());
   if (const auto* sequence = std::get_if<Tensors>(&value))
     return fmt::format("a sequence of {}", sequence->size());
   return std::holds_alternative<std::monostate>(value) ? "an empty optional" : "a sequence";
@@ -180,6 +216,8 @@ std::string describe(const Value& value) {
 
 Tensor as_tensor(const Value& value, std::string_view role) {
   if (const auto* tensor = std::get_if<Tensor>(&value)) return *tensor;
+  if (const auto* varying = std::get_if<VaryingRank>(&value))
+    throw Fork(varying->shapes.condition, fmt::format("the rank of {} depends on sizes; fix them with --shape", role));
   fail("{} must be a tensor, but is {}", role, describe(value));
 }
 

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "rmodel/graph/limits.hpp"
+#include "rmodel/ops/implied_bounds.hpp"
 #include "rmodel/ops/lower.hpp"
 #include "rmodel/ops/node.hpp"
 #include "rmodel/ops/schedule.hpp"
@@ -20,8 +21,11 @@ class Refusal : public Error {
   using Error::Error;
 };
 
-/// The options that fix the model's inputs behind some tensors, such as "--const axes=VALUES"; or nothing.
-std::string const_options(const Builder& builder, const Tensors& tensors);
+/// A size depends on data, and has no bound so far.
+class Unbounded : public Refusal {
+ public:
+  using Refusal::Refusal;
+};
 
 /// What all the graphs of one model share while it is lowered.
 struct Lowering {
@@ -32,6 +36,7 @@ struct Lowering {
   std::vector<Expr> assumed;
   /// Unrolling and forking lower a node many times.
   std::size_t lowered_nodes = 0;
+  ImpliedBounds implied_bounds{};
 };
 
 /// The values of one graph, each time that it is lowered.
@@ -52,6 +57,7 @@ class Scope {
  private:
   Values lower_from(std::size_t first);
   Values lower_per_branch(std::size_t first, Expr condition);
+  Values outputs();
   void lower_node(const ROperator& source);
   void define_outputs(const ROperator& source, const Values& results);
   std::string locate(const ROperator& source, const char* cause);

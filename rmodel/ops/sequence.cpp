@@ -1,8 +1,10 @@
-// Sequences and optionals inside a graph. They leave no steps of their own.
+// Sequences inside a graph.
 #include "rmodel/ops/sequence.hpp"
 
 #include <algorithm>
 
+#include "rmodel/ops/advice.hpp"
+#include "rmodel/ops/cumulative.hpp"
 #include "rmodel/ops/movement.hpp"
 #include "rmodel/ops/operands.hpp"
 #include "rmodel/ops/positions.hpp"
@@ -13,17 +15,53 @@
 namespace onnx2cpp::ops {
 namespace {
 
-[[noreturn]] void refuse_length(const std::string& cause) {
-  throw Refusal(
-      fmt::format("the length of a sequence depends on {}; fix that with --shape, --dim or --const", cause));
-}
-
-std::int64_t fixed_length(Expr length) {
+std::int64_t fixed_length(Builder& builder, Expr length) {
   const auto known = length.as_int();
-  if (!known) refuse_length(to_string(length));
+  if (!known) {
+    throw Refusal(fmt::format("the length of a sequence depends on {}{}", to_string(length), advice_to_fix(builder, length)));
+  }
   if (*known > static_cast<std::int64_t>(limits::nodes))
     fail("a sequence of {} is above the limit of {}", *known, limits::nodes);
   return *known;
+}
+
+Tensor element_of(Builder& builder, const Stack& stack, Expr position) {
+  const Tensor element = taken(builder, stack.elements, 0, position);
+  if (!stack.lengths.defined()) return element;
+  const Expr length = as_size(builder, stack.lengths({position}), element.shape()[stack.ragged_axis]);
+  return narrowed(builder, element, stack.ragged_axis, 0, length);
+}
+
+/// The elements of a ragged stack, one after the other along the axis in which they differ.
+Tensor without_padding(Builder& builder, const Stack& stack) {
+  const Shape padded = stack.elements.shape();
+  const std::size_t axis = stack.ragged_axis;
+  const Tensor ends = accumulated(builder, stack.lengths, 0, Combine::sum);
+  const Expr total = builder.measure(masked(padded[0] > 0, ends({padded[0] - 1}), 0), padded[0] * padded[axis + 1]);
+  const Tensor empty = filled(builder, stack.elements.type(), replaced(slice(padded, 1), axis, total), 0);
+  return builder.scatter(empty, Combine::replace, padded, [&](const Index& index) {
+    const Expr length = stack.lengths({index[0]});
+    const Expr position = ends({index[0]}) - length + index[axis + 1];
+    return Builder::Update{replaced(slice(index, 1), axis, position), stack.elements(index),
+                           index[axis + 1] < length && in_range(position, total)};
+  });
+}
+
+/// The parts of an axis, as many as `lengths` has elements, which only the call knows.
+Stack ragged_parts(Builder& builder, const Tensor& data, std::size_t axis, const Tensor& given) {
+  const Expr extent = data.shape()[axis];
+  const Expr count = given.extent(0);
+  const Tensor lengths = builder.map(DType::int64, {count}, [&](const Index& index) {
+    return checked(cast(DType::int64, given(index)), extent + 1);
+  });
+  const Tensor ends = accumulated(builder, lengths, 0, Combine::sum);
+  builder.require_equal(builder.measure(masked(count > 0, ends({count - 1}), 0), extent), extent,
+                        "the lengths of the parts must add up to the extent");
+  const Tensor elements = builder.map(data.type(), join({{count}, data.shape()}), [&](const Index& index) {
+    const Expr position = ends({index[0]}) - lengths({index[0]}) + index[axis + 1];
+    return masked(in_range(position, extent), data(replaced(slice(index, 1), axis, position)), 0);
+  });
+  return {elements, lengths, axis};
 }
 
 Tensors sequence_input(const Node& node, std::size_t position) {
@@ -32,16 +70,15 @@ Tensors sequence_input(const Node& node, std::size_t position) {
   fail("input {} must be a sequence", position);
 }
 
-/// The elements of the first input if it is a Stack, and else undefined.
-Tensor stack_input(const Node& node) {
+std::optional<Stack> stack_input(const Node& node) {
   const Value value = node.value(0);
-  return std::holds_alternative<Stack>(value) ? std::get<Stack>(value).elements : Tensor();
+  return std::holds_alternative<Stack>(value) ? std::optional(std::get<Stack>(value)) : std::nullopt;
 }
 
 Tensors sequence_length(const Node& node) {
-  const Tensor stack = stack_input(node);
+  const std::optional<Stack> stack = stack_input(node);
   return {filled(node.builder(), DType::int64, {},
-                 stack.defined() ? stack.extent(0) : sequence_input(node, 0).size())};
+                 stack ? stack->elements.extent(0) : sequence_input(node, 0).size())};
 }
 
 /// The position that an input names among `count` places, or the last place if it is omitted.
@@ -80,10 +117,10 @@ Values erase(const Node& node) {
 }
 
 Tensors element_at(const Node& node) {
-  if (const Tensor stack = stack_input(node); stack.defined()) {
+  if (const std::optional<Stack> stack = stack_input(node)) {
     node.builder().require_equal(node.input(1).size(), 1, "the position must have one element");
     const Tensor position = viewed(node.builder(), node.input(1), {});
-    return {taken(node.builder(), stack, 0, position_reader(node.builder(), position, stack.extent(0))({}))};
+    return {element_of(node.builder(), *stack, position_reader(node.builder(), position, stack->elements.extent(0))({}))};
   }
   const Tensors sequence = sequence_input(node, 0);
   return {*(sequence.begin() + position_input(node, 1, sequence, sequence.size()))};
@@ -93,14 +130,30 @@ Tensors concat_from_sequence(const Node& node) {
   Builder& builder = node.builder();
   const bool adds_axis = node.int_or("new_axis", 0) != 0;
   const auto given = node.attribute<std::int64_t>("axis");
-  const Tensor stack = stack_input(node);
-  if (!stack.defined())
-    return {(adds_axis ? stacked : concatenated)(builder, sequence_input(node, 0), given)};
-  const std::size_t axis = normalize_axis(given, stack.rank() - (adds_axis ? 0 : 1));
-  const Tensor moved = with_axis_moved(builder, stack, 0, axis);
+  const std::optional<Stack> stack = stack_input(node);
+  if (!stack) return {(adds_axis ? stacked : concatenated)(builder, sequence_input(node, 0), given)};
+  Tensor elements = stack->elements;
+  const std::size_t axis = normalize_axis(given, elements.rank() - (adds_axis ? 0 : 1));
+  if (stack->lengths.defined()) {
+    if (!adds_axis && axis == stack->ragged_axis) return {without_padding(builder, *stack)};
+    // Joined in any other way, the elements must have one length after all.
+    const auto extreme = [&](Combine combine) {
+      const Tensor length = builder.reduce(combine, {}, stack->lengths.shape(),
+                                           [&](const Index&, const Index& at) { return stack->lengths(at); });
+      return builder.measure(select(elements.extent(0) > 0, length({}), 0), elements.shape()[stack->ragged_axis + 1]);
+    };
+    const Expr length = builder.require_equal(extreme(Combine::max), extreme(Combine::min), "the tensors must have one shape");
+    elements = narrowed(builder, elements, stack->ragged_axis + 1, 0, length);
+  }
+  const Tensor moved = with_axis_moved(builder, elements, 0, axis);
   if (adds_axis) return {moved};
   const Shape shape = moved.shape();
   return {viewed(builder, moved, replaced(erased(shape, axis), axis, shape[axis] * shape[axis + 1]))};
+}
+
+Stack equal_parts(Builder& builder, const Tensor& data, std::size_t axis, Expr count, Expr length) {
+  const Tensor parts = viewed(builder, data, inserted(replaced(data.shape(), axis, length), axis, count));
+  return {with_axis_moved(builder, parts, axis, 0)};
 }
 
 Values split_to_sequence(const Node& node) {
@@ -109,19 +162,32 @@ Values split_to_sequence(const Node& node) {
   const Shape shape = data.shape();
   const std::size_t axis = normalize_axis(node.int_or("axis", 0), data.rank());
   if (node.has_input(1) && node.input(1).rank() > 0) {
-    require_integer(node.input(1));
-    return {split(builder, data, axis, node.sizes(1))};
+    const Tensor lengths = node.input(1);
+    require_integer(lengths);
+    require_rank(lengths, 1, "the split");
+    const Expr count = lengths.extent(0);
+    if (const Expr length = cast(DType::int64, lengths({index(0, count)})); length.is_size()) {
+      builder.require_equal(count * length, shape[axis], "the lengths of the parts must add up to the extent");
+      return {equal_parts(builder, data, axis, count, length)};
+    }
+    if (!builder.elements(lengths)) return {ragged_parts(builder, data, axis, lengths)};
+    return {split(builder, data, axis, lengths_from(node, 1, shape[axis]))};
   }
   if (!node.has_input(1) && node.int_or("keepdims", 1) == 0)
     return {Stack{with_axis_moved(builder, data, axis, 0)}};
 
-  const Expr length = node.has_input(1) ? only_size(node, 1, "the split") : Expr(1);
+  if (node.has_input(1)) require_integer(node.input(1));
+  const Expr given = node.has_input(1) ? scalar_element(builder, node.input(1), "the split") : Expr(1);
+  const Expr length = given.is_size() ? given : builder.measure(min(given, shape[axis] + 1), shape[axis] + 1);
   builder.require(length > 0, "the split must be positive");
-  if (const auto count = exact_quotient(shape[axis], length)) {
-    const Tensor parts = viewed(builder, data, inserted(replaced(shape, axis, length), axis, *count));
-    return {Stack{with_axis_moved(builder, parts, axis, 0)}};
+  if (const auto count = exact_quotient(shape[axis], length)) return {equal_parts(builder, data, axis, *count, length)};
+  const Expr parts = ceil_div(shape[axis], min(length, max_dimension));
+  if (!parts.is_constant()) {
+    return {ragged_parts(builder, data, axis, builder.map(DType::int64, {min(parts, shape[axis])}, [&](const Index& index) {
+      return min(length, shape[axis] - index[0] * length);
+    }))};
   }
-  const std::int64_t count = fixed_length(ceil_div(shape[axis], min(length, max_dimension)));
+  const std::int64_t count = fixed_length(builder, parts);
   std::vector<Expr> lengths(static_cast<std::size_t>(count), length);
   if (count > 0) lengths.back() = shape[axis] - length * (count - 1);
   return {split(builder, data, axis, lengths)};
@@ -149,20 +215,16 @@ Values sequence_map(const Node& node) {
   return results;
 }
 
-bool has_element(const Node& node) {
-  return node.has_input(0) && !std::holds_alternative<std::monostate>(node.value(0));
-}
-
 }  // namespace
 
 Value with_fixed_length(Builder& builder, const Value& value) {
-  if (std::holds_alternative<Growth>(value)) refuse_length("the number of iterations");
+  if (std::holds_alternative<Growth>(value)) throw Refusal("a loop of an open length can only append to a sequence");
   const auto* stack = std::get_if<Stack>(&value);
   if (stack == nullptr) return value;
-  const std::int64_t length = fixed_length(stack->elements.extent(0));
+  const std::int64_t length = fixed_length(builder, stack->elements.extent(0));
   Tensors list;
   for (std::int64_t position = 0; position < length; ++position)
-    list.push_back(taken(builder, stack->elements, 0, position));
+    list.push_back(element_of(builder, *stack, position));
   return list;
 }
 
@@ -176,16 +238,6 @@ void add_sequence_operators(OperatorTable& table) {
   table.add("ConcatFromSequence", {1, 1, "axis new_axis"}, concat_from_sequence);
   table.add_general("SplitToSequence", {1, 2, "axis keepdims"}, split_to_sequence);
   table.add_general("SequenceMap", {1, variadic, "body"}, sequence_map);
-
-  table.add_general("Optional", {0, 1, "type"},
-                    [](const Node& node) -> Values { return {node.has_input(0) ? node.value(0) : Value()}; });
-  table.add("OptionalHasElement", {0, 1}, [](const Node& node) -> Tensors {
-    return {filled(node.builder(), DType::boolean, {}, has_element(node))};
-  });
-  table.add_general("OptionalGetElement", {1, 1}, [](const Node& node) -> Values {
-    if (!has_element(node)) fail("the optional is empty");
-    return {node.value(0)};
-  });
 }
 
 }  // namespace onnx2cpp::ops

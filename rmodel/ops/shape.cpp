@@ -7,6 +7,7 @@
 #include "rmodel/ops/broadcast.hpp"
 #include "rmodel/ops/movement.hpp"
 #include "rmodel/ops/operands.hpp"
+#include "rmodel/ops/ranks.hpp"
 #include "rmodel/ops/sizes.hpp"
 #include "rmodel/ops/table.hpp"
 
@@ -72,8 +73,26 @@ void require_same_size(Builder& builder, const Shape& source, const Shape& targe
   builder.require_equal(left, right, message);
 }
 
+/// A shape in which data decides several extents, each of which may be 0 or -1, as sizes.
+Shape measured_shape(const Node& node, Shape shape, bool copies_zeros) {
+  const Shape source = node.input(0).shape();
+  Expr others = 1;
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    Expr& extent = shape[axis];
+    const bool may_copy = copies_zeros && axis < source.size() && (extent.is(0) || !extent.is_size());
+    if (may_copy) extent = select(equal(extent, 0), source[axis], extent);
+    others = others * abs(extent);
+  }
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis].is_size()) continue;
+    const Expr meant = select(equal(shape[axis], -1), floor_div(product(source), others), shape[axis]);
+    shape[axis] = as_bounded_size(node, meant, {node.input(1)}, axis);
+  }
+  return shape;
+}
+
 /// Only a constant 0 or -1 is special. An extent that the model computes from free dimensions means itself.
-/// One extent may come from data: it can only be what the others leave, and the call checks that.
+/// A lone extent that comes from data can only be what the others leave, and the call checks that.
 Tensors reshape(const Node& node) {
   Builder& builder = node.builder();
   const Tensor data = node.input(0);
@@ -85,7 +104,10 @@ Tensors reshape(const Node& node) {
 
   const bool copies_zeros = node.int_or("allowzero", 0) == 0;
   const auto is_open = [](Expr extent) { return !extent.is_size() || extent.is(-1); };
-  if (std::count_if(shape.begin(), shape.end(), is_open) > 1 && node.has_input(1)) shape = node.sizes(1);
+  if (std::ranges::count_if(shape, is_open) > 1) {
+    for (Expr& extent : shape) extent = builder.with_measured(extent);
+  }
+  if (std::ranges::count_if(shape, is_open) > 1) shape = measured_shape(node, shape, copies_zeros);
 
   std::optional<std::size_t> inferred;
   double static_size = 1;
@@ -123,33 +145,34 @@ Tensors flatten(const Node& node) {
   return {viewed(node.builder(), data, {product(slice(shape, 0, axis)), product(slice(shape, axis))})};
 }
 
-/// The axes that a Squeeze without axes drops. The rank can't vary, so a free extent must not be 1.
-Axes unit_axes(Builder& builder, const Shape& shape) {
-  Axes axes;
-  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
-    if (shape[axis].is(1)) {
-      axes.push_back(axis);
-    } else {
-      builder.require(
-          !equal(shape[axis], 1),
-          fmt::format("{} must not be 1, which would change the rank; for that size, generate the "
-                      "code with --shape",
-                      to_string(shape[axis])));
-    }
-  }
-  return axes;
+/// The shapes that a Squeeze without axes can give, where `kept` is what it leaves of the axes before `rest`.
+ShapeChoice squeezed_shapes(const Shape& kept, const Shape& rest) {
+  if (rest.empty()) return {kept};
+  const ShapeChoice with_axis = squeezed_shapes(join({kept, {rest.front()}}), slice(rest, 1));
+  const Expr is_unit = equal(rest.front(), 1);
+  if (is_unit.is(0)) return with_axis;
+  return {{}, is_unit, {squeezed_shapes(kept, slice(rest, 1)), with_axis}};
 }
 
-Tensors squeeze(const Node& node) {
+Value squeeze_unit_axes(const Node& node) {
+  constexpr std::ptrdiff_t most_open_axes = 5;
+  Shape shape = node.input(0).shape();
+  std::erase(shape, Expr(1));
+  if (std::ranges::count_if(shape, [](Expr extent) { return !equal(extent, 1).is(0); }) > most_open_axes)
+    throw Refusal(fmt::format("more than {} axes may be 1; fix some with --shape or --dim", most_open_axes));
+  return with_shapes(node.builder(), viewed(node.builder(), node.input(0), shape), squeezed_shapes({}, shape));
+}
+
+Values squeeze(const Node& node) {
   Builder& builder = node.builder();
   const Tensor data = node.input(0);
   const Ints listed = ints_from(node, 1, "axes").value_or(Ints{});
-  const Axes axes = listed.empty() ? unit_axes(builder, data.shape()) : normalize_axes(listed, data.rank());
+  if (listed.empty()) return {squeeze_unit_axes(node)};
+  const Axes axes = normalize_axes(listed, data.rank());
   for (const std::size_t axis : axes) {
     builder.require_equal(data.shape()[axis], 1,
                           fmt::format("the squeezed axis {} must have the extent 1", axis));
   }
-  if (axes.empty()) return {data};
   const Axes kept = other_axes(axes, data.rank());
   return {builder.map(data.type(), pick(data.shape(), kept), [&](const Index& index) {
     return data(replaced(Index(data.rank(), 0), kept, index));
@@ -250,7 +273,7 @@ void add_shape_operators(OperatorTable& table) {
   });
   table.add("Reshape", {1, 2, "allowzero shape"}, reshape);
   table.add("Flatten", {1, 1, "axis"}, flatten);
-  table.add("Squeeze", {1, 2, "axes"}, squeeze);
+  table.add_general("Squeeze", {1, 2, "axes"}, squeeze);
   table.add("Unsqueeze", {1, 2, "axes"}, unsqueeze);
   table.add("Transpose", {1, 1, "perm"}, transpose);
   table.add("Expand", {2, 2}, expand);

@@ -5,6 +5,7 @@
 #include "rmodel/ops/fourier.hpp"
 #include "rmodel/ops/movement.hpp"
 #include "rmodel/ops/operands.hpp"
+#include "rmodel/ops/sizes.hpp"
 #include "rmodel/ops/table.hpp"
 
 namespace onnx2cpp::ops {

@@ -4,13 +4,27 @@
 #include <cmath>
 
 #include "rmodel/graph/limits.hpp"
+#include "rmodel/ir/traverse.hpp"
+#include "rmodel/ops/advice.hpp"
 #include "rmodel/ops/operands.hpp"
 #include "rmodel/ops/scope.hpp"
 
 namespace onnx2cpp::ops {
+namespace {
+
+const std::string& output_name(const Node& node, std::size_t output) {
+  const std::vector<std::string>& names = node.source().outputs;
+  return node.has_output(output) ? names[output] : *std::ranges::find(names, false, &std::string::empty);
+}
+
+}  // namespace
 
 std::vector<Expr> list_elements(Builder& builder, const Tensor& tensor) {
   require_integer(tensor);
+  return listed_values(builder, tensor);
+}
+
+std::vector<Expr> listed_values(Builder& builder, const Tensor& tensor) {
   if (auto known = builder.elements(tensor)) return *known;
   const auto count = tensor.size().as_int();
   if (!count || *count > static_cast<std::int64_t>(limits::nodes)) {
@@ -51,20 +65,30 @@ std::optional<std::int64_t> user_bound(const Node& node) {
   return std::nullopt;
 }
 
-void refuse_unbounded(const Node& node, std::size_t output, const Tensors& causes) {
-  const std::string options = const_options(node.builder(), causes);
-  const std::string& name =
-      node.has_output(output) ? node.source().outputs[output] : node.source().outputs.front();
-  throw Refusal(
-      fmt::format("the size of '{}' depends on data, and the model gives no bound; add --max {}=N{}", name,
-                  name, options.empty() ? "" : ", or " + options));
+std::optional<Expr> likely_bound(Builder& builder, Expr value) {
+  // Beyond this, the bound is more likely an accident of the arithmetic than what the model means.
+  constexpr std::int64_t largest = 1 << 20;
+  const Expr most = builder.range(builder.with_measured(max(value, 0)), Certainty::likely).high;
+  if (!most.defined()) return std::nullopt;
+  const Expr at_one = rewrite(most, [](Expr node) { return node.op() == Op::dim ? Expr(1) : node; });
+  return (at_one <= largest).is(1) ? std::optional(max(most, 0)) : std::nullopt;
 }
 
-Expr as_bounded_size(const Node& node, Expr value, const Tensors& causes) {
-  if (value.is_size()) return value;
-  const auto bound = user_bound(node);
-  if (!bound) refuse_unbounded(node, 0, causes);
-  return node.builder().measure(value, *bound);
+void refuse_unbounded(const Node& node, std::size_t output, const Tensors& causes) {
+  const std::string options = const_options(node.builder(), causes);
+  throw Unbounded(fmt::format("the size of '{0}' depends on data, and the model gives no bound; add --max {0}=N{1}",
+                              output_name(node, output), options.empty() ? "" : ", or " + options));
+}
+
+Expr as_bounded_size(const Node& node, Expr value, const Tensors& causes, std::size_t number) {
+  Builder& builder = node.builder();
+  if (const Expr measured = builder.with_measured(value); measured.is_size()) return measured;
+  if (const auto bound = user_bound(node)) return builder.measure(value, *bound);
+  if (const auto bound = likely_bound(builder, value)) return builder.measure(value, *bound);
+  const auto size = node.scope().lowering().implied_bounds.measure(builder, value, {&node.source(), number},
+                                                                   output_name(node, 0));
+  if (!size) refuse_unbounded(node, 0, causes);
+  return *size;
 }
 
 Shape extents_from(const Node& node, std::size_t position) {
@@ -72,12 +96,24 @@ Shape extents_from(const Node& node, std::size_t position) {
   Shape extents = list_elements(node.builder(), list);
   if (extents.size() > limits::rank)
     fail("a rank of {} is above the limit of {}", extents.size(), limits::rank);
-  for (Expr& extent : extents) {
-    extent = as_bounded_size(node, extent, {list});
+  for (std::size_t axis = 0; axis < extents.size(); ++axis) {
+    const Expr extent = extents[axis] = as_bounded_size(node, extents[axis], {list}, position * limits::rank + axis);
     node.builder().require(extent >= 0, "an extent must not be negative");
     if (extent.as_int() > limits::elements) fail("an extent is above the limit of {}", limits::elements);
   }
   return extents;
+}
+
+Expr only_size(const Node& node, std::size_t position, std::string_view role) {
+  const Tensor input = node.input(position);
+  require_integer(input);
+  return as_bounded_size(node, scalar_element(node.builder(), input, role), {input}, position);
+}
+
+std::vector<Expr> lengths_from(const Node& node, std::size_t position, Expr extent) {
+  std::vector<Expr> lengths = list_elements(node.builder(), node.input(position));
+  for (Expr& length : lengths) length = as_size(node.builder(), length, extent);
+  return lengths;
 }
 
 bool is_endless(Expr value) {

@@ -37,15 +37,20 @@ Expr as_wide_sum(Expr value) {
   return apply(sum.op(), {cast(DType::int64, sum.operand(0)), cast(DType::int64, sum.operand(1))});
 }
 
-/// x[i : i + length], where data decides i, keeps its length: the call fails rather than cut the window
-/// short.
+/// The most elements from `start` to `end` along an axis. x[i : i + 4] has at most 4, wherever it lies.
+Expr longest_window(Builder& builder, Expr extent, Expr start, Expr end, std::int64_t step) {
+  const Expr span = step > 0 ? as_wide_sum(end) - as_wide_sum(start) : as_wide_sum(start) - as_wide_sum(end);
+  return span.is_size() && proves(builder, span >= 0) ? min(span, extent) : extent;
+}
+
+/// A window that data moves keeps its length if it can't leave the axis.
 std::optional<Window> moving_window(Builder& builder, Expr extent, Expr start, Expr end) {
   const Expr length = as_wide_sum(end) - as_wide_sum(start);
-  if (start.is_size() || !length.is_size() || !proves(builder, length >= 0) || (length <= extent).is(0))
+  if (start.is_size() || !length.is_size() || !proves(builder, length >= 0)) return std::nullopt;
+  const auto [low, high] = builder.range(as_wide_sum(start), Certainty::proved);
+  if (!low.defined() || !high.defined() || !proves(builder, low >= 0 && high + length <= extent))
     return std::nullopt;
-  builder.require(length <= extent, "the slice must not be longer than its axis");
-  const Expr first = select(start < 0, select(end < 0, start + extent, -1), start);
-  return Window{checked(first, extent - length + 1), length};
+  return Window{start, length};
 }
 
 /// The start needs clamping on one side only: beyond the other, the length is 0.
@@ -91,7 +96,8 @@ Tensors strided_slice(const Node& node) {
     const Window window = slice_window(builder, extent, starts[position], ends[position], steps[position]);
     moves = moves || !window.start.is(0) || window.length != extent || steps[position] != 1;
     origin.push_back(window.start);
-    extent = as_size(builder, window.length, ceil_div(extent, std::abs(steps[position])));
+    const Expr longest = longest_window(builder, extent, starts[position], ends[position], steps[position]);
+    extent = as_size(builder, window.length, ceil_div(longest, std::abs(steps[position])));
   }
   if (!moves) return {data};
   return {builder.map(data.type(), shape, [&](Index index) {
@@ -103,10 +109,7 @@ Tensors strided_slice(const Node& node) {
 }
 
 std::vector<Expr> split_lengths(const Node& node, Expr extent) {
-  if (node.has_input(1) && !node.input(1).size().is(0)) {
-    require_integer(node.input(1));
-    return node.sizes(1);
-  }
+  if (node.has_input(1) && !node.input(1).size().is(0)) return lengths_from(node, 1, extent);
   if (node.has("split")) return to_expressions(node.attribute<Ints>("split"));
   const auto count = static_cast<std::int64_t>(node.output_count());
   if (node.int_or("num_outputs", count) != count)

@@ -38,6 +38,7 @@ namespace onnx2cpp::ops {
   X(control)                          \
   X(recurrent)                        \
   X(sequence)                         \
+  X(optional)                         \
   X(tree)                             \
   X(linear_model)                     \
   X(feature)                          \
