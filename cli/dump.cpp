@@ -1,5 +1,7 @@
 #include "cli/dump.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
