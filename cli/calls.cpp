@@ -20,6 +20,7 @@ std::string bytes_of(const TensorData& data) {
 harness::Call call_with(const Sample& sample, const std::string& label) {
   harness::Call call{.label = printable(label), .dims = {sample.dims.begin(), sample.dims.end()}};
   for (const TensorData& input : sample.inputs) call.inputs.push_back(bytes_of(input));
+  call.absent.assign(sample.absent.begin(), sample.absent.end());
   return call;
 }
 

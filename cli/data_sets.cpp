@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <span>
 
 #include "codegen/generate/chosen_outputs.hpp"
 #include "codegen/generate/specialize.hpp"
 #include "parser/parser.hpp"
+#include "rmodel/graph/packing.hpp"
 #include "rmodel/ir/interpreter.hpp"
 #include "rmodel/support/input_file.hpp"
 
@@ -29,10 +31,17 @@ std::vector<std::string> numbered_files(const fs::path& folder, const char* stem
   }
 }
 
-std::vector<TensorData> read_tensors(const fs::path& folder, const char* stem) {
-  std::vector<TensorData> tensors;
-  for (const std::string& path : numbered_files(folder, stem)) tensors.push_back(read_tensor_file(path));
-  return tensors;
+/// Strings become their positions in the port's table. Empty for an absent optional.
+std::optional<TensorData> read_for(const Description::Tensor& port, const std::string& path) {
+  if (port.is_optional) return read_optional_file(path);
+  if (!port.strings) return read_tensor_file(path);
+  const StringTensor tensor = read_string_file(path);
+  Sizes positions;
+  for (const std::string& text : tensor.strings) {
+    const auto found = std::ranges::find(*port.strings, text);
+    positions.push_back(found == port.strings->end() ? -1 : found - port.strings->begin());
+  }
+  return TensorData::of(DType::int64, tensor.shape, positions);
 }
 
 void check_count(const char* stem, std::size_t files, std::size_t ports) {
@@ -41,30 +50,44 @@ void check_count(const char* stem, std::size_t files, std::size_t ports) {
 }
 
 /// The files may still include the inputs that --const has taken out of the call.
-std::vector<TensorData> without_constants(std::vector<TensorData> files, const Job& job) {
+std::vector<std::string> without_constants(std::vector<std::string> files, const Job& job) {
   const std::vector<ValueInfo>& declared = job.source.graph.inputs;
   if (files.size() != declared.size()) return files;
-  std::vector<TensorData> inputs;
+  std::vector<std::string> inputs;
   for (std::size_t position = 0; position < files.size(); ++position) {
     if (!job.request.options.constants.contains(declared[position].name)) inputs.push_back(files[position]);
   }
   return inputs;
 }
 
-Sizes dims_of(const std::vector<TensorData>& inputs, const Description& description) {
-  Sizes dims(description.dimensions.size(), -1);
-  for (std::size_t position = 0; position < inputs.size(); ++position) {
-    const Description::Tensor& port = description.inputs[position];
-    const TensorData& data = inputs[position];
-    for (std::size_t axis = 0; axis < std::min(port.shape.size(), data.shape().size()); ++axis) {
-      const auto dim = static_cast<std::size_t>(port.shape[axis].value);
-      if (port.shape[axis].kind == Kind::dimension && dims[dim] < 0) dims[dim] = data.shape()[axis];
-    }
-    if (data.type() != port.type || data.shape() != shape_at(port, dims)) {
-      fail("the input '{}' is {}, but its file holds {}", port.name, codegen::type_text(port), text_of(data));
+void bind_dims(const Description::Tensor& port, const TensorData& data, Sizes& dims) {
+  for (std::size_t axis = 0; axis < std::min(port.shape.size(), data.shape().size()); ++axis) {
+    const auto dim = static_cast<std::size_t>(port.shape[axis].value);
+    if (port.shape[axis].kind == Kind::dimension && dims[dim] < 0) dims[dim] = data.shape()[axis];
+  }
+  if (data.type() != port.type || data.shape() != shape_at(port, dims))
+    fail("the input '{}' is {}, but its file holds {}", port.name, codegen::type_text(port), text_of(data));
+}
+
+void read_inputs(const fs::path& folder, const Job& job, Sample& sample) {
+  const Description& description = job.generation.description();
+  const std::vector<std::string> files = without_constants(numbered_files(folder, "input"), job);
+  check_count("input", files.size(), description.inputs.size());
+  sample.dims.assign(description.dimensions.size(), -1);
+  sample.inputs.resize(files.size());
+  for (std::size_t position = 0; position < files.size(); ++position) {
+    if (const auto data = read_for(description.inputs[position], files[position])) {
+      bind_dims(description.inputs[position], sample.inputs[position] = *data, sample.dims);
+    } else {
+      sample.absent.insert(position);
     }
   }
-  return dims;
+  std::ranges::replace(sample.dims, -1, 0);
+  for (const std::size_t position : sample.absent) {
+    const Description::Tensor& port = description.inputs[position];
+    const Sizes shape = shape_at(port, sample.dims);
+    sample.inputs[position] = TensorData(port.type, shape, std::vector<std::byte>(packed_size(storage_type(port.type), element_count(shape))));
+  }
 }
 
 /// For each tensor of --outputs its file, or nothing. A file is for the tensor whose name it carries, or else
@@ -97,6 +120,19 @@ TensorData with_kept_axes(const TensorData& data, const ir::Program& program, st
   return data.viewed_as(data.type(), shape);
 }
 
+/// An optional output has a first axis of extent 1 or 0.
+TensorData with_presence(const std::optional<TensorData>& data, const ir::Program& program, std::size_t output, const Sizes& dims) {
+  const ir::Port& port = program.outputs[output];
+  Sizes shape{data ? 1 : 0};
+  if (data) {
+    shape.insert(shape.end(), data->shape().begin(), data->shape().end());
+    return data->viewed_as(data->type(), shape);
+  }
+  for (const ir::Expr extent : std::span(port.shape).subspan(1))
+    shape.push_back(extent.is_entry_size() ? ir::evaluate_size(program, dims, extent) : 0);
+  return {port.type, shape, {}};
+}
+
 /// The interpreter stands in where --outputs names a tensor that the data lacks.
 void read_expected(const fs::path& folder, const Job& job, Sample& sample) {
   const std::vector<Description::Tensor>& ports = job.generation.description().outputs;
@@ -105,15 +141,16 @@ void read_expected(const fs::path& folder, const Job& job, Sample& sample) {
   if (files.empty() && !job.request.dump.empty()) files.resize(ports.size());
   check_count("output", files.size(), ports.size());
   sample.expected.resize(ports.size());
-  if (std::ranges::find(files, "") != files.end())
-    sample.expected = interpret_sample(job.generation.compilation().reference, sample);
+  const ir::Program& program = job.generation.compilation().reference;
+  if (std::ranges::find(files, "") != files.end()) sample.expected = interpret_sample(program, sample);
   for (std::size_t position = 0; position < ports.size(); ++position) {
     const Description::Tensor& port = ports[position];
     if (files[position].empty()) {
       sample.interpreted.push_back(port.name);
       continue;
     }
-    const TensorData& data = sample.expected[position] = with_kept_axes(read_tensor_file(files[position]), job.generation.compilation().reference, position, sample.dims);
+    const std::optional<TensorData> file = read_for(port, files[position]);
+    const TensorData& data = sample.expected[position] = port.is_optional ? with_presence(file, program, position, sample.dims) : with_kept_axes(file.value(), program, position, sample.dims);
     if (data.type() != port.type)
       fail("the output '{}' is {}, but its file holds {}", port.name, codegen::type_text(port),
            text_of(data));
@@ -121,11 +158,9 @@ void read_expected(const fs::path& folder, const Job& job, Sample& sample) {
 }
 
 Sample read_sample(const fs::path& folder, const Job& job, bool with_expected) {
-  const Description& description = job.generation.description();
-  Sample sample{folder.string(), {}, without_constants(read_tensors(folder, "input"), job)};
+  Sample sample{folder.string()};
   concerning(sample.origin, [&] {
-    check_count("input", sample.inputs.size(), description.inputs.size());
-    sample.dims = dims_of(sample.inputs, description);
+    read_inputs(folder, job, sample);
     if (with_expected) read_expected(folder, job, sample);
   });
   return sample;

@@ -129,7 +129,9 @@ Sample seeded_sample(const Description& description, const Sizes& dims) {
   std::mt19937 random;  // NOLINT(cert-msc51-cpp): every run must see the same inputs
   Sample sample{"seeded inputs", dims};
   for (const Description::Tensor& input : description.inputs) {
-    sample.inputs.push_back(seeded_tensor(input.type, shape_at(input, dims), random));
+    const Sizes shape = shape_at(input, dims);
+    sample.inputs.push_back(input.strings ? uniform(input.type, shape, input.strings->empty() ? -1 : 0, static_cast<int>(input.strings->size()) - 1, 1, random)
+                                          : seeded_tensor(input.type, shape, random));
   }
   return sample;
 }
@@ -188,7 +190,13 @@ Sample find_sample(const Job& job) {
 std::vector<TensorData> interpret_sample(const ir::Program& program, const Sample& sample,
                                          const ir::Observer& observer) {
   std::vector<TensorData> inputs;
-  for (const TensorData& input : sample.inputs) {
+  for (TensorData input : sample.inputs) {
+    if (program.inputs[inputs.size()].is_optional) {
+      const bool is_absent = sample.absent.contains(inputs.size());
+      Sizes shape = input.shape();
+      shape.insert(shape.begin(), is_absent ? 0 : 1);
+      input = is_absent ? TensorData(input.type(), shape, {}) : input.viewed_as(input.type(), shape);
+    }
     const auto bytes = static_cast<std::int64_t>(packed_size(input.type(), input.size()));
     inputs.push_back(bit_width(input.type()) < 8
                          ? TensorData(DType::uint8, {bytes}, pack(input))

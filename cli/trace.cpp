@@ -64,7 +64,8 @@ Request probing_request(const Job& job) {
                      .weights = given.weights,
                      .c_api = true,
                      .custom_ops = given.custom_ops,
-                     .convolution = given.convolution};
+                     .convolution = given.convolution,
+.nchwc_block = given.nchwc_block};
   for (const ValueInfo& input : job.generation.model().graph.inputs) {
     if (const auto found = given.int16.find(input.name); found != given.int16.end())
       request.options.int16.insert(*found);

@@ -78,7 +78,7 @@ Schedule scheduled(ir::Program program, Device device, const Options& options) {
 Compilation compile(const RModel& model, const Options& options) {
   const custom::Declarations declarations = custom::read_declarations(options.custom_ops);
   const ops::OperatorTable custom_operators = custom::definitions_of(declarations, options.backend);
-  const ops::LowerOptions lowering{options.max_sizes, &custom_operators};
+  const ops::LowerOptions lowering{options.max_sizes, &custom_operators, options.nchwc_block};
   Compilation compilation{.options = options,
                           .reference = lower_run(model, options, lowering),
                           .custom_checksum = declarations.checksum};

@@ -37,6 +37,7 @@ struct Options {
   std::vector<int> bit_order;        ///< For each bit of `demap`, the model's output that holds it.
   std::vector<int> flip_bits;        ///< The bits for which the model's positive means 1.
   std::vector<std::string> outputs;  ///< Any tensors of the graph. Empty: the model's own outputs.
+  std::optional<int> nchwc_block;
 };
 
 }  // namespace onnx2cpp

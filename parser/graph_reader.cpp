@@ -49,8 +49,18 @@ Dimension dimension_of(const onnx::TensorShapeProto::Dimension& axis) {
   return axis.dim_param() == "?" || axis.dim_param() == "-1" ? std::string() : axis.dim_param();
 }
 
-ValueInfo tensor_info(std::string name, const onnx::TypeProto& type) {
+const onnx::TypeProto& without_optional(const onnx::TypeProto& type) {
+  return type.has_optional_type() ? type.optional_type().elem_type() : type;
+}
+
+bool holds_strings(const onnx::TensorProto& tensor) { return tensor.data_type() == onnx::TensorProto::STRING; }
+
+ValueInfo tensor_info(std::string name, const onnx::TypeProto& declared) {
+  const onnx::TypeProto& type = without_optional(declared);
   ValueInfo info{std::move(name), dtype_from_onnx(type.tensor_type().elem_type())};
+  info.is_optional = declared.has_optional_type();
+  info.holds_strings = type.tensor_type().elem_type() == onnx::TensorProto::STRING;
+  if (info.holds_strings) info.type = DType::int64;
   if (type.tensor_type().has_shape()) {
     info.shape.emplace();
     for (const auto& axis : type.tensor_type().shape().dim()) info.shape->push_back(dimension_of(axis));
@@ -62,15 +72,16 @@ ValueInfo tensor_info(std::string name, const onnx::TypeProto& type) {
 /// dense.
 void check_port(const onnx::ValueInfoProto& port, bool is_input) {
   concerning(fmt::format("the {} '{}'", is_input ? "input" : "output", port.name()), [&] {
-    const onnx::TypeProto& type = port.type();
+    const onnx::TypeProto& type = without_optional(port.type());
     if (!is_input && !type.has_sparse_tensor_type()) return;
     const char* kind = type.has_sequence_type()        ? "a sequence"
-                       : type.has_optional_type()      ? "an optional"
+                       : type.has_optional_type()      ? "an optional of an optional"
                        : type.has_map_type()           ? "a map"
                        : type.has_sparse_tensor_type() ? "a sparse tensor"
                                                        : nullptr;
     if (kind != nullptr) fail("it is {}, which isn't supported; export the model with plain tensors", kind);
-    element_type(type.tensor_type().elem_type());
+    const std::int32_t element = type.tensor_type().elem_type();
+    if (element != onnx::TensorProto::STRING || port.type().has_optional_type()) element_type(element);
   });
 }
 
@@ -117,6 +128,11 @@ std::size_t bytes_of(const Attribute& attribute) {
          2 * sizeof(Attribute);
 }
 
+Attributes constant_attributes(const onnx::TensorProto& strings) {
+  StringTensor tensor = read_strings(strings);
+  return {{"value_strings", std::move(tensor.strings)}, {string_shape_attribute, std::move(tensor.shape)}};
+}
+
 struct Function {
   const onnx::FunctionProto* proto;
   Opsets opsets;
@@ -148,12 +164,19 @@ class GraphReader {
       for (const std::string* name : definitions_of(proto)) hidden.insert(frame.names.extract(*name));
     }
     Graph graph;
-    for (const auto& tensor : proto.initializer()) add_initializer(graph, tensor.name(), tensor, frame);
+    std::unordered_set<std::string> string_constants;
+    for (const auto& tensor : proto.initializer()) {
+      if (holds_strings(tensor)) {
+        string_constants.insert(add_strings(graph, tensor, frame));
+      } else {
+        add_initializer(graph, tensor.name(), tensor, frame);
+      }
+    }
     for (const auto& tensor : proto.sparse_initializer())
       add_initializer(graph, tensor.values().name(), tensor, frame);
     for (const auto& input : proto.input()) {
       std::string name = rename(input.name(), frame);
-      if (graph.initializers.contains(name)) continue;
+      if (graph.initializers.contains(name) || string_constants.contains(name)) continue;
       if (depth == 0) check_port(input, true);
       graph.inputs.push_back(depth == 0 ? tensor_info(std::move(name), input.type())
                                         : ValueInfo{std::move(name)});
@@ -219,6 +242,16 @@ class GraphReader {
     }
   }
 
+  /// An initializer of strings becomes a Constant. Gives its name.
+  std::string add_strings(Graph& graph, const onnx::TensorProto& proto, Frame& frame) {
+    ROperator node{.type = "Constant", .outputs = {rename(proto.name(), frame)}};
+    node.attributes = concerning(fmt::format("the initializer '{}'", proto.name()),
+                                 [&] { return constant_attributes(proto); });
+    spend(bytes_of(node.attributes.at("value_strings")), frame);
+    graph.operators.push_back(std::move(node));
+    return graph.operators.back().outputs.front();
+  }
+
   int opset_of(const std::string& domain, const Frame& frame) const {
     const bool is_own = frame.function != nullptr && frame.function->opsets.contains(domain);
     const Opsets& opsets = is_own ? frame.function->opsets : opsets_;
@@ -247,7 +280,9 @@ class GraphReader {
       case Proto::FLOAT: return proto.f();
       case Proto::INT: return proto.i();
       case Proto::STRING: return proto.s();
-      case Proto::TENSOR: return tensor(proto.t());
+      case Proto::TENSOR:
+        if (holds_strings(proto.t())) return read_strings(proto.t()).strings;
+        return tensor(proto.t());
       case Proto::SPARSE_TENSOR: return tensor(proto.sparse_tensor());
       case Proto::GRAPH: return std::make_shared<const Graph>(read_graph(proto.g(), frame, deeper(depth)));
       case Proto::FLOATS: return std::vector<float>(proto.floats().begin(), proto.floats().end());
@@ -268,7 +303,10 @@ class GraphReader {
       const std::string& name = proto.name();
       if (attributes.contains(name)) fail("{} has the attribute '{}' twice", label, name);
       spend(sizeof(std::string) + name.size() + proto.ref_attr_name().size(), frame);
-      if (proto.ref_attr_name().empty()) {
+      if (node.op_type() == "Constant" && holds_strings(proto.t())) {
+        attributes.merge(constant_attributes(proto.t()));
+        spend(bytes_of(attributes.at("value_strings")), frame);
+      } else if (proto.ref_attr_name().empty()) {
         attributes.emplace(name, read_attribute(proto, label, frame, depth));
       } else if (frame.function == nullptr) {
         fail("the attribute '{}' of {} refers to a function's attribute, outside any function", name, label);

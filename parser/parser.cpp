@@ -1,5 +1,6 @@
 #include "parser/parser.hpp"
 
+#include <onnx/onnx-data_pb.h>
 #include <onnx/onnx_pb.h>
 
 #include <limits>
@@ -19,6 +20,12 @@ void check_file_size(std::uint64_t size) {
   if (size > std::numeric_limits<int>::max()) {
     fail("it is larger than the 2 GiB that an ONNX file can hold; save the weights as external data");
   }
+}
+
+std::string message_in(const std::string& path) {
+  const InputFile file(path);
+  check_file_size(file.size());
+  return file.contents();
 }
 
 void decode_model(std::string_view bytes, onnx::ModelProto& proto) {
@@ -64,9 +71,7 @@ RModel RModelParser_ONNX::parse_bytes(std::string_view bytes,
 
 TensorData read_tensor_file(const std::string& path) {
   return concerning(path, [&] {
-    const InputFile file(path);
-    check_file_size(file.size());
-    const std::string bytes = file.contents();
+    const std::string bytes = message_in(path);
     if (parser::is_npy(bytes)) return parser::read_npy(bytes);
     onnx::TensorProto proto;
     if (!parser::try_decode(bytes, proto) || !proto.has_data_type()) {
@@ -76,12 +81,31 @@ TensorData read_tensor_file(const std::string& path) {
   });
 }
 
+StringTensor read_string_file(const std::string& path) {
+  return concerning(path, [&] {
+    onnx::TensorProto proto;
+    if (!parser::try_decode(message_in(path), proto) || proto.data_type() != onnx::TensorProto::STRING)
+      fail("it is not an ONNX tensor (.pb) of strings");
+    return parser::read_strings(proto);
+  });
+}
+
+std::optional<TensorData> read_optional_file(const std::string& path) {
+  onnx::OptionalProto proto;
+  // A TensorProto may decode too, but its shape or its data is then left over.
+  if (!parser::try_decode(concerning(path, [&] { return message_in(path); }), proto) ||
+      !proto.unknown_fields().empty())
+    return read_tensor_file(path);
+  if (!proto.has_tensor_value()) return std::nullopt;
+  return concerning(path, [&] {
+    return parser::TensorReader(parser::ExternalData::beside(path)).read(proto.tensor_value());
+  });
+}
+
 std::string read_tensor_name(const std::string& path) {
   return concerning(path, [&] {
-    const InputFile file(path);
-    check_file_size(file.size());
     onnx::TensorProto proto;
-    return parser::try_decode(file.contents(), proto) ? proto.name() : std::string();
+    return parser::try_decode(message_in(path), proto) ? proto.name() : std::string();
   });
 }
 

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "rmodel/graph/rmodel.hpp"
 
@@ -19,6 +21,17 @@ class RModelParser_ONNX {  // NOLINT(readability-identifier-naming): the name th
 
 /// Reads a NumPy .npy file or a serialized TensorProto (.pb), whichever the content is.
 TensorData read_tensor_file(const std::string& path);
+
+struct StringTensor {
+  std::vector<std::int64_t> shape;
+  std::vector<std::string> strings;
+};
+
+/// Reads a TensorProto of strings.
+StringTensor read_string_file(const std::string& path);
+
+/// Reads a serialized OptionalProto, which may be empty, or anything that read_tensor_file does.
+std::optional<TensorData> read_optional_file(const std::string& path);
 
 /// The name that a tensor's file carries. Empty if it has none, or holds something else.
 std::string read_tensor_name(const std::string& path);

@@ -78,11 +78,18 @@ std::int64_t sparse_position(const TensorData& indices, std::int64_t value,
 DType element_type(std::int64_t code) {
   if (const auto type = dtype_from_onnx(code)) return *type;
   if (code == onnx::TensorProto::UNDEFINED) fail("it has no element type");
-  if (code == onnx::TensorProto::STRING) fail("it holds strings, which aren't supported; use numbers");
+  if (code == onnx::TensorProto::STRING) fail("it holds strings, where numbers are needed");
   if (code == onnx::TensorProto::COMPLEX64 || code == onnx::TensorProto::COMPLEX128) {
     fail("it holds complex numbers, which aren't supported; use a last axis of two real numbers");
   }
   fail("its element type, number {}, is not one of ONNX 1.24", code);
+}
+
+StringTensor read_strings(const onnx::TensorProto& proto) {
+  StringTensor tensor{shape_of(proto.dims()), {proto.string_data().begin(), proto.string_data().end()}};
+  if (std::ssize(tensor.strings) != element_count(tensor.shape))
+    fail("it holds {} strings, but its shape needs {}", tensor.strings.size(), element_count(tensor.shape));
+  return tensor;
 }
 
 TensorData TensorReader::read(const onnx::TensorProto& proto) {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "parser/external_data.hpp"
+#include "parser/parser.hpp"
 #include "rmodel/graph/tensor_data.hpp"
 
 namespace onnx {
@@ -17,6 +18,9 @@ namespace onnx2cpp::parser {
 
 /// Throws Error for strings, complex numbers and unknown codes.
 DType element_type(std::int64_t code);
+
+/// The shape and the elements of a tensor of strings.
+StringTensor read_strings(const onnx::TensorProto& proto);
 
 /// Decodes the tensors of one model. A message is decoded once, however often its function is called, so
 /// the messages must outlive the reader.

@@ -3,13 +3,16 @@
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/pair.h>
+#include <nanobind/stl/set.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <cstring>
 #include <memory>
 #include <numeric>
+#include <set>
 #include <utility>
 
 #include "cli/harness/loaded_model.hpp"
@@ -81,14 +84,15 @@ class Sessions {
 
   std::string describe() { return Lease(*this)->model->describe(); }
 
-  void set_ports(std::vector<Port> inputs, std::vector<Port> outputs, std::size_t dims, std::size_t counts) {
+  void set_ports(std::vector<Port> inputs, std::set<std::size_t> optional_inputs, std::vector<Port> outputs, std::size_t dims, std::size_t counts) {
     inputs_ = std::move(inputs);
+    optional_inputs_ = std::move(optional_inputs);
     outputs_ = std::move(outputs);
     dim_count_ = dims;
     count_count_ = counts;
   }
 
-  /// None unless each array has the right dtype and shape and is dense.
+  /// None unless each array has the right dtype and shape and is dense, or is None for an optional input.
   nb::object try_run(const nb::tuple& arrays) {
     if (arrays.size() != inputs_.size()) return nb::none();
     const Lease slot(*this);
@@ -98,11 +102,16 @@ class Sessions {
     for (std::size_t position = 0; position < inputs_.size(); ++position) {
       const nb::handle array = arrays[position];
       const auto& [dtype, axes] = inputs_[position];
+      if (array.is_none() && optional_inputs_.contains(position)) {
+        slot->inputs.push_back(nullptr);
+        continue;
+      }
       if (!array.type().is(ndarray_) || !array.attr(dtype_name_).is(dtype)) return nb::none();
       const Py_buffer* view = views.add(array);
       if (view == nullptr || !bind_dims(*view, axes, slot->dims)) return nb::none();
       slot->inputs.push_back(view->buf);
     }
+    std::ranges::replace(slot->dims, unknown, std::size_t{0});
     nb::list results;
     slot->outputs.clear();
     for (const auto& [dtype, axes] : outputs_) {
@@ -233,6 +242,7 @@ class Sessions {
   std::string options_;
   std::uint64_t next_seed_;
   std::vector<Port> inputs_;
+  std::set<std::size_t> optional_inputs_;
   std::vector<Port> outputs_;
   std::size_t dim_count_ = 0;
   std::size_t count_count_ = 0;

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <memory>
 #include <string>
+#include <string_view>
 #include <tuple>
 #include <utility>
 #include <vector>
@@ -36,10 +37,30 @@ enum Type : int {
 }  // namespace element
 using element::Type;
 
+/// The strings that a tensor's elements stand for.
+struct StringTable {
+  const std::string_view* entries = nullptr;
+  std::size_t count = 0;
+
+  constexpr std::size_t size() const { return count; }
+  constexpr const std::string_view* begin() const { return entries; }
+  constexpr const std::string_view* end() const { return entries + count; }
+  constexpr std::string_view operator[](std::int64_t position) const { return entries[position]; }
+  /// -1 for any string that the model doesn't know.
+  constexpr std::int64_t find(std::string_view text) const {
+    for (std::size_t position = 0; position < count; ++position) {
+      if (entries[position] == text) return static_cast<std::int64_t>(position);
+    }
+    return -1;
+  }
+};
+
 struct TensorInfo {
   const char* name;
   Type type;
   std::size_t rank;
+  bool is_optional = false;
+  StringTable strings{};
 };
 
 inline namespace ONNX2CPP_TARGET {

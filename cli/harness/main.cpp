@@ -50,6 +50,7 @@ class Invocation {
   Invocation(LoadedModel& model, const Call& call)
       : model_(model), call_(call), dims_(call.dims.begin(), call.dims.end()) {
     for (const std::string& input : call.inputs) inputs_.push_back(input.data());
+    for (const std::uint64_t position : call.absent) inputs_.at(position) = nullptr;
     if (call.is_demap) std::memcpy(&scale_, inputs_.at(2), sizeof scale_);
     for (const Output& output : call.outputs) {
       std::vector<std::size_t> bound(output.expected_shape.begin(), output.expected_shape.end());

@@ -40,6 +40,7 @@ struct Call {
   bool is_demap = false;
   std::vector<std::uint64_t> dims;
   std::vector<std::string> inputs;
+  std::vector<std::uint64_t> absent;  ///< The positions of inputs that are passed as null.
   std::vector<Output> outputs;
 };
 
@@ -67,7 +68,7 @@ class Archive {
   void all(Values&... values) {
     (one(values), ...);
   }
-  void one(Call& call) { all(call.label, call.is_demap, call.dims, call.inputs, call.outputs); }
+  void one(Call& call) { all(call.label, call.is_demap, call.dims, call.inputs, call.absent, call.outputs); }
   void one(Output& output) {
     all(output.name, output.type, output.bits, output.counts, output.expected_shape, output.expected,
         output.relative_tolerance, output.absolute_tolerance, output.tolerance_of_largest);

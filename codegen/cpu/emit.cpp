@@ -108,7 +108,7 @@ class EntryWriter {
     Parameters parameters = Parameters().add("Workspace&", "workspace").add(run_parameters(program_, names_));
     for (std::string& declaration : parameters.declarations) declaration.insert(0, "[[maybe_unused]] ");
     call_.open("inline void call({})", join(parameters.declarations));
-    call_.line("const Sizes sizes = sizes_for({});", join(dimension_parameters(program_, names_).names));
+    call_.line("const Sizes sizes = sizes_for({});", join(size_arguments(program_, names_, Presence::by_pointer)));
     call_.line("[[maybe_unused]] const Frame frame = frame_for(workspace, sizes);");
     unpack_sizes(program_, names_, call_);
     if (program_.random_state != nullptr)
@@ -208,7 +208,7 @@ DeviceText emit(const Compilation& compilation, WeightTable& weights) {
     reserve += fmt::format("detail::{}::reserve({});\n", name,
                            join(Parameters().add("", "workspace_").add(dims).names));
     if (dims.names.empty())
-      construction += fmt::format("detail::{0}::frame_for(workspace_, detail::{0}::sizes_for());\n", name);
+      construction += fmt::format("detail::{0}::frame_for(workspace_, detail::{0}::sizes_up_to());\n", name);
   };
   add_entry(code.run, "cpu_run");
   if (code.demap) add_entry(*code.demap, "cpu_demap");

@@ -58,12 +58,13 @@ std::string session_calls(const Compilation& compilation) {
   CodeWriter out;
   out.line("/// After this, no call that is no larger allocates or builds a graph.");
   out.open("ONNX2CPP_TAGGED void reserve({})", join(dims.declarations));
-  declare_dims(dims.names, out);
+  declare_dims(size_arguments(program, names, Presence::all), out);
   out.line("Engine::of(engine_).reserve(0, dims);");
   if (compilation.cuda->demap && !dims.names.empty()) out.line("Engine::of(engine_).reserve(1, dims);");
   out.close("\n");
 
-  Arguments arguments{dims.names, tensors.names};
+  const std::vector<std::string> sizes = size_arguments(program, names, Presence::by_pointer);
+  Arguments arguments{sizes, tensors.names};
   for (const std::string& count : counts.names) arguments.ports.push_back("&" + count);
   out.line("/// Takes host pointers, and returns when the outputs are there.");
   write_call("run(" + join(run_parameters(program, names).declarations) + ")", "run(0", arguments, out);
@@ -73,7 +74,7 @@ std::string session_calls(const Compilation& compilation) {
       "/// Takes device pointers, and returns once the work is on the stream. The caller may be capturing "
       "it.");
   write_call("enqueue(" + join(enqueued.declarations) + ")", "enqueue(0, stream",
-             {dims.names, Parameters(tensors).add(counts).names}, out);
+             {sizes, Parameters(tensors).add(counts).names}, out);
   if (compilation.cuda->demap) write_demap_calls(compilation, out);
   return out.text();
 }
@@ -128,7 +129,7 @@ DeviceText emit(const Compilation& compilation, WeightTable& weights) {
                              {"loads", custom.loads + loading_code(module)},
                              {"repacking", repacking_code(module)},
                              {"model", model_code(module, code.demap.has_value())},
-                             {"construction", code.run.program.free_dims.empty() ? "reserve();" : ""},
+                             {"construction", stated_dim_count(code.run.program) == 0 ? "reserve();" : ""},
                              {"calls", session_calls(compilation)},
                              {"forwarding", forwarding_members(compilation.reference)}});
   text.runtime_headers = module.headers;

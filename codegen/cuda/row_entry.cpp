@@ -86,7 +86,7 @@ std::optional<RowEntry> plan_row_entry(const Entry& entry, const std::vector<con
   const ir::Kernel* kernel =
       program.body.steps.size() == 1 ? program.body.steps[0].as<ir::Kernel>() : nullptr;
   if (kernel == nullptr || !entry.schedule.memory.slot_of.empty() || !program.counts.empty() ||
-      program.random_state != nullptr ||
+      program.random_state != nullptr || stated_dim_count(program) != program.free_dims.size() ||
       ports.size() + program.free_dims.size() > onnx2cpp_runtime::cuda::max_request_fields) {
     return std::nullopt;
   }

@@ -1,6 +1,7 @@
 #include "codegen/emit/signature.hpp"
 
 #include <algorithm>
+#include <map>
 #include <utility>
 
 #include "codegen/emit/expr_printer.hpp"
@@ -12,13 +13,34 @@
 namespace onnx2cpp::codegen {
 namespace {
 
-std::string descriptors(const std::vector<ir::Port>& ports) {
+/// Defines the tables of strings, each once.
+class StringTables {
+ public:
+  /// An initializer of StringTable.
+  std::string reference(const ir::StringTable& table) {
+    if (table == nullptr || table->empty()) return "{}";
+    const auto [entry, is_new] = names_.try_emplace(table.get(), fmt::format("strings_{}", names_.size()));
+    if (is_new) {
+      out_.line("inline constexpr std::string_view {}[] = {{", entry->second);
+      for (const std::string& text : *table) out_.line("    {{{}, {}}},", string_literal(text), text.size());
+      out_.line("}};");
+    }
+    return fmt::format("{{{}, {}}}", entry->second, table->size());
+  }
+  std::string definitions() const { return out_.text(); }
+
+ private:
+  std::map<const void*, std::string> names_;
+  CodeWriter out_;
+};
+
+std::string descriptors(const std::vector<ir::Port>& ports, StringTables& tables) {
   std::vector<std::string> entries;
   entries.reserve(ports.size());
   for (const ir::Port& port : ports) {
     const std::string type = port.type == DType::boolean ? "boolean" : std::string(name_of(port.type));
     entries.push_back(
-        fmt::format("TensorInfo{{{}, Type::{}, {}}}", string_literal(port.name), type, port.shape.size()));
+        fmt::format("TensorInfo{{{}, Type::{}, {}, {}, {}}}", string_literal(port.name), type, port.shape.size(), port.is_optional, tables.reference(port.strings)));
   }
   return join(entries);
 }
@@ -96,7 +118,7 @@ void write_infer(const ir::Program& program, Names& names, CodeWriter& out) {
 
 void write_run_untyped(const ir::Program& program, CodeWriter& out) {
   std::vector<std::string> arguments;
-  for (std::size_t position = 0; position < program.free_dims.size(); ++position)
+  for (std::size_t position = 0; position < stated_dim_count(program); ++position)
     arguments.push_back(fmt::format("dims[{}]", position));
   for (std::size_t position = 0; position < program.inputs.size(); ++position) {
     arguments.push_back(fmt::format("static_cast<const {}*>(input_data[{}])",
@@ -136,9 +158,19 @@ Parameters& Parameters::add(const Parameters& more) {
 
 Parameters dimension_parameters(const ir::Program& program, Names& names) {
   Parameters parameters;
-  for (const ir::FreeDim& free : program.free_dims)
-    parameters.add("std::size_t", given_name(free.dim, names));
+  for (const ir::FreeDim& free : program.free_dims) {
+    if (free.presence_of == nullptr) parameters.add("std::size_t", given_name(free.dim, names));
+  }
   return parameters;
+}
+
+std::vector<std::string> size_arguments(const ir::Program& program, Names& names, Presence presence) {
+  std::vector<std::string> arguments = dimension_parameters(program, names).names;
+  for (const ir::FreeDim& free : program.free_dims) {
+    if (free.presence_of != nullptr)
+      arguments.push_back(presence == Presence::all ? "1" : names.of(free.presence_of) + " != nullptr");
+  }
+  return arguments;
 }
 
 Parameters input_parameters(const ir::Program& program, Names& names) {
@@ -179,16 +211,20 @@ std::string signature_struct(const Compilation& compilation) {
   for (const std::string& declaration : dims.declarations)
     optional_dims.push_back("[[maybe_unused]] " + declaration);
   std::vector<std::string> dim_names;
-  for (const ir::FreeDim& free : program.free_dims) dim_names.push_back(string_literal(free.name));
+  for (std::size_t position = 0; position < dims.names.size(); ++position)
+    dim_names.push_back(string_literal(program.free_dims[position].name));
+  StringTables tables;
+  const std::string inputs = descriptors(program.inputs, tables);
+  const std::string outputs = descriptors(program.outputs, tables);
   const int bits = compilation.bits_per_symbol;
-  return fill_template(
+  return tables.definitions() + fill_template(
       "signature.hxx.in",
       {{"dimension_count", std::to_string(dim_names.size())},
        {"dimensions", join(dim_names)},
        {"input_count", std::to_string(program.inputs.size())},
-       {"inputs", descriptors(program.inputs)},
+       {"inputs", inputs},
        {"output_count", std::to_string(program.outputs.size())},
-       {"outputs", descriptors(program.outputs)},
+       {"outputs", outputs},
        {"bits_per_symbol",
         bits == 0 ? "" : fmt::format("static constexpr std::size_t bits_per_symbol = {};", bits)},
        {"parameters", join(optional_dims)},
@@ -221,8 +257,8 @@ std::string signature_comment(const ir::Program& program) {
   for (const auto& [kind, ports] :
        {std::pair{"input ", &program.inputs}, std::pair{"output", &program.outputs}}) {
     for (const ir::Port& port : *ports) {
-      text += fmt::format("//   {} {}: {}{}\n", kind, comment_text(port.name), name_of(port.type),
-                          comment_text(to_string(port.shape)));
+      text += fmt::format("//   {} {}: {}{}{}{}\n", kind, comment_text(port.name), name_of(port.type),
+ comment_text(to_string(port.shape)), port.strings ? ", positions of strings" : "", port.is_optional ? ", optional" : "");
     }
   }
   return text;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -20,6 +21,9 @@ struct Parameters {
 
 /// `std::size_t dim_n, ...`
 Parameters dimension_parameters(const ir::Program& program, Names& names);
+enum class Presence : std::uint8_t { all, by_pointer };
+/// A value for each free dimension, those that tell whether optional inputs are present among them.
+std::vector<std::string> size_arguments(const ir::Program& program, Names& names, Presence presence);
 /// `const float* in_x, ...`; an argument comes by value.
 Parameters input_parameters(const ir::Program& program, Names& names);
 /// `float* out_y, ...`

@@ -109,7 +109,7 @@ void write_sizes_up_to(const Schedule& schedule, const ByteCounts& exact, Names&
       byte_counts(schedule, [&](const ir::Buffer& buffer) { return reservation.bytes_of(buffer); });
   const Parameters dims = dimension_parameters(schedule.program, names);
   out.open("inline Sizes sizes_up_to({})", join(dims.declarations));
-  out.line("Sizes sizes = sizes_for({});", join(dims.names));
+  out.line("Sizes sizes = sizes_for({});", join(size_arguments(schedule.program, names, Presence::all)));
   if (most != exact) {
     unpack_sizes(schedule.program, names, out);
     out.line("sizes.arena_bytes = 0;");
@@ -148,7 +148,9 @@ void declare_dims_of(const std::vector<ir::Expr>& sizes, const ir::Program& prog
 void write_sizes(const Schedule& schedule, Names& names, CodeWriter& out) {
   const ir::Program& program = schedule.program;
   write_struct(schedule, names, out);
-  out.open("inline Sizes sizes_for({})", join(dimension_parameters(program, names).declarations));
+  Parameters dims;
+  for (const ir::FreeDim& free : program.free_dims) dims.add("std::size_t", given_name(free.dim, names));
+  out.open("inline Sizes sizes_for({})", join(dims.declarations));
   ExprPrinter printer(out, names, ExprPrinter::Mode::size);
   declare_dims_of(entry_dims(program), program, names, printer, out);
   for (const ir::Check& check : program.body.checks) write_check(check, printer, out);

@@ -78,7 +78,7 @@ class Advisor {
       const ir::Context context;
       RModel trial = model_;
       choose_outputs(trial.graph, {names.begin(), names.end()});
-      ops::lower(trial, {options_.max_sizes, &custom_});
+      ops::lower(trial, {options_.max_sizes, &custom_, options_.nchwc_block});
       return true;
     } catch (const Error&) {
       return false;

@@ -27,7 +27,8 @@ void describe_inputs(const Graph& graph, const ir::Program& program, Description
     return description.dimensions.size() - 1;
   };
   for (const ValueInfo& input : graph.inputs) {
-    Description::Tensor tensor{input.name, program.inputs.at(description.inputs.size()).type};
+    const ir::Port& port = program.inputs.at(description.inputs.size());
+    Description::Tensor tensor{port.name, port.type, {}, port.strings, port.is_optional};
     for (const Dimension& declared : input.shape.value()) {
       if (const auto* extent = std::get_if<std::int64_t>(&declared)) {
         tensor.shape.push_back({Axis::Kind::fixed, *extent, std::to_string(*extent)});
@@ -40,7 +41,7 @@ void describe_inputs(const Graph& graph, const ir::Program& program, Description
     }
     description.inputs.push_back(std::move(tensor));
   }
-  ensure(description.dimensions.size() == program.free_dims.size(), "the inputs declare the free dimensions");
+  ensure(description.dimensions.size() == stated_dim_count(program), "the inputs declare the free dimensions");
 }
 
 Axis output_axis(ir::Expr extent, const ir::Program& program, const Description& description) {
@@ -71,6 +72,8 @@ Json to_json(const std::vector<Description::Tensor>& tensors) {
     Json shape = Json::array();
     for (const Axis& axis : tensor.shape) shape.push_back(to_json(axis));
     list.push_back({{"name", tensor.name}, {"type", name_of(tensor.type)}, {"shape", shape}});
+    if (tensor.strings) list.back()["strings"] = *tensor.strings;
+    if (tensor.is_optional) list.back()["optional"] = true;
   }
   return list;
 }
@@ -87,7 +90,7 @@ Description describe(const RModel& model, const Compilation& compilation) {
                           .has_cuda = compilation.cuda.has_value()};
   describe_inputs(model.graph, program, description);
   for (const ir::Port& port : program.outputs) {
-    Description::Tensor tensor{port.name, port.type};
+    Description::Tensor tensor{port.name, port.type, {}, port.strings, port.is_optional};
     for (const ir::Expr extent : port.shape)
       tensor.shape.push_back(output_axis(extent, program, description));
     description.outputs.push_back(std::move(tensor));
@@ -98,7 +101,7 @@ Description describe(const RModel& model, const Compilation& compilation) {
 std::string type_text(const Description::Tensor& tensor) {
   std::string text;
   for (const Axis& axis : tensor.shape) text += (text.empty() ? "" : ", ") + axis.text;
-  return fmt::format("{}[{}]", name_of(tensor.type), text);
+  return fmt::format("{}[{}]{}{}", name_of(tensor.type), text, tensor.strings ? ", positions of strings" : "", tensor.is_optional ? ", optional" : "");
 }
 
 std::string json_string(const std::string& text) { return dump(text); }

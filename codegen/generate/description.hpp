@@ -26,6 +26,8 @@ struct Description {
     std::string name;
     DType type;
     std::vector<Axis> shape;
+    ir::StringTable strings{};
+    bool is_optional = false;
   };
 
   std::string name;

@@ -100,6 +100,7 @@ std::vector<std::int64_t> shape_for(const TensorData& data, const Shape& declare
 
 TensorData constant_for(const ValueInfo& input, const TensorData& given) {
   return concerning(fmt::format("--const: the input '{}'", input.name), [&] {
+    if (input.holds_strings) fail("it holds strings, and only numbers can be made constant");
     const TensorData data = convert_data(given, input.type.value_or(given.type()));
     return input.shape ? data.viewed_as(data.type(), shape_for(data, *input.shape)) : data;
   });

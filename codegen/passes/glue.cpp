@@ -50,6 +50,7 @@ std::string misfit_of(const Program& plain) {
   if (plain.inputs.size() != 1 || plain.outputs.size() != 1) return "it needs one input and one output";
   const Port& input = plain.inputs[0];
   const Port& output = plain.outputs[0];
+  if (input.is_optional || output.is_optional) return "its input and output must not be optional";
   if (!is_real(input.type) || !is_real(output.type)) return "its input and output must be floats";
   if (input.shape.size() != 2 || !(input.shape[1].is(2) || input.shape[1].is(4))) {
     return fmt::format("its input must be [n, 2] or [n, 4], not {}", to_string(input.shape));
@@ -149,27 +150,21 @@ Program lower_run(const RModel& model, const Options& options, const ops::LowerO
       fail("--int16 {}: the model has no such input or output", entry.first);
     }
   }
-  Builder builder;
-  const std::vector<Shape> shapes = ops::declare_dimensions(builder, model);
-  std::vector<Tensor> inputs;
-  for (const ValueInfo& declared : model.graph.inputs) {
+  const auto input = [&](Builder& builder, const ValueInfo& declared, const std::function<Tensor(DType)>& declare) {
     const DType type = declared.type.value();
     const std::optional<double> unit = int16_unit(options, declared.name, type);
-    const Tensor given = builder.input(declared.name, unit ? DType::int16 : type, shapes[inputs.size()]);
-    inputs.push_back(!unit ? given : builder.map(type, given.shape(), [&](const Index& at) {
+    const Tensor given = declare(unit ? DType::int16 : type);
+    return !unit ? given : builder.map(type, given.shape(), [&](const Index& at) {
       return cast(compute_type(type), given(at)) * *unit;
-    }));
-  }
-  const std::vector<Tensor> results = ops::lower_graph(builder, model, inputs, lowering);
-  for (std::size_t position = 0; position < results.size(); ++position) {
-    const std::string& name = model.graph.outputs[position].name;
-    const Tensor& result = results[position];
+    });
+  };
+  const auto output = [&](Builder& builder, const std::string& name, const Tensor& result) {
     const std::optional<double> unit = int16_unit(options, name, result.type());
-    builder.output(name, !unit ? result : builder.map(DType::int16, result.shape(), [&](const Index& at) {
+    return !unit ? result : builder.map(DType::int16, result.shape(), [&](const Index& at) {
       return quantized(result(at), 1 / *unit);
-    }));
-  }
-  return builder.finish();
+    });
+  };
+  return ops::lower(model, lowering, {input, output});
 }
 
 std::optional<Demapper> lower_demap(const RModel& model, const Program& plain, const Options& options,

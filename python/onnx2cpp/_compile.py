@@ -55,6 +55,7 @@ def compile(
     outputs: Sequence[str] = (),
     max_sizes: Mapping[str, int] | None = None,
     int16: Mapping[str, int] | None = None,
+    nchwc_block: int | None = None,
     demapper: bool | None = None,
     bits: int | None = None,
     input_scale: float | None = None,
@@ -74,6 +75,7 @@ def compile(
         raise ValueError(f"the device must be 'cpu' or 'cuda', not {device!r}")
     shape_texts = {name: f"[{','.join(map(str, shape))}]" for name, shape in (shapes or {}).items()}
     scalars = {
+        "--nchwc-block": nchwc_block,
         "--bits": bits,
         "--input-scale": input_scale,
         "--bit-order": ",".join(map(str, bit_order)) or None,

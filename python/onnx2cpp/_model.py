@@ -39,25 +39,26 @@ class Model:
         )
 
         description = json.loads(self._sessions.describe())
-        self.inputs = tuple(map(_ports.port_from, description["inputs"]))
-        self.outputs = tuple(map(_ports.port_from, description["outputs"]))
+        self.inputs = tuple(_ports.port_from(entry, is_output=False) for entry in description["inputs"])
+        self.outputs = tuple(_ports.port_from(entry, is_output=True) for entry in description["outputs"])
         self.bits_per_symbol = description["bits_per_symbol"]
         self.fingerprint = description["fingerprint"]
         self._counts: int = description["counts"]
-        self._has_packed_ports = any(map(_ports.is_packed, self.inputs + self.outputs))
+        self._is_plain = all(map(_ports.is_plain, self.inputs + self.outputs))
         self._declare_ports(description)
 
     def _declare_ports(self, description: Mapping[str, Any]) -> None:
         dimensions = description["dimensions"]
         inputs = [
-            (port.dtype, [axis if isinstance(axis, int) else ~dimensions.index(axis) for axis in port.shape])
-            for port in self.inputs
+            (_ports.stored_dtype(entry), [axis if isinstance(axis, int) else ~dimensions.index(axis) for axis in entry["shape"]])
+            for entry in description["inputs"]
         ]
         outputs = [
-            (port.dtype, [~axis["count"] if isinstance(axis, dict) else 0 for axis in entry["shape"]])
-            for port, entry in zip(self.outputs, description["outputs"])
+            (_ports.stored_dtype(entry), [~axis["count"] if isinstance(axis, dict) else 0 for axis in entry["shape"]])
+            for entry in description["outputs"]
         ]
-        self._sessions.set_ports(inputs, outputs, len(dimensions), self._counts)
+        optional = {position for position, port in enumerate(self.inputs) if port.is_optional}
+        self._sessions.set_ports(inputs, optional, outputs, len(dimensions), self._counts)
 
     def __reduce__(self) -> tuple[type["Model"], tuple[Recipe, Mapping[str, str | int]]]:
         return Model, (self._recipe, self._session)
@@ -69,37 +70,30 @@ class Model:
     def __call__(self, /, *positional: object, **named: object) -> list[Any]:
         """Takes the inputs by position or name, and gives NumPy arrays, or CUDA tensors for CUDA tensors."""
         if (
-            not (named or self._has_packed_ports)
+            self._is_plain and not named
             and (results := self._sessions.try_run(positional)) is not None
         ):
             return results
         values = _ports.in_order(self.inputs, positional, named)
         return self._run_on_gpu(values) if any(map(_is_on_gpu, values)) else self._run_converted(values)
 
-    def _run_converted(self, values: list[object]) -> list[Array]:
-        arrays = [
-            _ports.as_dense_array(port.name, port.dtype, value) for port, value in zip(self.inputs, values)
-        ]
-        _ports.free_dimensions(self.inputs, [array.shape for array in arrays])
-        arrays = [
-            _ports.packed(array) if _ports.is_packed(port) else array
-            for port, array in zip(self.inputs, arrays)
-        ]
-        results = self._sessions.try_run(tuple(map(np.asarray, arrays)))
+    def _run_converted(self, values: list[object]) -> list[Array | None]:
+        arrays = list(map(_ports.to_library, self.inputs, values))
+        given = [(port, array) for port, array in zip(self.inputs, arrays) if array is not None]
+        _ports.free_dimensions([port for port, _ in given], [array.shape for _, array in given])
+        results = self._sessions.try_run(tuple(None if array is None else np.asarray(array) for array in arrays))
         assert results is not None
-        return [
-            _ports.unpacked(array) if _ports.is_packed(port) else array
-            for port, array in zip(self.outputs, results)
-        ]
+        return list(map(_ports.from_library, self.outputs, results))
 
     def _run_on_gpu(self, values: list[object]) -> list[Any]:
         from onnx2cpp._cuda import run_on_gpu
 
         if self._recipe.device != "cuda":
             raise TypeError("CUDA tensors need a model that was compiled with device='cuda'")
-        if self._counts != 0 or self._has_packed_ports:
+        if self._counts != 0 or not self._is_plain:
             raise TypeError(
-                "a model with packed types or data-dependent output sizes takes NumPy arrays only"
+                "a model with packed types, strings, optionals or data-dependent output sizes "
+ "takes NumPy arrays only"
             )
         return run_on_gpu(
             self._sessions, self.inputs, self.outputs, values, int(self._session.get("device", 0))

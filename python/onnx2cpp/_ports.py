@@ -41,17 +41,31 @@ class Port:
     name: str
     dtype: np.dtype[Any]
     shape: tuple[int | str | None, ...]
+    strings: tuple[str, ...] | None = None
+    """For a tensor of strings, those that the model knows."""
+    is_optional: bool = False
 
 
-def port_from(entry: Mapping[str, Any]) -> Port:
-    if entry["type"] in _ML_DTYPES:
-        import ml_dtypes
+def stored_dtype(entry: Mapping[str, Any]) -> np.dtype[Any]:
+    """That of the library's buffer, which holds strings as their positions."""
+    if entry["type"] not in _ML_DTYPES:
+        return np.dtype(str(entry["type"]))
+    import ml_dtypes
 
-        dtype = np.dtype(getattr(ml_dtypes, _ML_DTYPES[entry["type"]]))
-    else:
-        dtype = np.dtype(entry["type"])
+    dtype: np.dtype[Any] = np.dtype(getattr(ml_dtypes, _ML_DTYPES[entry["type"]]))
+    return dtype
+
+
+def port_from(entry: Mapping[str, Any], is_output: bool) -> Port:
+    strings = tuple(entry["strings"]) if "strings" in entry else None
+    is_optional = entry.get("optional", False)
+    axes = entry["shape"][1:] if is_optional and is_output else entry["shape"]
     return Port(
-        entry["name"], dtype, tuple(None if isinstance(axis, dict) else axis for axis in entry["shape"])
+        entry["name"],
+        stored_dtype(entry) if strings is None else np.dtype(object),
+        tuple(None if isinstance(axis, dict) else axis for axis in axes),
+        strings,
+        is_optional,
     )
 
 
@@ -68,10 +82,10 @@ def in_order(
         if name not in names:
             raise TypeError(f"the model has no input {name!r}; its inputs are {names}")
     given.update(named)
-    for name in names:
-        if name not in given:
-            raise TypeError(f"the input {name!r} is missing")
-    return [given[name] for name in names]
+    for port in ports:
+        if port.name not in given and not port.is_optional:
+            raise TypeError(f"the input {port.name!r} is missing")
+    return [given.get(name) for name in names]
 
 
 def as_dense_array(name: str, dtype: np.dtype[Any], value: Any) -> Array:
@@ -84,6 +98,36 @@ def as_dense_array(name: str, dtype: np.dtype[Any], value: Any) -> Array:
     if array.dtype.newbyteorder("=") != dtype and array.dtype != dtype:
         raise TypeError(f"the input {name!r} must be {dtype}, not {array.dtype}")
     return np.require(array, dtype, ["C", "A"]).view(dtype)
+
+
+def is_plain(port: Port) -> bool:
+    """Whether the library takes or gives the very array that the user sees."""
+    return port.strings is None and not port.is_optional and not is_packed(port)
+
+
+def to_library(port: Port, value: Any) -> Array | None:
+    if value is None and port.is_optional:
+        return None
+    if port.strings is None:
+        array = as_dense_array(port.name, port.dtype, value)
+        return packed(array) if is_packed(port) else array
+    given = np.asarray(value, object)
+    texts = [text.decode() if isinstance(text, bytes) else text for text in given.flat]
+    for text in texts:
+        if not isinstance(text, str):
+            raise TypeError(f"the input {port.name!r} must hold strings, not {text!r}")
+    positions = {text: position for position, text in enumerate(port.strings)}
+    return np.array([positions.get(text, -1) for text in texts], np.int64).reshape(given.shape)
+
+
+def from_library(port: Port, array: Array) -> Array | None:
+    if is_packed(port):
+        array = unpacked(array)
+    if port.strings is not None:
+        array = np.array(port.strings, object)[array.reshape(-1)].reshape(array.shape)
+    if port.is_optional:
+        return array[0, ...] if len(array) else None
+    return array
 
 
 def free_dimensions(ports: Sequence[Port], shapes: Sequence[Sequence[int]]) -> dict[str, int]:

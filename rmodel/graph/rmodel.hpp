@@ -25,7 +25,12 @@ struct ValueInfo {
   std::string name;
   std::optional<DType> type;
   std::optional<std::vector<Dimension>> shape;
+  bool holds_strings = false;  ///< A call passes their positions in a table, so the type is int64.
+  bool is_optional = false;
 };
+
+/// A Constant's attribute that gives its `value_strings` a shape. That is how a graph holds tensors of strings.
+constexpr const char* string_shape_attribute = "strings_shape";
 
 using Attribute = std::variant<std::int64_t, float, std::string, TensorData, std::shared_ptr<const Graph>,
                                std::vector<std::int64_t>, std::vector<float>, std::vector<std::string>>;

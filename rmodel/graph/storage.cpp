@@ -18,7 +18,7 @@ namespace {
 static_assert(std::endian::native == std::endian::little);
 
 constexpr std::string_view magic = "\x89RMODEL\n";
-constexpr std::uint32_t format_version = 1;
+constexpr std::uint32_t format_version = 2;
 constexpr std::size_t header_size = magic.size() + sizeof(std::uint32_t) + 2 * sizeof(std::uint64_t);
 
 std::uint64_t checksum_of(std::string_view bytes) {
@@ -32,6 +32,7 @@ concept MaybeConst = std::is_same_v<std::remove_const_t<T>, Plain>;
 
 void fields(auto& archive, MaybeConst<ValueInfo> auto& info) {
   archive.all(info.name, info.type, info.shape);
+  if (archive.version >= 2) archive.all(info.holds_strings, info.is_optional);
 }
 
 void fields(auto& archive, MaybeConst<ROperator> auto& node) {
@@ -44,6 +45,8 @@ void fields(auto& archive, MaybeConst<Graph> auto& graph) {
 
 class Encoder {
  public:
+  static constexpr std::uint32_t version = format_version;
+
   explicit Encoder(std::string& bytes) : bytes_(bytes) {}
 
   void all(const auto&... values) { (one(values), ...); }
@@ -94,6 +97,8 @@ class Encoder {
 /// Trusts nothing: a checksum only finds accidents. Containers grow as items arrive, never by their counts.
 class Decoder {
  public:
+  std::uint32_t version = 0;
+
   explicit Decoder(std::string_view bytes) : rest_(bytes) {}
 
   void all(auto&... values) { (one(values), ...); }
@@ -127,6 +132,7 @@ class Decoder {
       fields(*this, value);
     }
   }
+  void one(bool& flag) { flag = next<std::uint8_t>() != 0; }
   void one(DType& type) {
     type = static_cast<DType>(next<std::uint8_t>());
     require(dtype_from_onnx(static_cast<std::int64_t>(type)).has_value());
@@ -190,12 +196,12 @@ RModel decode_rmodel(std::string_view bytes) {
   if (!is_rmodel(bytes)) fail("it is not a saved RModel; make one with --save-ir");
   if (bytes.size() < header_size) fail("it is cut off within its header; copy or save it again");
   Decoder decoder(bytes.substr(magic.size()));
-  const auto version = decoder.next<std::uint32_t>();
-  if (version != format_version) {
+  decoder.version = decoder.next<std::uint32_t>();
+  if (decoder.version < 1 || decoder.version > format_version) {
     fail(
-        "it is in format version {}, and this onnx2cpp reads version {}; use a newer onnx2cpp or the .onnx "
+        "it is in format version {}, and this onnx2cpp reads versions 1 to {}; use a newer onnx2cpp or the .onnx "
         "file",
-        version, format_version);
+        decoder.version, format_version);
   }
   const std::string_view graph = bytes.substr(header_size);
   if (const auto length = decoder.next<std::uint64_t>(); graph.size() < length) {

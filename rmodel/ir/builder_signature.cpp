@@ -55,6 +55,17 @@ Tensor Builder::input(const std::string& name, DType type, const Shape& extents)
              [&](const Index& at) { return unpacked_element(buffer, type, linearize(at, shape)); });
 }
 
+Tensor Builder::optional_input(const std::string& name, DType type, const Shape& shape) {
+  Shape extents = shape;
+  extents.insert(extents.begin(), free_dim("has_" + name));
+  const Tensor tensor = input(name, type, extents);
+  Port& port = state_->program.inputs.back();
+  port.shape = shape;
+  port.is_optional = true;
+  state_->program.free_dims.back().presence_of = port.buffer;
+  return tensor;
+}
+
 Tensor Builder::argument(const std::string& name, DType type) {
   Buffer* buffer = new_buffer(Role::argument, type, {}, name);
   state_->program.inputs.push_back({name, type, {}, buffer});

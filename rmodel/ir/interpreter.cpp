@@ -108,9 +108,14 @@ class Runner {
   std::optional<std::int64_t> work_left_;
 };
 
-void set_entry_dims(Machine& machine, const Program& program, const std::vector<std::int64_t>& free_dims) {
-  if (free_dims.size() != program.free_dims.size()) {
-    fail("the model has {} free dimensions, but {} were given", program.free_dims.size(), free_dims.size());
+/// An optional input counts as present unless `inputs` has it with a first extent of 0.
+void set_entry_dims(Machine& machine, const Program& program, std::vector<std::int64_t> free_dims,
+                    const std::vector<TensorData>& inputs = {}) {
+  if (free_dims.size() != stated_dim_count(program))
+    fail("the model has {} free dimensions, but {} were given", stated_dim_count(program), free_dims.size());
+  for (std::size_t position = 0; position < program.inputs.size(); ++position) {
+    const bool is_absent = position < inputs.size() && inputs[position].size() == 0 && inputs[position].shape()[0] == 0;
+    if (program.inputs[position].is_optional) free_dims.push_back(is_absent ? 0 : 1);
   }
   for (std::size_t position = 0; position < free_dims.size(); ++position) {
     const std::int64_t value = free_dims[position];
@@ -144,7 +149,7 @@ std::vector<TensorData> interpret(const Program& program, const std::vector<std:
                                   const RandomState& random) {
   Machine machine(run_memory_limit);
   Runner runner(machine, observer, std::nullopt);
-  set_entry_dims(machine, program, free_dims);
+  set_entry_dims(machine, program, free_dims, inputs);
   runner.run(program.body.checks);
   set_inputs(machine, program, inputs);
   if (program.random_state != nullptr)

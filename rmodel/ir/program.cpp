@@ -69,6 +69,10 @@ Buffers over_stages(const Kernel& kernel, Buffers (*of_stage)(const Step&)) {
 
 }  // namespace
 
+std::size_t stated_dim_count(const Program& program) {
+  return static_cast<std::size_t>(std::ranges::count(program.free_dims, nullptr, &FreeDim::presence_of));
+}
+
 std::vector<Block*> blocks_of(Step& step) {
   if (auto* branch = step.as<If>()) return {&branch->then_block, &branch->else_block};
   if (auto* loop = step.as<Loop>()) return {&loop->body};

@@ -164,16 +164,25 @@ struct Step {
 };
 
 /// An input or output as the caller sees it. The buffer of a type narrower than a byte holds packed bytes.
+/// No string is in it twice.
+using StringTable = std::shared_ptr<const std::vector<std::string>>;
+
 struct Port {
   std::string name;
   DType type;
   Shape shape;  ///< An output's may hold measured dimensions.
   const Buffer* buffer;
+  StringTable strings{};  ///< If not null, the elements are positions in it.
+  /// The buffer has a first axis of extent 1, or 0 where the tensor is absent. An input's shape omits it.
+  bool is_optional = false;
 };
 
 struct FreeDim {
   Expr dim;
   std::string name;  ///< As declared; empty for an unnamed axis.
+  /// If not null, this is the first axis of that optional input. A call doesn't state it, but passes a null
+  /// pointer for 0. Such dimensions come last.
+  const Buffer* presence_of = nullptr;
 };
 
 struct DerivedDim {
@@ -198,6 +207,9 @@ struct Program {
   /// uint64, its seed and the number of this call.
   const Buffer* random_state = nullptr;
 };
+
+/// How many of the free dimensions a call states.
+std::size_t stated_dim_count(const Program& program);
 
 /// The blocks nested directly in a step.
 std::vector<Block*> blocks_of(Step& step);

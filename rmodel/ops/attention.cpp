@@ -200,6 +200,19 @@ Tensor attention_scores(Builder& builder, const Tensor& query, const Tensor& key
   });
 }
 
+std::optional<double> nonzero_scale(const Node& node) {
+  return node.float_or("scale", 0) != 0 ? scale_of(node) : std::nullopt;
+}
+
+Tensor with_bias(const Node& node, std::size_t position, const Tensor& scores) {
+  if (!node.has_input(position)) return scores;
+  require_float(node.input(position));
+  const Tensor bias = broadcast_to(node.builder(), node.input(position), scores.shape());
+  return node.builder().map(scores.type(), scores.shape(), [&](const Index& index) {
+    return scores(index) + cast(scores.type(), bias(index));
+  });
+}
+
 Tensor soft_capped(const Node& node, const Tensor& scores) {
   const double cap = node.float_or("softcap", 0);
   if (!(cap > 0)) return scores;

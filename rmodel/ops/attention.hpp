@@ -24,6 +24,10 @@ Tensor after_past(const Node& node, std::size_t position, const Tensor& current)
 /// The default scale is 1 / sqrt(features).
 Tensor attention_scores(Builder& builder, const Tensor& query, const Tensor& key,
                         std::optional<double> scale);
+/// The attribute `scale`, which ONNX Runtime's operators leave open with a 0.
+std::optional<double> nonzero_scale(const Node& node);
+/// Adds an input that broadcasts to the scores, if the node has it.
+Tensor with_bias(const Node& node, std::size_t position, const Tensor& scores);
 /// Bends the scores into (-softcap, softcap), if the node has that attribute.
 Tensor soft_capped(const Node& node, const Tensor& scores);
 /// Sets the scores to minus infinity where they aren't visible.

@@ -1,5 +1,6 @@
 #include "rmodel/ops/branch.hpp"
 
+#include <algorithm>
 #include <array>
 #include <optional>
 #include <utility>
@@ -8,6 +9,7 @@
 #include "rmodel/ops/movement.hpp"
 #include "rmodel/ops/operands.hpp"
 #include "rmodel/ops/sequence.hpp"
+#include "rmodel/ops/strings.hpp"
 
 namespace onnx2cpp::ops {
 namespace {
@@ -57,25 +59,58 @@ Path try_path(Lowering& lowering, Expr condition, bool holds, const std::functio
   return path;
 }
 
-Tensors tensors_in(const Value& value) {
-  if (const auto* tensor = std::get_if<Tensor>(&value)) return {*tensor};
-  if (const auto* sequence = std::get_if<Tensors>(&value)) return *sequence;
-  return {};
+std::vector<Tensor*> tensors_in(Value& value) {
+  if (auto* tensor = std::get_if<Tensor>(&value)) return {tensor};
+  if (auto* maybe = std::get_if<Maybe>(&value)) return {&maybe->element, &maybe->is_present};
+  if (auto* strings = std::get_if<Strings>(&value)) return {&strings->positions};
+  std::vector<Tensor*> tensors;
+  if (auto* sequence = std::get_if<Tensors>(&value)) {
+    for (Tensor& tensor : *sequence) tensors.push_back(&tensor);
+  }
+  return tensors;
 }
 
-void require_joinable(Builder& builder, Expr condition, const Value& first, const Value& second) {
+/// Where one branch gives a tensor and the other may give none, both become a Maybe.
+void unify_optionals(Builder& builder, Value& first, Value& second) {
+  const auto is_optional = [](const Value& value) {
+    return std::holds_alternative<Tensor>(value) || std::holds_alternative<Maybe>(value) ||
+           std::holds_alternative<std::monostate>(value);
+  };
+  if (first.index() == second.index() || !is_optional(first) || !is_optional(second)) return;
+  const Tensor like = *tensors_in(std::holds_alternative<std::monostate>(first) ? second : first).front();
+  for (Value* value : {&first, &second}) {
+    if (const auto* tensor = std::get_if<Tensor>(value)) {
+      *value = Maybe{*tensor, filled(builder, DType::boolean, {}, true)};
+    } else if (std::holds_alternative<std::monostate>(*value)) {
+      Shape shape = like.shape();
+      std::ranges::replace_if(shape, [](Expr extent) { return !extent.is_constant(); }, Expr(0));
+      *value = Maybe{filled(builder, like.type(), shape, 0), filled(builder, DType::boolean, {}, false)};
+    }
+  }
+}
+
+void unify_strings(Builder& builder, Value& first, Block& first_block, Value& second, Block& second_block) {
+  auto* left = std::get_if<Strings>(&first);
+  auto* right = std::get_if<Strings>(&second);
+  if (left == nullptr || right == nullptr) return;
+  const Strings common = common_table({*left, *right});
+  builder.extend(first_block, [&] { *left = in_table_of(builder, *left, common); });
+  builder.extend(second_block, [&] { *right = in_table_of(builder, *right, common); });
+}
+
+void require_joinable(Builder& builder, Expr condition, Value& first, Value& second) {
   for (const Value* value : {&first, &second}) {
     if (const auto* varying = std::get_if<VaryingRank>(value))
       throw Fork(varying->shapes.condition, "a rank depends on sizes; fix them with --shape");
   }
   const std::string results =
       fmt::format("one branch gives {} and the other {}", describe(first), describe(second));
-  const Tensors left = tensors_in(first);
-  const Tensors right = tensors_in(second);
+  const std::vector<Tensor*> left = tensors_in(first);
+  const std::vector<Tensor*> right = tensors_in(second);
   bool same_form = first.index() == second.index() && left.size() == right.size();
   for (std::size_t position = 0; same_form && position < left.size(); ++position) {
-    if (left[position].type() != right[position].type()) fail("{}, but their types must agree", results);
-    same_form = left[position].rank() == right[position].rank();
+    if (left[position]->type() != right[position]->type()) fail("{}, but their types must agree", results);
+    same_form = left[position]->rank() == right[position]->rank();
   }
   if (!same_form) throw Fork(condition, results + advice_to_fix(builder, condition));
 }
@@ -193,17 +228,18 @@ Values join_paths(Builder& builder, Expr condition, Path then_path, Path else_pa
   Values results = then_path.results;
   if (results.size() != else_path.results.size()) fail("the branches must have as many outputs");
   for (std::size_t position = 0; position < results.size(); ++position) {
-    require_joinable(builder, condition, results[position], else_path.results[position]);
+    Value& other = else_path.results[position];
+    unify_optionals(builder, results[position], other);
+    unify_strings(builder, results[position], then_path.block, other, else_path.block);
+    require_joinable(builder, condition, results[position], other);
   }
   Join join(builder, condition, std::move(then_path.block), std::move(else_path.block));
   std::vector<std::pair<Tensor*, std::function<Tensor()>>> pending;
   for (std::size_t position = 0; position < results.size(); ++position) {
-    const Tensors others = tensors_in(else_path.results[position]);
-    auto* sequence = std::get_if<Tensors>(&results[position]);
-    for (std::size_t element = 0; element < others.size(); ++element) {
-      Tensor& result = sequence != nullptr ? (*sequence)[element] : std::get<Tensor>(results[position]);
-      pending.emplace_back(&result, join.add(result, others[element]));
-    }
+    const std::vector<Tensor*> own = tensors_in(results[position]);
+    const std::vector<Tensor*> others = tensors_in(else_path.results[position]);
+    for (std::size_t element = 0; element < own.size(); ++element)
+      pending.emplace_back(own[element], join.add(*own[element], *others[element]));
   }
   join.finish();
   for (const auto& [result, make] : pending) *result = make();

@@ -31,6 +31,7 @@ Expr activate(const std::string& name, Expr value, const Parameter& parameter) {
   if (name == "Elu") return elu(value, alpha());
   if (name == "Selu") return elu(value, alpha()) * parameter(1, "gamma");
   if (name == "HardSigmoid") return hard_sigmoid(value, alpha(), beta());
+  if (name == "HardSwish") return value * hard_sigmoid(value, 1.0 / 6, 0.5);
   if (name == "ScaledTanh") return tanh(value * beta()) * alpha();
   if (name == "ParametricSoftplus") return softplus(value * beta()) * alpha();
   if (name == "Clip") return clamp(value, parameter(0, "min"), parameter(1, "max"));

@@ -2,6 +2,7 @@
 #include "rmodel/ops/movement.hpp"
 #include "rmodel/ops/operands.hpp"
 #include "rmodel/ops/sizes.hpp"
+#include "rmodel/ops/strings.hpp"
 #include "rmodel/ops/table.hpp"
 
 namespace onnx2cpp::ops {
@@ -15,7 +16,6 @@ TensorData vector_data(DType type, const std::vector<T>& values) {
 TensorData constant_data(const Node& node) {
   if (node.source().attributes.size() != 1)
     fail("there must be exactly one attribute, which holds the value");
-  if (node.has("value_string") || node.has("value_strings")) fail("strings are out of scope");
   if (node.has("value_float"))
     return TensorData::of<float>(DType::float32, {}, {node.float_or("value_float", 0)});
   if (node.has("value_int")) return TensorData::of(DType::int64, {}, Ints{node.int_or("value_int", 0)});
@@ -23,6 +23,17 @@ TensorData constant_data(const Node& node) {
     return vector_data(DType::float32, node.attribute<std::vector<float>>("value_floats"));
   if (node.has("value_ints")) return vector_data(DType::int64, node.attribute<Ints>("value_ints"));
   return node.attribute<TensorData>(node.has("sparse_value") ? "sparse_value" : "value");
+}
+
+Values constant_value(const Node& node) {
+  Builder& builder = node.builder();
+  if (!node.has("value_string") && !node.has("value_strings")) return {builder.constant(constant_data(node))};
+  const bool is_list = node.has("value_strings");
+  Strings strings = string_list(builder, is_list ? node.attribute<Texts>("value_strings") : Texts{node.string_or("value_string", "")});
+  const Ints shape = node.ints_or(string_shape_attribute, is_list ? Ints{*strings.positions.size().as_int()} : Ints{});
+  builder.require_equal(element_count(shape), strings.positions.size(), "the strings must fill their shape");
+  strings.positions = viewed(builder, strings.positions, to_shape(shape));
+  return {strings};
 }
 
 Tensors constant_of_shape(const Node& node) {
@@ -94,10 +105,7 @@ Tensors one_hot(const Node& node) {
 }  // namespace
 
 void add_generator_operators(OperatorTable& table) {
-  table.add(
-      "Constant",
-      {0, 0, "sparse_value value value_float value_floats value_int value_ints value_string value_strings"},
-      [](const Node& node) -> Tensors { return {node.builder().constant(constant_data(node))}; });
+  table.add_general("Constant", {0, 0, "sparse_value strings_shape value value_float value_floats value_int value_ints value_string value_strings"}, constant_value);
   table.add("ConstantOfShape", {1, 1, "value"}, constant_of_shape);
   table.add("Range", {3, 3, "stash_type"}, range);
   table.add("EyeLike", {1, 1, "dtype k"}, eye_like);

@@ -2,7 +2,10 @@
 
 #include "rmodel/graph/limits.hpp"
 #include "rmodel/ir/context.hpp"
+#include "rmodel/ops/broadcast.hpp"
+#include "rmodel/ops/movement.hpp"
 #include "rmodel/ops/scope.hpp"
+#include "rmodel/ops/strings.hpp"
 #include "rmodel/ops/support.hpp"
 
 namespace onnx2cpp::ops {
@@ -17,21 +20,7 @@ void check_input(const ValueInfo& input) {
   }
 }
 
-Tensor checked_output(const ValueInfo& declared, const Value& value) {
-  const auto* tensor = std::get_if<Tensor>(&value);
-  if (tensor == nullptr) {
-    fail("the output '{}' is {}; sequence and optional outputs are out of scope", declared.name,
-         describe(value));
-  }
-  if (declared.type && declared.type != tensor->type()) {
-    fail("the output '{}' is declared as {}, but the graph computes {}", declared.name,
-         name_of(*declared.type), describe(value));
-  }
-  return *tensor;
-}
-
-}  // namespace
-
+/// In the order of `run`'s arguments. Gives the inputs' shapes.
 std::vector<Shape> declare_dimensions(Builder& builder, const RModel& model) {
   std::map<std::string, Expr> named;
   std::vector<Shape> shapes;
@@ -56,32 +45,94 @@ std::vector<Shape> declare_dimensions(Builder& builder, const RModel& model) {
   return shapes;
 }
 
-Tensors lower_graph(Builder& builder, const RModel& model, const Tensors& inputs,
-                    const LowerOptions& options) {
-  const Schedule schedule(model.graph);
-  check_support(model.graph, schedule, options.custom_operators);
-  Lowering lowering{builder, options, schedule};
-  const Values values = Scope(lowering, model.graph, nullptr).lower({inputs.begin(), inputs.end()});
-  Tensors outputs;
-  for (std::size_t position = 0; position < values.size(); ++position) {
-    outputs.push_back(checked_output(model.graph.outputs[position], values[position]));
+Value value_of_input(Builder& builder, const ValueInfo& declared, const Tensor& given, const StringTable& strings) {
+  if (declared.holds_strings) {
+    const auto in_table = [&](Expr position) { return checked(position + 1, std::ssize(*strings) + 1) - 1; };
+    return Strings{map_elements(builder, given, in_table), strings, true};
   }
+  if (!declared.is_optional) return given;
+  // A variable hides that presence is a size. No output's shape may depend on it, since no call states it.
+  const Tensor is_present = builder.variable(DType::boolean, {});
+  builder.assign(is_present, [&](const Index&) { return given.extent(0) > 0; });
+  const Tensor element = builder.map(given.type(), slice(given.shape(), 1), [&](const Index& index) {
+    const Expr value = given(join({{0}, index}));
+    return masked(given.extent(0) > 0, value, constant(value.type(), 0));
+  });
+  return Maybe{element, is_present};
+}
+
+Tensor tensor_of_output(Builder& builder, const ValueInfo& declared, const Value& value) {
+  if (const auto* tensor = std::get_if<Tensor>(&value)) return *tensor;
+  if (const auto* maybe = std::get_if<Maybe>(&value)) {
+    return builder.map(maybe->element.type(), join({{builder.measure(maybe->is_present({}), 1)}, maybe->element.shape()}),
+                       [&](const Index& index) { return maybe->element(slice(index, 1)); });
+  }
+  if (std::holds_alternative<std::monostate>(value) && declared.type) return filled(builder, *declared.type, {0}, 0);
+  const auto* strings = std::get_if<Strings>(&value);
+  if (strings == nullptr)
+    fail("the output '{}' is {}; sequence outputs are out of scope", declared.name, describe(value));
+  if (strings->is_open)
+    fail("the output '{}' repeats an input's strings, which needn't be in the model's table", declared.name);
+  return strings->positions;
+}
+
+Tensor checked_output(Builder& builder, const ValueInfo& declared, const Value& value) {
+  const Tensor tensor = tensor_of_output(builder, declared, value);
+  if (declared.type && (declared.type != tensor.type() || declared.holds_strings != std::holds_alternative<Strings>(value))) {
+    fail("the output '{}' is declared as {}, but the graph computes {}", declared.name,
+         declared.holds_strings ? "string" : name_of(*declared.type), describe(value));
+  }
+  return tensor;
+}
+
+Values lower_values(Builder& builder, const Graph& graph, const Schedule& schedule, const Values& inputs,
+                    const LowerOptions& options) {
+  check_support(graph, schedule, options.custom_operators);
+  Lowering lowering{builder, options, schedule, ChannelBlocks(graph, schedule, options.nchwc_block)};
+  return Scope(lowering, graph, nullptr).lower(inputs);
+}
+
+}  // namespace
+
+Tensors lower_graph(Builder& builder, const RModel& model, const Tensors& inputs, const LowerOptions& options) {
+  Tensors outputs;
+  for (const Value& value : lower_values(builder, model.graph, Schedule(model.graph), {inputs.begin(), inputs.end()}, options))
+    outputs.push_back(checked_output(builder, model.graph.outputs[outputs.size()], value));
   return outputs;
 }
 
-Program lower(const RModel& model, const LowerOptions& options) {
+Program lower(const RModel& model, const LowerOptions& options, const PortConversions& conversions) {
+  const Graph& graph = model.graph;
   Builder builder;
   const std::vector<Shape> shapes = declare_dimensions(builder, model);
-  Tensors inputs;
-  for (std::size_t position = 0; position < shapes.size(); ++position) {
-    const ValueInfo& input = model.graph.inputs[position];
-    inputs.push_back(builder.input(input.name, input.type.value(), shapes[position]));
+  const Schedule schedule(graph);
+  const StringTable strings = input_strings(graph, schedule);
+  Values inputs;
+  for (const ValueInfo& input : graph.inputs) {
+    const auto declare = [&](DType type) {
+      const Shape& shape = shapes[inputs.size()];
+      return input.is_optional ? builder.optional_input(input.name, type, shape) : builder.input(input.name, type, shape);
+    };
+    const Tensor given = conversions.input ? conversions.input(builder, input, declare) : declare(input.type.value());
+    inputs.push_back(value_of_input(builder, input, given, strings));
   }
-  const Tensors outputs = lower_graph(builder, model, inputs, options);
+  const Values outputs = lower_values(builder, graph, schedule, inputs, options);
   for (std::size_t position = 0; position < outputs.size(); ++position) {
-    builder.output(model.graph.outputs[position].name, outputs[position]);
+    const ValueInfo& declared = graph.outputs[position];
+    const Tensor result = checked_output(builder, declared, outputs[position]);
+    builder.output(declared.name, conversions.output ? conversions.output(builder, declared.name, result) : result);
   }
-  return builder.finish();
+
+  Program program = builder.finish();
+  for (std::size_t position = 0; position < inputs.size(); ++position) {
+    if (graph.inputs[position].holds_strings) program.inputs[position].strings = strings;
+  }
+  for (std::size_t position = 0; position < outputs.size(); ++position) {
+    const Value& value = outputs[position];
+    if (const auto* labels = std::get_if<Strings>(&value)) program.outputs[position].strings = labels->table;
+    program.outputs[position].is_optional = std::holds_alternative<Maybe>(value) || std::holds_alternative<std::monostate>(value);
+  }
+  return program;
 }
 
 }  // namespace onnx2cpp::ops

@@ -4,6 +4,7 @@
 #include "rmodel/ops/axes.hpp"
 #include "rmodel/ops/movement.hpp"
 #include "rmodel/ops/operands.hpp"
+#include "rmodel/ops/strings.hpp"
 #include "rmodel/ops/table.hpp"
 
 namespace onnx2cpp::ops {
@@ -19,9 +20,9 @@ struct Grams {
   std::int64_t first_gram;
 };
 
-std::vector<Grams> grams_of(const Node& node) {
+std::vector<Grams> grams_of(const Node& node, const Tensor& pool) {
   Ints bounds = node.attribute<Ints>("ngram_counts");
-  bounds.push_back(std::ssize(node.attribute<Ints>("pool_int64s")));
+  bounds.push_back(pool.size().as_int().value());
   if (bounds.front() < 0 || !std::is_sorted(bounds.begin(), bounds.end())) {
     fail("the attribute 'ngram_counts' must hold ascending positions in the pool");
   }
@@ -46,8 +47,7 @@ Tensor list_attribute(const Node& node, const std::string& name) {
 }
 
 /// How often each n-gram occurs in each row, at any distance between its tokens: [rows..., n-gram].
-Tensor occurrences(const Node& node, const Tensor& pool, const Grams& grams) {
-  const Tensor tokens = node.input(0);
+Tensor occurrences(const Node& node, const Tensor& tokens, const Tensor& pool, const Grams& grams) {
   const std::size_t last = tokens.rank() - 1;
   const Expr width = tokens.extent(-1);
   const std::int64_t skips = node.attribute<std::int64_t>("max_skip_count");
@@ -75,9 +75,15 @@ Tensor weights_of(const Node& node, std::size_t count) {
   return node.builder().constant(TensorData::of(DType::float32, {std::ssize(values)}, values));
 }
 
+std::pair<Tensor, Tensor> tokens_and_pool(const Node& node) {
+  if (!node.has("pool_strings")) return {node.input(0), list_attribute(node, "pool_int64s")};
+  const Strings pool = string_list(node.builder(), node.attribute<Texts>("pool_strings"));
+  return {positions_among(node.builder(), string_input(node, 0), *pool.table), pool.positions};
+}
+
 Tensors tf_idf_vectorizer(const Node& node) {
   Builder& builder = node.builder();
-  const Tensor tokens = node.input(0);
+  const auto [tokens, pool] = tokens_and_pool(node);
   require_integer(tokens);
   require_least_rank(tokens, 1, "the input");
   const std::int64_t shortest = positive_attribute(node, "min_gram_length", 0);
@@ -87,16 +93,15 @@ Tensors tf_idf_vectorizer(const Node& node) {
   if (listed.empty() || *least < 0 || *greatest >= max_dimension) {
     fail("the attribute 'ngram_indexes' must hold positions in the output");
   }
-  const Tensor pool = list_attribute(node, "pool_int64s");
   const Tensor targets = list_attribute(node, "ngram_indexes");
   const auto weighting = choice_attribute<Weighting>(
       node, "mode", {{"TF", Weighting::counts}, {"IDF", Weighting::weights}, {"TFIDF", Weighting::both}});
   const Tensor weights = weighting == Weighting::counts ? Tensor() : weights_of(node, listed.size());
   const std::size_t last = tokens.rank() - 1;
   Tensor counts = filled(builder, DType::float32, replaced(tokens.shape(), last, *greatest + 1), 0.0);
-  for (const Grams& grams : grams_of(node)) {
+  for (const Grams& grams : grams_of(node, pool)) {
     if (grams.count == 0 || grams.length < shortest || grams.length > longest) continue;
-    const Tensor found = occurrences(node, pool, grams);
+    const Tensor found = occurrences(node, tokens, pool, grams);
     const Combine combine = weighting == Weighting::weights ? Combine::replace : Combine::sum;
     counts = builder.scatter(counts, combine, found.shape(), [&](const Index& index) -> Builder::Update {
       const Expr gram = grams.first_gram + index[last];

@@ -23,7 +23,7 @@ Value Node::value(std::size_t position) const {
 Tensor Node::input(std::size_t position) const {
   const Value found = value(position);
   if (const auto* tensor = std::get_if<Tensor>(&found)) return *tensor;
-  fail("the input '{}' must be a tensor", source_.inputs[position]);
+  return as_tensor(found, fmt::format("the input '{}'", source_.inputs[position]));
 }
 
 Tensor Node::optional_input(std::size_t position) const {

@@ -48,15 +48,17 @@ struct VaryingRank {
   Tensor elements;
   ShapeChoice shapes;
 };
-/// An optional input of the model, which holds its tensor in the calls where `present` is true.
+/// An optional that holds its tensor in some calls only. In the others the element is all zeros.
 struct Maybe {
   Tensor element;
-  Expr present;
+  Tensor is_present;  ///< A boolean scalar.
 };
 /// Strings, as their positions in a table.
 struct Strings {
-  Tensor positions;  ///< int64. In an input, -1 stands for any string that the table lacks.
-  std::shared_ptr<const std::vector<std::string>> table;
+  Tensor positions;  ///< int64
+  StringTable table;
+  /// They come from an input, where -1 stands for any string that the table lacks.
+  bool is_open = false;
 };
 /// What a name in a graph stands for: an empty optional, a tensor, a sequence in one of three forms, or one
 /// of the above. An optional that is known to hold something is that thing.

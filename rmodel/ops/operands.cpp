@@ -82,6 +82,10 @@ std::int64_t positive_attribute(const Node& node, const std::string& name, std::
   return value;
 }
 
+void refuse_attribute(const Node& node, const std::string& name) {
+  if (node.int_or(name, 0) != 0) fail("the attribute '{}' isn't supported, unless it is 0", name);
+}
+
 double greatest_finite(DType type) {
   switch (type) {
     case DType::float16: return 0x1.ffcp15;

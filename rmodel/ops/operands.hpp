@@ -33,6 +33,9 @@ DType type_attribute(const Node& node, const std::string& name);
 /// An integer attribute in [1, 2^31), so that sizes made from it don't overflow.
 std::int64_t positive_attribute(const Node& node, const std::string& name, std::int64_t fallback);
 
+/// Refuses a node that sets an integer attribute to anything but 0.
+void refuse_attribute(const Node& node, const std::string& name);
+
 /// What a string attribute stands for. The first choice is the default.
 template <class T>
 T choice_attribute(const Node& node, const std::string& name,

@@ -1,4 +1,3 @@
-// Optionals. Only one that the caller passes can be there in one call and absent in the next.
 #include "rmodel/ops/branch.hpp"
 #include "rmodel/ops/movement.hpp"
 #include "rmodel/ops/table.hpp"
@@ -10,7 +9,7 @@ Expr has_element(const Node& node) {
   if (!node.has_input(0)) return false;
   const Value value = node.value(0);
   const auto* maybe = std::get_if<Maybe>(&value);
-  return maybe != nullptr ? maybe->present : Expr(!std::holds_alternative<std::monostate>(value));
+  return maybe != nullptr ? maybe->is_present({}) : Expr(!std::holds_alternative<std::monostate>(value));
 }
 
 Values get_element(const Node& node) {

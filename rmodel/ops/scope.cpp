@@ -6,6 +6,7 @@
 #include "rmodel/ops/axes.hpp"
 #include "rmodel/ops/branch.hpp"
 #include "rmodel/ops/ranks.hpp"
+#include "rmodel/ops/strings.hpp"
 #include "rmodel/ops/support.hpp"
 
 namespace onnx2cpp::ops {
@@ -144,7 +145,9 @@ void Scope::lower_node(const ROperator& source) {
     for (const std::string& name : source.inputs) operands.push_back(name.empty() ? Value() : find(name));
     define_outputs(source, lower_for_each_rank(lowering_, source, std::move(operands), [&](Values plain) {
       count_node();
-      return entry->definition(Node(lowering_.builder, source, *this, std::move(plain)));
+      return lower_with_strings(lowering_.builder, source, std::move(plain), [&](Values numbers) {
+        return entry->definition(Node(lowering_.builder, source, *this, std::move(numbers)));
+      });
     }));
   } catch (const Fork&) {
     throw;
@@ -218,6 +221,7 @@ Tensor as_tensor(const Value& value, std::string_view role) {
   if (const auto* tensor = std::get_if<Tensor>(&value)) return *tensor;
   if (const auto* varying = std::get_if<VaryingRank>(&value))
     throw Fork(varying->shapes.condition, fmt::format("the rank of {} depends on sizes; fix them with --shape", role));
+  if (std::holds_alternative<Strings>(value)) fail("{} must hold numbers; strings can only be moved, compared and looked up", role);
   fail("{} must be a tensor, but is {}", role, describe(value));
 }
 

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "rmodel/graph/limits.hpp"
+#include "rmodel/ops/channel_blocks.hpp"
 #include "rmodel/ops/implied_bounds.hpp"
 #include "rmodel/ops/lower.hpp"
 #include "rmodel/ops/node.hpp"
@@ -32,6 +33,7 @@ struct Lowering {
   Builder& builder;
   const LowerOptions& options;
   const Schedule& schedule;
+  ChannelBlocks channel_blocks;
   /// What holds in the branches around the node that is being lowered.
   std::vector<Expr> assumed;
   /// Unrolling and forking lower a node many times.

@@ -8,6 +8,7 @@
 #include "rmodel/ops/movement.hpp"
 #include "rmodel/ops/operands.hpp"
 #include "rmodel/ops/ranks.hpp"
+#include "rmodel/ops/scope.hpp"
 #include "rmodel/ops/sizes.hpp"
 #include "rmodel/ops/table.hpp"
 
@@ -96,6 +97,7 @@ Shape measured_shape(const Node& node, Shape shape, bool copies_zeros) {
 Tensors reshape(const Node& node) {
   Builder& builder = node.builder();
   const Tensor data = node.input(0);
+  if (node.scope().lowering().channel_blocks.regroups(node.source())) return {data};
   Shape shape = node.has_input(1) ? list_elements(builder, node.input(1))
                                   : to_expressions(node.attribute<Ints>("shape"));
   if (shape.size() > limits::rank) fail("a rank of {} is above the limit of {}", shape.size(), limits::rank);

@@ -24,8 +24,8 @@ std::string_view exclusion(const ROperator& source) {
     }
     return false;
   };
-  if (is_any({"StringConcat", "StringNormalizer", "StringSplit", "RegexFullMatch", "CategoryMapper"})) {
-    return "strings";
+  if (is_any({"StringConcat", "StringNormalizer", "StringSplit", "RegexFullMatch"})) {
+    return "operations on text";
   }
   if (is_any({"CastMap", "DictVectorizer"})) return "maps";
   if (source.type == "ImageDecoder") return "encoded images";

@@ -42,6 +42,7 @@ namespace onnx2cpp::ops {
   X(tree)                             \
   X(linear_model)                     \
   X(feature)                          \
+  X(encoder)                          \
   X(cumulative)                       \
                                       \
   /* Quantization and extensions */   \
@@ -50,7 +51,11 @@ namespace onnx2cpp::ops {
   X(qlinear)                          \
   X(bit_packing)                      \
   X(gguf)                             \
-  X(packed_matmul)                    \
+  X(packed_weights)                   \
+  X(qonnx)                            \
+  X(nchwc)                            \
+  X(transformer)                      \
+  X(grouped_attention)                \
   X(fused)
 
 // clang-format on

@@ -1,8 +1,10 @@
 """Turns the seeded generators of generators/ into cases, with ONNX Runtime's outputs as the expected ones."""
 
+import functools
 import importlib
 import shutil
 import sys
+import tempfile
 import zlib
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -41,6 +43,24 @@ def onnxruntime_session(model: bytes | Path) -> onnxruntime.InferenceSession:
     return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
 
+def saved_by_onnxruntime(model: onnx.ModelProto) -> onnx.ModelProto:
+    """After all of its optimizations, which is its default."""
+    with tempfile.TemporaryDirectory() as folder:
+        options = onnxruntime.SessionOptions()
+        options.log_severity_level = 4
+        options.optimized_model_filepath = f"{folder}/model.onnx"
+        onnxruntime.InferenceSession(model.SerializeToString(), options, providers=["CPUExecutionProvider"])
+        return onnx.load(options.optimized_model_filepath)
+
+
+@functools.cache
+def nchwc_block() -> int:
+    """The filters to which ONNX Runtime pads a convolution with one, on this processor."""
+    sample = Sample(np.random.default_rng(0))
+    sample.output(sample.node("Conv", sample.input([1, 1, 4, 4]), sample.constant(sample.array([1, 1, 3, 3]))))
+    return int(saved_by_onnxruntime(sample.model()).graph.initializer[0].dims[0])
+
+
 def _data_sets(model: onnx.ModelProto, sample: Sample, feeds: Feeds) -> list[DataSet]:
     if sample.formula:
         return [DataSet(feed, list(sample.formula(*feed.values()))) for feed in feeds]
@@ -73,7 +93,7 @@ def _write_case(name: str, sample: Sample, folder: Path) -> Case | None:
     for value, array in zip(model.graph.output, data_sets[0].outputs, strict=True):
         value.type.tensor_type.elem_type = helper.np_dtype_to_tensor_dtype(array.dtype)
     write_data_sets(folder, data_sets)
-    onnx.save(model, folder / "model.onnx")
+    onnx.save(sample.rewrite(model) if sample.rewrite else model, folder / "model.onnx")
     has_half = any(array.dtype == np.float16 for array in (*feeds[0].values(), *data_sets[0].outputs))
     tolerance = sample.tolerance or (HALF_TOLERANCE if has_half else Tolerance())
     return Case(name, folder, tolerance, sample.options, sample.states)

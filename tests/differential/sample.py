@@ -31,6 +31,8 @@ class Sample:
         self.formula: Callable[..., Sequence[np.ndarray]] | None = None
         """Gives the outputs from the inputs, where neither reference is accurate enough."""
         self.options: list[str] = []
+        self.rewrite: Callable[[onnx.ModelProto], onnx.ModelProto] | None = None
+        """Makes the model that is compiled from the one that the reference runs."""
         self.states: dict[str, str] = {}
         """By output, the input that it overwrites in place for the next call."""
         self.functions: list[onnx.FunctionProto] = []

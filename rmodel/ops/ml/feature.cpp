@@ -1,31 +1,15 @@
 // The operators of ai.onnx.ml that prepare features or pass results on.
-#include <bit>
 #include <cmath>
-#include <map>
 
 #include "rmodel/ops/broadcast.hpp"
 #include "rmodel/ops/ml/scores.hpp"
 #include "rmodel/ops/movement.hpp"
 #include "rmodel/ops/operands.hpp"
 #include "rmodel/ops/positions.hpp"
-#include "rmodel/ops/sort_key.hpp"
 #include "rmodel/ops/table.hpp"
 
 namespace onnx2cpp::ops {
 namespace {
-
-template <class T>
-Tensor list_constant(Builder& builder, DType type, const std::vector<T>& values) {
-  return builder.constant(TensorData::of(type, {static_cast<std::int64_t>(values.size())}, values));
-}
-
-Tensor floats_attribute(const Node& node, const std::string& name) {
-  return list_constant(node.builder(), DType::float32, node.attribute<std::vector<float>>(name));
-}
-
-Tensor ints_attribute(const Node& node, const std::string& name) {
-  return list_constant(node.builder(), DType::int64, node.attribute<Ints>(name));
-}
 
 Tensor number_input(const Node& node) {
   require_number(node.input(0));
@@ -101,72 +85,6 @@ Tensors array_feature_extractor(const Node& node) {
   })};
 }
 
-/// The position of a value among constant keys, or -1, by binary search. The last of equal keys wins.
-std::function<Expr(Expr)> key_finder(Builder& builder, const Tensor& keys) {
-  const auto wide_key = [](Expr value) {
-    return cast(DType::int64, sort_key(is_integer(value.type()) ? cast(DType::int64, value) : value));
-  };
-  std::map<std::int64_t, std::int64_t> positions;
-  std::int64_t next = 0;
-  for (const Expr key : builder.elements(keys).value_or(std::vector<Expr>()))
-    positions[wide_key(key).as_int().value()] = next++;
-  if (positions.empty()) return [](Expr) { return Expr(-1); };
-  Ints entries;
-  for (const auto& [key, position] : positions) entries.insert(entries.end(), {key, position});
-  const auto count = static_cast<std::int64_t>(positions.size());
-  const Tensor table = builder.constant(TensorData::of(DType::int64, {count, 2}, entries));
-  return [=, first_step = static_cast<std::int64_t>(std::bit_ceil(positions.size()) / 2)](Expr value) {
-    Expr found = 0;
-    for (std::int64_t step = first_step; step > 0; step /= 2) {
-      const Expr probe = min(found + step, count - 1);
-      found = select(table({probe, 0}) <= wide_key(value), probe, found);
-    }
-    return select(equal(table({found, 0}), wide_key(value)), table({found, 1}), -1);
-  };
-}
-
-/// A LabelEncoder's "keys" or "values", in whichever attribute holds them.
-Tensor encoder_list(const Node& node, const std::string& role) {
-  if (node.has(role + "_int64s")) return ints_attribute(node, role + "_int64s");
-  if (node.has(role + "_floats")) return floats_attribute(node, role + "_floats");
-  if (!node.has(role + "_tensor")) fail("the {} must be numbers; strings are out of scope", role);
-  const Tensor list = node.builder().constant(node.attribute<TensorData>(role + "_tensor"));
-  require_number(list);
-  return viewed(node.builder(), list, {list.size()});
-}
-
-Tensors label_encoder(const Node& node) {
-  Builder& builder = node.builder();
-  const Tensor keys = encoder_list(node, "keys");
-  const Tensor values = encoder_list(node, "values");
-  require_same_type({node.input(0), keys});
-  require_shape(builder, values, keys.shape(), "the values");
-  Expr fallback = is_float(values.type()) ? Expr(double{node.float_or("default_float", -0.0F)})
-                                          : node.int_or("default_int64", -1);
-  if (node.has("default_tensor"))
-    fallback =
-        only_element(builder, builder.constant(node.attribute<TensorData>("default_tensor")), "the default");
-  const auto find = key_finder(builder, keys);
-  return {map_elements(builder, values.type(), node.input(0), [&](Expr key) {
-    const Expr position = find(key);
-    return masked(position >= 0, values({position}), cast(compute_type(values.type()), fallback));
-  })};
-}
-
-Tensors one_hot_encoder(const Node& node) {
-  Builder& builder = node.builder();
-  if (!node.has("cats_int64s")) fail("the categories must be integers; strings are out of scope");
-  const Tensor categories = ints_attribute(node, "cats_int64s");
-  const auto find = key_finder(builder, categories);
-  const Tensor positions = map_elements(builder, DType::int64, number_input(node), [&](Expr value) {
-    const Expr position = find(cast(DType::int64, value));
-    return node.int_or("zeros", 1) != 0 ? position : checked(position, categories.size());
-  });
-  return {builder.map(DType::float32, join({positions.shape(), categories.shape()}), [&](const Index& index) {
-    return equal(positions(erased(index, positions.rank())), index.back());
-  })};
-}
-
 /// Each input is cut, or padded with zeros, to its stated number of features.
 Tensors feature_vectorizer(const Node& node) {
   Builder& builder = node.builder();
@@ -195,13 +113,7 @@ void add_feature_operators(OperatorTable& table) {
   table.add("ai.onnx.ml.Imputer",
             {1, 1, "imputed_value_floats imputed_value_int64s replaced_value_float replaced_value_int64"},
             imputer);
-  table.add("ai.onnx.ml.LabelEncoder",
-            {1, 1,
-             "classes_strings default_float default_int64 default_string default_tensor keys_floats "
-             "keys_int64s keys_strings keys_tensor values_floats values_int64s values_strings values_tensor"},
-            label_encoder);
   table.add("ai.onnx.ml.Normalizer", {1, 1, "norm"}, normalizer);
-  table.add("ai.onnx.ml.OneHotEncoder", {1, 1, "cats_int64s cats_strings zeros"}, one_hot_encoder);
   table.add("ai.onnx.ml.Scaler", {1, 1, "offset scale"}, scaler);
   // No supported operator reads a map, so it can only be an output, which holds the probabilities themselves.
   table.add("ai.onnx.ml.ZipMap", {1, 1, "classlabels_int64s classlabels_strings"},

@@ -58,6 +58,7 @@ Tensors linear_classifier(const Node& node) {
   const Tensor margins = both_classes(builder, scores, false);
   if (labels.size() == 2)
     return {best_labels(builder, margins, labels), transformed(builder, margins, transform)};
+  if (node.has("classlabels_strings")) fail("one score needs two labels, if they are strings");
   return {best_labels(builder, margins, {0, 1}), transformed(builder, scores, transform)};
 }
 
@@ -205,16 +206,16 @@ Tensors svm_classifier(const Node& node) {
 }  // namespace
 
 void add_linear_model_operators(OperatorTable& table) {
-  table.add("ai.onnx.ml.LinearClassifier",
+  table.add_general("ai.onnx.ml.LinearClassifier",
             {1, 1, "classlabels_ints classlabels_strings coefficients intercepts multi_class post_transform"},
-            linear_classifier);
+            classifier(linear_classifier));
   table.add("ai.onnx.ml.LinearRegressor", {1, 1, "coefficients intercepts post_transform targets"},
             linear_regressor);
-  table.add("ai.onnx.ml.SVMClassifier",
+  table.add_general("ai.onnx.ml.SVMClassifier",
             {1, 1,
              "classlabels_ints classlabels_strings coefficients kernel_params kernel_type post_transform "
              "prob_a prob_b rho support_vectors vectors_per_class"},
-            svm_classifier);
+            classifier(svm_classifier));
   table.add(
       "ai.onnx.ml.SVMRegressor",
       {1, 1,

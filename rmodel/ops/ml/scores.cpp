@@ -5,10 +5,15 @@
 
 #include "rmodel/ops/broadcast.hpp"
 #include "rmodel/ops/operands.hpp"
+#include "rmodel/ops/strings.hpp"
 #include "rmodel/ops/softmax.hpp"
 
 namespace onnx2cpp::ops {
 namespace {
+
+bool has_string_labels(const Node& node) {
+  return node.has("classlabels_strings") && !node.attribute<Texts>("classlabels_strings").empty();
+}
 
 /// Through Winitzki's approximation of the inverse error function, which ONNX's reference prescribes.
 Expr probit(Expr probability) {
@@ -92,8 +97,34 @@ Tensor transformed(Builder& builder, const Tensor& scores, Transform transform) 
   return scores;
 }
 
+Tensor floats_attribute(const Node& node, const std::string& name) {
+  const auto& values = node.attribute<std::vector<float>>(name);
+  return node.builder().constant(TensorData::of(DType::float32, {std::ssize(values)}, values));
+}
+
+Tensor ints_attribute(const Node& node, const std::string& name) {
+  const auto& values = node.attribute<Ints>(name);
+  return node.builder().constant(TensorData::of(DType::int64, {std::ssize(values)}, values));
+}
+
+ValueDefinition classifier(Tensors (*definition)(const Node&)) {
+  return [definition](const Node& node) {
+    const Tensors results = definition(node);
+    Values values(results.begin(), results.end());
+    if (has_string_labels(node))
+      values[0] = Strings{results[0], string_list(node.builder(), node.attribute<Texts>("classlabels_strings")).table};
+    return values;
+  };
+}
+
 Ints class_labels(const Node& node, const std::string& name) {
-  if (node.has("classlabels_strings")) fail("strings are out of scope; train the model with integer labels");
+  if (has_string_labels(node)) {
+    const Strings labels = string_list(node.builder(), node.attribute<Texts>("classlabels_strings"));
+    const TensorData data = node.builder().data(labels.positions).value();
+    Ints positions;
+    for (std::int64_t at = 0; at < data.size(); ++at) positions.push_back(data.at<std::int64_t>(at));
+    return positions;
+  }
   const auto& labels = node.attribute<Ints>(name);
   if (labels.empty()) fail("the attribute '{}' is empty", name);
   return labels;

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "rmodel/ops/node.hpp"
+#include "rmodel/ops/table.hpp"
 
 // What the predictors of ai.onnx.ml share. Features are [rows, features], and scores are [rows, targets].
 namespace onnx2cpp::ops {
@@ -20,13 +20,19 @@ Tensor real_constant(Builder& builder, DType type, const Ints& shape, const std:
 /// The same from an attribute, which the Error names.
 Tensor attribute_constant(const Node& node, const std::string& name, DType type, const Ints& shape);
 
+/// An attribute's list as a constant vector.
+Tensor floats_attribute(const Node& node, const std::string& name);
+Tensor ints_attribute(const Node& node, const std::string& name);
+
 /// The first input as a matrix of float64 if it has that type, and else of float32. A vector is one row.
 Tensor feature_rows(const Node& node);
 
 Transform transform_attribute(const Node& node);
 Tensor transformed(Builder& builder, const Tensor& scores, Transform transform);
 
-/// A classifier's labels, from the attribute of that name. Strings are refused.
+/// A classifier whose first output is made of class_labels. It holds strings if they are.
+ValueDefinition classifier(Tensors (*definition)(const Node&));
+/// A classifier's labels, from the attribute of that name; or the positions of its strings in their table.
 Ints class_labels(const Node& node, const std::string& name);
 /// The label of each row's first highest score.
 Tensor best_labels(Builder& builder, const Tensor& scores, const Ints& labels);

@@ -247,14 +247,14 @@ void add_tree_operators(OperatorTable& table) {
              "nodes_falsenodeids nodes_featureids nodes_hitrates nodes_missing_value_tracks_true nodes_modes "
              "nodes_splits nodes_trueleafs nodes_truenodeids post_transform tree_roots"},
             tree_ensemble);
-  table.add(
+  table.add_general(
       "ai.onnx.ml.TreeEnsembleClassifier",
       {1, 1,
        "base_values base_values_as_tensor class_ids class_nodeids class_treeids class_weights "
        "class_weights_as_tensor classlabels_int64s classlabels_strings nodes_falsenodeids nodes_featureids "
        "nodes_hitrates nodes_hitrates_as_tensor nodes_missing_value_tracks_true nodes_modes nodes_nodeids "
        "nodes_treeids nodes_truenodeids nodes_values nodes_values_as_tensor post_transform"},
-      tree_classifier);
+      classifier(tree_classifier));
   table.add(
       "ai.onnx.ml.TreeEnsembleRegressor",
       {1, 1,

@@ -1,6 +1,7 @@
 // Runs one case on the interpreter, or lists the operators and their attributes:
-//   interpret_case MODEL CALLS REPLIES [--const INPUT=@FILE]... [--max TENSOR=N]... [--passes cpu|cuda]
-//   [--dump] interpret_case --operators
+//   interpret_case MODEL CALLS REPLIES [--const INPUT=@FILE]... [--max TENSOR=N]... [--nchwc-block N]
+//                  [--passes cpu|cuda] [--dump]
+//   interpret_case --operators
 // The exit status is 1 for a refusal and 3 for an internal error.
 #include <fmt/core.h>
 
@@ -54,7 +55,7 @@ conformance::Reply run(const ir::Program& program, const conformance::Call& call
 
 ir::Program scheduled(const RModel& model, const ops::LowerOptions& lowering, Backend backend) {
   const codegen::Compilation compilation =
-      codegen::compile(model, {.name = "model", .max_sizes = lowering.max_sizes, .backend = backend});
+      codegen::compile(model, {.name = "model", .max_sizes = lowering.max_sizes, .backend = backend, .nchwc_block = lowering.nchwc_block});
   return (backend == Backend::cpu ? compilation.cpu : compilation.cuda).value().run.program;
 }
 
@@ -66,6 +67,7 @@ void run_case(const std::vector<std::string>& arguments) {
     if (arguments[position] == "--const") fix_input(model, arguments.at(++position));
     if (arguments[position] == "--passes")
       passes = arguments.at(++position) == "cpu" ? Backend::cpu : Backend::cuda;
+    if (arguments[position] == "--nchwc-block") options.nchwc_block = std::stoi(arguments.at(++position));
     if (arguments[position] == "--max") add_bound(options, arguments.at(++position));
   }
   const ir::Context context;
