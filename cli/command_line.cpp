@@ -117,7 +117,8 @@ void declare_model_options(CLI::App& app, Request& request) {
   model.list("--int16", "TENSOR[:BITS]", assignments.int16, "Pass an input or output as int16 / 2^BITS (8)");
 
   Options& options = request.options;
-  model.number("--nchwc-block", "8|16", options.nchwc_block, "The channel block of ONNX Runtime's nchwc operators");
+  model.number("--nchwc-block", "8|16", options.nchwc_block,
+               "The channel block of ONNX Runtime's nchwc operators");
   const std::string demapping = "Demapping";
   app.add_flag_callback(
          "--demapper", [&options] { options.demapper = true; }, "Require `demap`")

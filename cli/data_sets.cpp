@@ -86,7 +86,8 @@ void read_inputs(const fs::path& folder, const Job& job, Sample& sample) {
   for (const std::size_t position : sample.absent) {
     const Description::Tensor& port = description.inputs[position];
     const Sizes shape = shape_at(port, sample.dims);
-    sample.inputs[position] = TensorData(port.type, shape, std::vector<std::byte>(packed_size(storage_type(port.type), element_count(shape))));
+    sample.inputs[position] = TensorData(
+        port.type, shape, std::vector<std::byte>(packed_size(storage_type(port.type), element_count(shape))));
   }
 }
 
@@ -110,18 +111,22 @@ std::vector<std::string> chosen_files(const std::vector<std::string>& files, con
 }
 
 /// Where the model would squeeze an axis of extent 1 at some sizes only, a header's output keeps it.
-TensorData with_kept_axes(const TensorData& data, const ir::Program& program, std::size_t output, const Sizes& dims) {
+TensorData with_kept_axes(const TensorData& data, const ir::Program& program, std::size_t output,
+                          const Sizes& dims) {
   const ir::Shape& extents = program.outputs[output].shape;
   Sizes shape = data.shape();
   for (std::size_t axis = 0; axis <= shape.size() && shape.size() < extents.size(); ++axis) {
-    const bool is_unit = !extents[axis].is_entry_size() || ir::evaluate_size(program, dims, extents[axis]) == 1;
-    if (is_unit && !extents[axis].is_constant()) shape.insert(shape.begin() + static_cast<std::ptrdiff_t>(axis), 1);
+    const bool is_unit =
+        !extents[axis].is_entry_size() || ir::evaluate_size(program, dims, extents[axis]) == 1;
+    if (is_unit && !extents[axis].is_constant())
+      shape.insert(shape.begin() + static_cast<std::ptrdiff_t>(axis), 1);
   }
   return data.viewed_as(data.type(), shape);
 }
 
 /// An optional output has a first axis of extent 1 or 0.
-TensorData with_presence(const std::optional<TensorData>& data, const ir::Program& program, std::size_t output, const Sizes& dims) {
+TensorData with_presence(const std::optional<TensorData>& data, const ir::Program& program,
+                         std::size_t output, const Sizes& dims) {
   const ir::Port& port = program.outputs[output];
   Sizes shape{data ? 1 : 0};
   if (data) {
@@ -150,7 +155,9 @@ void read_expected(const fs::path& folder, const Job& job, Sample& sample) {
       continue;
     }
     const std::optional<TensorData> file = read_for(port, files[position]);
-    const TensorData& data = sample.expected[position] = port.is_optional ? with_presence(file, program, position, sample.dims) : with_kept_axes(file.value(), program, position, sample.dims);
+    const TensorData& data = sample.expected[position] =
+        port.is_optional ? with_presence(file, program, position, sample.dims)
+                         : with_kept_axes(file.value(), program, position, sample.dims);
     if (data.type() != port.type)
       fail("the output '{}' is {}, but its file holds {}", port.name, codegen::type_text(port),
            text_of(data));

@@ -130,7 +130,8 @@ Sample seeded_sample(const Description& description, const Sizes& dims) {
   Sample sample{"seeded inputs", dims};
   for (const Description::Tensor& input : description.inputs) {
     const Sizes shape = shape_at(input, dims);
-    sample.inputs.push_back(input.strings ? uniform(input.type, shape, input.strings->empty() ? -1 : 0, static_cast<int>(input.strings->size()) - 1, 1, random)
+    sample.inputs.push_back(input.strings ? uniform(input.type, shape, input.strings->empty() ? -1 : 0,
+                                                    static_cast<int>(input.strings->size()) - 1, 1, random)
                                           : seeded_tensor(input.type, shape, random));
   }
   return sample;

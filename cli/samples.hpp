@@ -21,7 +21,7 @@ struct Sample {
   std::vector<TensorData> expected;
   ir::RandomState random{};
   std::vector<std::string> interpreted{};  ///< The outputs for which --data had no file.
-  std::set<std::size_t> absent{};  ///< Positions of optional inputs. `inputs` has zeros there.
+  std::set<std::size_t> absent{};          ///< Positions of optional inputs. `inputs` has zeros there.
 };
 
 Sizes shape_at(const codegen::Description::Tensor& input, const Sizes& dims);

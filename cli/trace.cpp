@@ -65,7 +65,7 @@ Request probing_request(const Job& job) {
                      .c_api = true,
                      .custom_ops = given.custom_ops,
                      .convolution = given.convolution,
-.nchwc_block = given.nchwc_block};
+                     .nchwc_block = given.nchwc_block};
   for (const ValueInfo& input : job.generation.model().graph.inputs) {
     if (const auto found = given.int16.find(input.name); found != given.int16.end())
       request.options.int16.insert(*found);

@@ -53,7 +53,9 @@ const onnx::TypeProto& without_optional(const onnx::TypeProto& type) {
   return type.has_optional_type() ? type.optional_type().elem_type() : type;
 }
 
-bool holds_strings(const onnx::TensorProto& tensor) { return tensor.data_type() == onnx::TensorProto::STRING; }
+bool holds_strings(const onnx::TensorProto& tensor) {
+  return tensor.data_type() == onnx::TensorProto::STRING;
+}
 
 ValueInfo tensor_info(std::string name, const onnx::TypeProto& declared) {
   const onnx::TypeProto& type = without_optional(declared);

@@ -84,7 +84,8 @@ class Sessions {
 
   std::string describe() { return Lease(*this)->model->describe(); }
 
-  void set_ports(std::vector<Port> inputs, std::set<std::size_t> optional_inputs, std::vector<Port> outputs, std::size_t dims, std::size_t counts) {
+  void set_ports(std::vector<Port> inputs, std::set<std::size_t> optional_inputs, std::vector<Port> outputs,
+                 std::size_t dims, std::size_t counts) {
     inputs_ = std::move(inputs);
     optional_inputs_ = std::move(optional_inputs);
     outputs_ = std::move(outputs);

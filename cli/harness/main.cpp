@@ -89,7 +89,7 @@ class Invocation {
 
   /// The call, as if it had expected just what it got.
   Call with_results() const {
-    Call results{call_.label, call_.is_demap, call_.dims, {}, call_.outputs};
+    Call results{call_.label, call_.is_demap, call_.dims, {}, {}, call_.outputs};
     for (std::size_t position = 0; position < results.outputs.size(); ++position) {
       Output& output = results.outputs[position];
       output.expected_shape = true_shape(position);

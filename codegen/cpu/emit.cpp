@@ -108,7 +108,8 @@ class EntryWriter {
     Parameters parameters = Parameters().add("Workspace&", "workspace").add(run_parameters(program_, names_));
     for (std::string& declaration : parameters.declarations) declaration.insert(0, "[[maybe_unused]] ");
     call_.open("inline void call({})", join(parameters.declarations));
-    call_.line("const Sizes sizes = sizes_for({});", join(size_arguments(program_, names_, Presence::by_pointer)));
+    call_.line("const Sizes sizes = sizes_for({});",
+               join(size_arguments(program_, names_, Presence::by_pointer)));
     call_.line("[[maybe_unused]] const Frame frame = frame_for(workspace, sizes);");
     unpack_sizes(program_, names_, call_);
     if (program_.random_state != nullptr)

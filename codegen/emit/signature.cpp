@@ -39,8 +39,8 @@ std::string descriptors(const std::vector<ir::Port>& ports, StringTables& tables
   entries.reserve(ports.size());
   for (const ir::Port& port : ports) {
     const std::string type = port.type == DType::boolean ? "boolean" : std::string(name_of(port.type));
-    entries.push_back(
-        fmt::format("TensorInfo{{{}, Type::{}, {}, {}, {}}}", string_literal(port.name), type, port.shape.size(), port.is_optional, tables.reference(port.strings)));
+    entries.push_back(fmt::format("TensorInfo{{{}, Type::{}, {}, {}, {}}}", string_literal(port.name), type,
+                                  port.shape.size(), port.is_optional, tables.reference(port.strings)));
   }
   return join(entries);
 }
@@ -217,20 +217,21 @@ std::string signature_struct(const Compilation& compilation) {
   const std::string inputs = descriptors(program.inputs, tables);
   const std::string outputs = descriptors(program.outputs, tables);
   const int bits = compilation.bits_per_symbol;
-  return tables.definitions() + fill_template(
-      "signature.hxx.in",
-      {{"dimension_count", std::to_string(dim_names.size())},
-       {"dimensions", join(dim_names)},
-       {"input_count", std::to_string(program.inputs.size())},
-       {"inputs", inputs},
-       {"output_count", std::to_string(program.outputs.size())},
-       {"outputs", outputs},
-       {"bits_per_symbol",
-        bits == 0 ? "" : fmt::format("static constexpr std::size_t bits_per_symbol = {};", bits)},
-       {"parameters", join(optional_dims)},
-       {"arguments", join(dims.names)},
-       {"input_shapes", shape_function_body(program, program.inputs, names)},
-       {"output_shapes", shape_function_body(program, program.outputs, names)}});
+  return tables.definitions() +
+         fill_template(
+             "signature.hxx.in",
+             {{"dimension_count", std::to_string(dim_names.size())},
+              {"dimensions", join(dim_names)},
+              {"input_count", std::to_string(program.inputs.size())},
+              {"inputs", inputs},
+              {"output_count", std::to_string(program.outputs.size())},
+              {"outputs", outputs},
+              {"bits_per_symbol",
+               bits == 0 ? "" : fmt::format("static constexpr std::size_t bits_per_symbol = {};", bits)},
+              {"parameters", join(optional_dims)},
+              {"arguments", join(dims.names)},
+              {"input_shapes", shape_function_body(program, program.inputs, names)},
+              {"output_shapes", shape_function_body(program, program.outputs, names)}});
 }
 
 std::string forwarding_members(const ir::Program& program) {
@@ -258,7 +259,8 @@ std::string signature_comment(const ir::Program& program) {
        {std::pair{"input ", &program.inputs}, std::pair{"output", &program.outputs}}) {
     for (const ir::Port& port : *ports) {
       text += fmt::format("//   {} {}: {}{}{}{}\n", kind, comment_text(port.name), name_of(port.type),
- comment_text(to_string(port.shape)), port.strings ? ", positions of strings" : "", port.is_optional ? ", optional" : "");
+                          comment_text(to_string(port.shape)), port.strings ? ", positions of strings" : "",
+                          port.is_optional ? ", optional" : "");
     }
   }
   return text;

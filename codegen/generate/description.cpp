@@ -41,7 +41,8 @@ void describe_inputs(const Graph& graph, const ir::Program& program, Description
     }
     description.inputs.push_back(std::move(tensor));
   }
-  ensure(description.dimensions.size() == stated_dim_count(program), "the inputs declare the free dimensions");
+  ensure(description.dimensions.size() == stated_dim_count(program),
+         "the inputs declare the free dimensions");
 }
 
 Axis output_axis(ir::Expr extent, const ir::Program& program, const Description& description) {
@@ -101,7 +102,8 @@ Description describe(const RModel& model, const Compilation& compilation) {
 std::string type_text(const Description::Tensor& tensor) {
   std::string text;
   for (const Axis& axis : tensor.shape) text += (text.empty() ? "" : ", ") + axis.text;
-  return fmt::format("{}[{}]{}{}", name_of(tensor.type), text, tensor.strings ? ", positions of strings" : "", tensor.is_optional ? ", optional" : "");
+  return fmt::format("{}[{}]{}{}", name_of(tensor.type), text, tensor.strings ? ", positions of strings" : "",
+                     tensor.is_optional ? ", optional" : "");
 }
 
 std::string json_string(const std::string& text) { return dump(text); }

@@ -150,7 +150,8 @@ Program lower_run(const RModel& model, const Options& options, const ops::LowerO
       fail("--int16 {}: the model has no such input or output", entry.first);
     }
   }
-  const auto input = [&](Builder& builder, const ValueInfo& declared, const std::function<Tensor(DType)>& declare) {
+  const auto input = [&](Builder& builder, const ValueInfo& declared,
+                         const std::function<Tensor(DType)>& declare) {
     const DType type = declared.type.value();
     const std::optional<double> unit = int16_unit(options, declared.name, type);
     const Tensor given = declare(unit ? DType::int16 : type);

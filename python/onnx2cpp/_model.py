@@ -50,11 +50,17 @@ class Model:
     def _declare_ports(self, description: Mapping[str, Any]) -> None:
         dimensions = description["dimensions"]
         inputs = [
-            (_ports.stored_dtype(entry), [axis if isinstance(axis, int) else ~dimensions.index(axis) for axis in entry["shape"]])
+            (
+                _ports.stored_dtype(entry),
+                [axis if isinstance(axis, int) else ~dimensions.index(axis) for axis in entry["shape"]],
+            )
             for entry in description["inputs"]
         ]
         outputs = [
-            (_ports.stored_dtype(entry), [~axis["count"] if isinstance(axis, dict) else 0 for axis in entry["shape"]])
+            (
+                _ports.stored_dtype(entry),
+                [~axis["count"] if isinstance(axis, dict) else 0 for axis in entry["shape"]],
+            )
             for entry in description["outputs"]
         ]
         optional = {position for position, port in enumerate(self.inputs) if port.is_optional}
@@ -69,10 +75,7 @@ class Model:
 
     def __call__(self, /, *positional: object, **named: object) -> list[Any]:
         """Takes the inputs by position or name, and gives NumPy arrays, or CUDA tensors for CUDA tensors."""
-        if (
-            self._is_plain and not named
-            and (results := self._sessions.try_run(positional)) is not None
-        ):
+        if self._is_plain and not named and (results := self._sessions.try_run(positional)) is not None:
             return results
         values = _ports.in_order(self.inputs, positional, named)
         return self._run_on_gpu(values) if any(map(_is_on_gpu, values)) else self._run_converted(values)
@@ -81,7 +84,9 @@ class Model:
         arrays = list(map(_ports.to_library, self.inputs, values))
         given = [(port, array) for port, array in zip(self.inputs, arrays) if array is not None]
         _ports.free_dimensions([port for port, _ in given], [array.shape for _, array in given])
-        results = self._sessions.try_run(tuple(None if array is None else np.asarray(array) for array in arrays))
+        results = self._sessions.try_run(
+            tuple(None if array is None else np.asarray(array) for array in arrays)
+        )
         assert results is not None
         return list(map(_ports.from_library, self.outputs, results))
 
@@ -93,7 +98,7 @@ class Model:
         if self._counts != 0 or not self._is_plain:
             raise TypeError(
                 "a model with packed types, strings, optionals or data-dependent output sizes "
- "takes NumPy arrays only"
+                "takes NumPy arrays only"
             )
         return run_on_gpu(
             self._sessions, self.inputs, self.outputs, values, int(self._session.get("device", 0))

@@ -29,7 +29,8 @@ struct ValueInfo {
   bool is_optional = false;
 };
 
-/// A Constant's attribute that gives its `value_strings` a shape. That is how a graph holds tensors of strings.
+/// A Constant's attribute that gives its `value_strings` a shape. That is how a graph holds tensors of
+/// strings.
 constexpr const char* string_shape_attribute = "strings_shape";
 
 using Attribute = std::variant<std::int64_t, float, std::string, TensorData, std::shared_ptr<const Graph>,

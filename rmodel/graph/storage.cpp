@@ -199,7 +199,8 @@ RModel decode_rmodel(std::string_view bytes) {
   decoder.version = decoder.next<std::uint32_t>();
   if (decoder.version < 1 || decoder.version > format_version) {
     fail(
-        "it is in format version {}, and this onnx2cpp reads versions 1 to {}; use a newer onnx2cpp or the .onnx "
+        "it is in format version {}, and this onnx2cpp reads versions 1 to {}; use a newer onnx2cpp or the "
+        ".onnx "
         "file",
         decoder.version, format_version);
   }

@@ -324,7 +324,8 @@ Expr Builder::traced_element(const Tensor& tensor, std::int64_t position) {
   const auto found = state_->traces.find(tensor.buffer());
   const Expr element = found == state_->traces.end() ? tensor.flat(position)
                                                      : found->second.at(static_cast<std::size_t>(position));
-  const Expr value = resolve(cast(is_integer(tensor.type()) ? DType::int64 : compute_type(tensor.type()), element));
+  const Expr value =
+      resolve(cast(is_integer(tensor.type()) ? DType::int64 : compute_type(tensor.type()), element));
   return value.is_size() ? resolve(widened(*this, value)) : value;
 }
 

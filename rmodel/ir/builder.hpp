@@ -48,7 +48,8 @@ class Builder {
 
   Expr free_dim(const std::string& name);
   Tensor input(const std::string& name, DType type, const Shape& shape);
-  /// With a first axis whose extent is 0 where the input is absent, and else 1. All free dimensions come first.
+  /// With a first axis whose extent is 0 where the input is absent, and else 1. All free dimensions come
+  /// first.
   Tensor optional_input(const std::string& name, DType type, const Shape& shape);
   /// A scalar input passed by value.
   Tensor argument(const std::string& name, DType type);

@@ -114,7 +114,8 @@ void set_entry_dims(Machine& machine, const Program& program, std::vector<std::i
   if (free_dims.size() != stated_dim_count(program))
     fail("the model has {} free dimensions, but {} were given", stated_dim_count(program), free_dims.size());
   for (std::size_t position = 0; position < program.inputs.size(); ++position) {
-    const bool is_absent = position < inputs.size() && inputs[position].size() == 0 && inputs[position].shape()[0] == 0;
+    const bool is_absent =
+        position < inputs.size() && inputs[position].size() == 0 && inputs[position].shape()[0] == 0;
     if (program.inputs[position].is_optional) free_dims.push_back(is_absent ? 0 : 1);
   }
   for (std::size_t position = 0; position < free_dims.size(); ++position) {

@@ -37,7 +37,8 @@ Range ValueRanges::of_buffer(const Buffer* buffer, const KnownRange& known, Cert
   if (combine == Combine::arg_min || combine == Combine::arg_max)
     return range_of(clamp(index(0, count), 0, max(count - 1, 0)), known, certainty);
   // A sum of floats rounds, and the least of no values is infinite.
-  if (combine == Combine::product || (combine != Combine::replace && certainty == Certainty::proved)) return {};
+  if (combine == Combine::product || (combine != Combine::replace && certainty == Certainty::proved))
+    return {};
   if (combine != Combine::sum) return range_of(value, known, certainty);
   return range_of(value * cast(value.type(), count), known, certainty);
 }

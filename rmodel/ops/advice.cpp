@@ -22,7 +22,8 @@ std::string const_options(const Builder& builder, const Tensors& tensors) {
 }
 
 std::string advice_to_fix(Builder& builder, const Tensors& tensors) {
-  if (const std::string options = const_options(builder, tensors); !options.empty()) return "; add " + options;
+  if (const std::string options = const_options(builder, tensors); !options.empty())
+    return "; add " + options;
   bool has_free_sizes = false;
   for (const Tensor& tensor : tensors) {
     if (!tensor.defined()) continue;

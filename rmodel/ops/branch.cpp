@@ -83,7 +83,8 @@ void unify_optionals(Builder& builder, Value& first, Value& second) {
       *value = Maybe{*tensor, filled(builder, DType::boolean, {}, true)};
     } else if (std::holds_alternative<std::monostate>(*value)) {
       Shape shape = like.shape();
-      std::ranges::replace_if(shape, [](Expr extent) { return !extent.is_constant(); }, Expr(0));
+      std::ranges::replace_if(
+          shape, [](Expr extent) { return !extent.is_constant(); }, Expr(0));
       *value = Maybe{filled(builder, like.type(), shape, 0), filled(builder, DType::boolean, {}, false)};
     }
   }

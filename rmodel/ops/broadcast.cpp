@@ -46,8 +46,8 @@ bool is_one_of(Expr part, Expr extent) {
   return part == min(extent, 1) || part == extent - max(extent - 1, 0);
 }
 
-/// Whether `part` depends on data, and can't outgrow an extent that doesn't: a window of that length, or a mask
-/// for that axis. The result then has the fixed extent.
+/// Whether `part` depends on data, and can't outgrow an extent that doesn't: a window of that length, or a
+/// mask for that axis. The result then has the fixed extent.
 bool lies_within(Builder& builder, Expr part, Expr extent) {
   if (part.is_entry_size() || !extent.is_entry_size()) return false;
   const std::optional<Expr> most = upper_bound(part);

@@ -32,11 +32,13 @@ ChannelBlocks::ChannelBlocks(const Graph& graph, const Schedule& schedule, std::
 std::int64_t ChannelBlocks::size() const {
   if (sizes_.empty()) throw Refusal("the file's channels fit blocks of neither 8 nor 16");
   if (chosen_ && !sizes_.contains(*chosen_))
-    throw Refusal(fmt::format("the file has blocks of {} channels; leave out --nchwc-block", *sizes_.begin()));
+    throw Refusal(
+        fmt::format("the file has blocks of {} channels; leave out --nchwc-block", *sizes_.begin()));
   if (chosen_) return *chosen_;
   if (sizes_.size() == 1) return *sizes_.begin();
   throw Refusal(
-      "the order of the weights depends on the processor that saved the file, and the file doesn't tell it. If "
+      "the order of the weights depends on the processor that saved the file, and the file doesn't tell it. "
+      "If "
       "that had AVX-512 or was an Arm, add --nchwc-block 16, and otherwise --nchwc-block 8");
 }
 
@@ -45,7 +47,8 @@ void ChannelBlocks::survey(const Graph& graph, const Schedule& schedule) {
   for (const ROperator* source : schedule.order(graph)) {
     for (const Graph* subgraph : subgraphs_of(*source)) survey(*subgraph, schedule);
     const auto is_blocked = [&](const std::string& name) { return blocked.contains(name); };
-    if (source->inputs.empty() || (source->domain != nchwc_domain && std::ranges::none_of(source->inputs, is_blocked)))
+    if (source->inputs.empty() ||
+        (source->domain != nchwc_domain && std::ranges::none_of(source->inputs, is_blocked)))
       continue;
     const std::int64_t channels = survey_node(graph, *source, blocked);
     if (source->type != "ReorderOutput" && !source->outputs.empty()) blocked[source->outputs[0]] = channels;

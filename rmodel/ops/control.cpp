@@ -32,7 +32,8 @@ Values branch(const Node& node) {
     const bool is_then = condition.op() == Op::equal;
     const Expr special = is_then ? condition : !condition;
     if (fork.condition != condition || !special.is_size() || special.op() != Op::equal) throw;
-    const auto results = lower_as_one_path(node.builder(), special, [&](bool holds) { return path(holds == is_then); });
+    const auto results =
+        lower_as_one_path(node.builder(), special, [&](bool holds) { return path(holds == is_then); });
     if (!results) throw;
     return *results;
   }

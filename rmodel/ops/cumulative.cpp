@@ -60,7 +60,8 @@ Tensors log_cumulative_sum_exp(const Node& node) {
 Tensor accumulated(Builder& builder, const Tensor& data, std::size_t axis, Combine combine) {
   const auto [type, routine] = accumulator_for(data.type());
   const Shape shape = data.shape();
-  return builder.call(routine, product(slice(shape, 0, axis)), {converted(builder, data, type)}, {{type, shape}},
+  return builder.call(routine, product(slice(shape, 0, axis)), {converted(builder, data, type)},
+                      {{type, shape}},
                       {shape[axis], product(slice(shape, axis + 1)), combine == Combine::product ? 1 : 0})[0];
 }
 

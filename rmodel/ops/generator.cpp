@@ -29,8 +29,10 @@ Values constant_value(const Node& node) {
   Builder& builder = node.builder();
   if (!node.has("value_string") && !node.has("value_strings")) return {builder.constant(constant_data(node))};
   const bool is_list = node.has("value_strings");
-  Strings strings = string_list(builder, is_list ? node.attribute<Texts>("value_strings") : Texts{node.string_or("value_string", "")});
-  const Ints shape = node.ints_or(string_shape_attribute, is_list ? Ints{*strings.positions.size().as_int()} : Ints{});
+  Strings strings = string_list(
+      builder, is_list ? node.attribute<Texts>("value_strings") : Texts{node.string_or("value_string", "")});
+  const Ints shape =
+      node.ints_or(string_shape_attribute, is_list ? Ints{*strings.positions.size().as_int()} : Ints{});
   builder.require_equal(element_count(shape), strings.positions.size(), "the strings must fill their shape");
   strings.positions = viewed(builder, strings.positions, to_shape(shape));
   return {strings};
@@ -105,7 +107,11 @@ Tensors one_hot(const Node& node) {
 }  // namespace
 
 void add_generator_operators(OperatorTable& table) {
-  table.add_general("Constant", {0, 0, "sparse_value strings_shape value value_float value_floats value_int value_ints value_string value_strings"}, constant_value);
+  table.add_general("Constant",
+                    {0, 0,
+                     "sparse_value strings_shape value value_float value_floats value_int value_ints "
+                     "value_string value_strings"},
+                    constant_value);
   table.add("ConstantOfShape", {1, 1, "value"}, constant_of_shape);
   table.add("Range", {3, 3, "stash_type"}, range);
   table.add("EyeLike", {1, 1, "dtype k"}, eye_like);

@@ -88,7 +88,8 @@ void ImpliedBounds::search(Builder& builder, const std::string& refusal,
 
 std::optional<Expr> ImpliedBounds::measure(Builder& builder, Expr value, const Site& site,
                                            const std::string& tensor) {
-  if (const auto found = bounds_.find(site); found != bounds_.end()) return builder.measure(value, found->second);
+  if (const auto found = bounds_.find(site); found != bounds_.end())
+    return builder.measure(value, found->second);
   if (!is_searching_) return std::nullopt;
   open_.push_back({site, tensor, builder.measure(value, trial_bound)});
   return open_.back().dim;

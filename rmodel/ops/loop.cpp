@@ -161,8 +161,8 @@ std::optional<LoopState> unroll(const Node& node, const LoopSpecification& loop)
 }  // namespace
 
 void refuse_varying(const Node& node, const LoopSpecification& loop, const std::string& what) {
-  throw Refusal(fmt::format("{}, so the number of iterations must be known now, and at most {}{}", what, most_unrolled,
-                            advice_to_fix(node.builder(), loop.controls)));
+  throw Refusal(fmt::format("{}, so the number of iterations must be known now, and at most {}{}", what,
+                            most_unrolled, advice_to_fix(node.builder(), loop.controls)));
 }
 
 bool varies_with(Expr size, Expr counter) {

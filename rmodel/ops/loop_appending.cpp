@@ -31,7 +31,8 @@ struct Appended {
 
 Appended padded_for_stacking(Builder& builder, const Tensor& tensor, Expr iteration) {
   const Shape shape = tensor.shape();
-  const auto varying = std::ranges::find_if(shape, [&](Expr extent) { return varies_with(extent, iteration); });
+  const auto varying =
+      std::ranges::find_if(shape, [&](Expr extent) { return varies_with(extent, iteration); });
   const std::optional<Expr> longest = varying == shape.end() ? std::nullopt : upper_bound(*varying);
   if (!longest) return {tensor};
   const auto axis = static_cast<std::size_t>(varying - shape.begin());

@@ -25,7 +25,8 @@ struct Change {
 
 class GrowingLoop {
  public:
-  GrowingLoop(const Node& node, const LoopSpecification& loop) : node_(node), builder_(node.builder()), loop_(loop) {
+  GrowingLoop(const Node& node, const LoopSpecification& loop)
+      : node_(node), builder_(node.builder()), loop_(loop) {
     for (const Value& value : loop.start.carried) start_.push_back(std::get<Tensor>(value));
   }
 
@@ -47,9 +48,11 @@ class GrowingLoop {
       Tensors tensors;
       for (const Value& value : next.carried) tensors.push_back(as_tensor(value, "a carried value"));
       for (std::size_t position = 0; position < tensors.size(); ++position) {
-        require_shape(builder_, tensors[position], with_changes(position, [&](const Change& change) {
-          return tensors[position].shape().at(change.axis);
-        }), "a carried value");
+        require_shape(
+            builder_, tensors[position],
+            with_changes(position,
+                         [&](const Change& change) { return tensors[position].shape().at(change.axis); }),
+            "a carried value");
       }
       next.carried = flattened(tensors);
       return next;
@@ -75,8 +78,9 @@ class GrowingLoop {
     const Expr iteration = new_dim(DimKind::counter, max_dimension);
     Values unknown;
     for (std::size_t position = 0; position < start_.size(); ++position) {
-      unknown.emplace_back(builder_.variable(start_[position].type(),
-                                             with_changes(position, [](const Change& change) { return change.before; })));
+      unknown.emplace_back(
+          builder_.variable(start_[position].type(),
+                            with_changes(position, [](const Change& change) { return change.before; })));
     }
     const LoopState next = loop_.body(iteration, unknown);
     for (std::size_t position = 0; position < start_.size(); ++position) {
@@ -113,7 +117,8 @@ class GrowingLoop {
     if (step.is_entry_size() && proves(builder_, step >= 0)) change.step = step;
     const std::optional<Expr> growth = change.step.defined() ? change.step : largest_step(change);
     const std::optional<Expr> trips = loop_.trips.is_entry_size() && !is_endless(loop_.trips)
-                                          ? max(loop_.trips, 0) : likely_bound(builder_, loop_.trips);
+                                          ? max(loop_.trips, 0)
+                                          : likely_bound(builder_, loop_.trips);
     if (const auto given = user_bound(node_)) {
       change.bound = max(first, *given);
     } else if (growth && (trips || growth->is(0))) {
@@ -136,7 +141,8 @@ class GrowingLoop {
     }
     for (const Change& change : changes_) {
       const Expr extent = tensors[change.tensor].shape()[change.axis];
-      builder_.require(extent <= change.bound, fmt::format("a carried value outgrows its bound, {}", to_string(change.bound)));
+      builder_.require(extent <= change.bound,
+                       fmt::format("a carried value outgrows its bound, {}", to_string(change.bound)));
       values.emplace_back(filled(builder_, DType::int64, {}, extent));
     }
     return values;
@@ -148,21 +154,24 @@ class GrowingLoop {
     // Extents that start and grow alike, as those of a cache's keys and values do, are one dimension.
     Substitution measured;
     const auto extent_of = [&](const Change& change) {
-      const Expr linear = change.step.defined() ? first_extent(change) + change.step * changes_[0].before : change.before;
+      const Expr linear =
+          change.step.defined() ? first_extent(change) + change.step * changes_[0].before : change.before;
       const auto [found, is_new] = measured.try_emplace(linear);
       if (!is_new) return found->second;
       if (change.step.defined() && done.defined()) {
         const Expr extent = first_extent(change) + change.step * done;
         return found->second = proves(builder_, extent <= change.bound) ? extent : min(extent, change.bound);
       }
-      const auto& stored = std::get<Tensor>(flat[start_.size() + static_cast<std::size_t>(&change - changes_.data())]);
+      const auto& stored =
+          std::get<Tensor>(flat[start_.size() + static_cast<std::size_t>(&change - changes_.data())]);
       return found->second = builder_.measure(stored({}), change.bound);
     };
     for (std::size_t position = 0; position < start_.size(); ++position) {
       if (std::ranges::count(changes_, position, &Change::tensor) == 0) continue;
       const Shape shape = with_changes(position, extent_of);
       const auto& storage = std::get<Tensor>(flat[position]);
-      values[position] = builder_.map(storage.type(), shape, [&](const Index& index) { return storage({linearize(index, shape)}); });
+      values[position] = builder_.map(storage.type(), shape,
+                                      [&](const Index& index) { return storage({linearize(index, shape)}); });
     }
     return values;
   }

@@ -45,7 +45,8 @@ std::vector<Shape> declare_dimensions(Builder& builder, const RModel& model) {
   return shapes;
 }
 
-Value value_of_input(Builder& builder, const ValueInfo& declared, const Tensor& given, const StringTable& strings) {
+Value value_of_input(Builder& builder, const ValueInfo& declared, const Tensor& given,
+                     const StringTable& strings) {
   if (declared.holds_strings) {
     const auto in_table = [&](Expr position) { return checked(position + 1, std::ssize(*strings) + 1) - 1; };
     return Strings{map_elements(builder, given, in_table), strings, true};
@@ -64,10 +65,12 @@ Value value_of_input(Builder& builder, const ValueInfo& declared, const Tensor& 
 Tensor tensor_of_output(Builder& builder, const ValueInfo& declared, const Value& value) {
   if (const auto* tensor = std::get_if<Tensor>(&value)) return *tensor;
   if (const auto* maybe = std::get_if<Maybe>(&value)) {
-    return builder.map(maybe->element.type(), join({{builder.measure(maybe->is_present({}), 1)}, maybe->element.shape()}),
+    return builder.map(maybe->element.type(),
+                       join({{builder.measure(maybe->is_present({}), 1)}, maybe->element.shape()}),
                        [&](const Index& index) { return maybe->element(slice(index, 1)); });
   }
-  if (std::holds_alternative<std::monostate>(value) && declared.type) return filled(builder, *declared.type, {0}, 0);
+  if (std::holds_alternative<std::monostate>(value) && declared.type)
+    return filled(builder, *declared.type, {0}, 0);
   const auto* strings = std::get_if<Strings>(&value);
   if (strings == nullptr)
     fail("the output '{}' is {}; sequence outputs are out of scope", declared.name, describe(value));
@@ -78,7 +81,8 @@ Tensor tensor_of_output(Builder& builder, const ValueInfo& declared, const Value
 
 Tensor checked_output(Builder& builder, const ValueInfo& declared, const Value& value) {
   const Tensor tensor = tensor_of_output(builder, declared, value);
-  if (declared.type && (declared.type != tensor.type() || declared.holds_strings != std::holds_alternative<Strings>(value))) {
+  if (declared.type &&
+      (declared.type != tensor.type() || declared.holds_strings != std::holds_alternative<Strings>(value))) {
     fail("the output '{}' is declared as {}, but the graph computes {}", declared.name,
          declared.holds_strings ? "string" : name_of(*declared.type), describe(value));
   }
@@ -94,9 +98,11 @@ Values lower_values(Builder& builder, const Graph& graph, const Schedule& schedu
 
 }  // namespace
 
-Tensors lower_graph(Builder& builder, const RModel& model, const Tensors& inputs, const LowerOptions& options) {
+Tensors lower_graph(Builder& builder, const RModel& model, const Tensors& inputs,
+                    const LowerOptions& options) {
   Tensors outputs;
-  for (const Value& value : lower_values(builder, model.graph, Schedule(model.graph), {inputs.begin(), inputs.end()}, options))
+  for (const Value& value :
+       lower_values(builder, model.graph, Schedule(model.graph), {inputs.begin(), inputs.end()}, options))
     outputs.push_back(checked_output(builder, model.graph.outputs[outputs.size()], value));
   return outputs;
 }
@@ -111,16 +117,19 @@ Program lower(const RModel& model, const LowerOptions& options, const PortConver
   for (const ValueInfo& input : graph.inputs) {
     const auto declare = [&](DType type) {
       const Shape& shape = shapes[inputs.size()];
-      return input.is_optional ? builder.optional_input(input.name, type, shape) : builder.input(input.name, type, shape);
+      return input.is_optional ? builder.optional_input(input.name, type, shape)
+                               : builder.input(input.name, type, shape);
     };
-    const Tensor given = conversions.input ? conversions.input(builder, input, declare) : declare(input.type.value());
+    const Tensor given =
+        conversions.input ? conversions.input(builder, input, declare) : declare(input.type.value());
     inputs.push_back(value_of_input(builder, input, given, strings));
   }
   const Values outputs = lower_values(builder, graph, schedule, inputs, options);
   for (std::size_t position = 0; position < outputs.size(); ++position) {
     const ValueInfo& declared = graph.outputs[position];
     const Tensor result = checked_output(builder, declared, outputs[position]);
-    builder.output(declared.name, conversions.output ? conversions.output(builder, declared.name, result) : result);
+    builder.output(declared.name,
+                   conversions.output ? conversions.output(builder, declared.name, result) : result);
   }
 
   Program program = builder.finish();
@@ -130,7 +139,8 @@ Program lower(const RModel& model, const LowerOptions& options, const PortConver
   for (std::size_t position = 0; position < outputs.size(); ++position) {
     const Value& value = outputs[position];
     if (const auto* labels = std::get_if<Strings>(&value)) program.outputs[position].strings = labels->table;
-    program.outputs[position].is_optional = std::holds_alternative<Maybe>(value) || std::holds_alternative<std::monostate>(value);
+    program.outputs[position].is_optional =
+        std::holds_alternative<Maybe>(value) || std::holds_alternative<std::monostate>(value);
   }
   return program;
 }

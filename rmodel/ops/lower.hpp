@@ -26,7 +26,8 @@ struct LowerOptions {
 /// Lets a caller give inputs and outputs other types than the model's own.
 struct PortConversions {
   /// Declares an input of any type through `declare`, and gives it in the model's type.
-  std::function<ir::Tensor(ir::Builder&, const ValueInfo&, const std::function<ir::Tensor(DType)>& declare)> input;
+  std::function<ir::Tensor(ir::Builder&, const ValueInfo&, const std::function<ir::Tensor(DType)>& declare)>
+      input;
   std::function<ir::Tensor(ir::Builder&, const std::string& name, const ir::Tensor&)> output;
 };
 
@@ -36,6 +37,7 @@ std::vector<ir::Tensor> lower_graph(ir::Builder& builder, const RModel& model,
                                     const std::vector<ir::Tensor>& inputs, const LowerOptions& options = {});
 
 /// The whole model with its own signature. Needs a current ir::Context.
-ir::Program lower(const RModel& model, const LowerOptions& options = {}, const PortConversions& conversions = {});
+ir::Program lower(const RModel& model, const LowerOptions& options = {},
+                  const PortConversions& conversions = {});
 
 }  // namespace onnx2cpp::ops

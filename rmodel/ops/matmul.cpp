@@ -70,19 +70,22 @@ Tensors grouped_matmul(const Node& node) {
   })};
 }
 
-/// Runs a routine on each square matrix, in float64. Each result has as many of a matrix's axes as `rank` says.
-Tensors eliminated(const Node& node, const char* name, decltype(&onnx2cpp_runtime::inverse) function, std::size_t rank) {
+/// Runs a routine on each square matrix, in float64. Each result has as many of a matrix's axes as `rank`
+/// says.
+Tensors eliminated(const Node& node, const char* name, decltype(&onnx2cpp_runtime::inverse) function,
+                   std::size_t rank) {
   Builder& builder = node.builder();
   const Tensor matrices = node.input(0);
   require_float(matrices);
   require_least_rank(matrices, 2, "the input");
   const Expr size =
       builder.require_equal(matrices.extent(-1), matrices.extent(-2), "the matrices must be square");
-  const Routine routine =
-      make_routine("runtime/routines/elimination.hpp", name, function);
+  const Routine routine = make_routine("runtime/routines/elimination.hpp", name, function);
   const Tensors results =
       builder.call(routine, product(batch_of(matrices)), {converted(builder, matrices, DType::float64)},
-                   {{DType::float64, slice(matrices.shape(), 0, matrices.rank() - 2 + rank)}, {DType::float64, matrices.shape()}}, {size});
+                   {{DType::float64, slice(matrices.shape(), 0, matrices.rank() - 2 + rank)},
+                    {DType::float64, matrices.shape()}},
+                   {size});
   return {converted(builder, results[0], matrices.type())};
 }
 
@@ -150,8 +153,11 @@ void add_matmul_operators(OperatorTable& table) {
     return {matmul(node.builder(), node.input(0), node.input(1))};
   });
   table.add("GroupedMatMul", {3, 4, "transB"}, grouped_matmul);
-  table.add("Det", {1, 1}, [](const Node& node) { return eliminated(node, "determinant", onnx2cpp_runtime::determinant, 0); });
-  table.add("com.microsoft.Inverse", {1, 1}, [](const Node& node) { return eliminated(node, "inverse", onnx2cpp_runtime::inverse, 2); });
+  table.add("Det", {1, 1}, [](const Node& node) {
+    return eliminated(node, "determinant", onnx2cpp_runtime::determinant, 0);
+  });
+  table.add("com.microsoft.Inverse", {1, 1},
+            [](const Node& node) { return eliminated(node, "inverse", onnx2cpp_runtime::inverse, 2); });
   table.add("Gemm", {2, 3, "alpha beta broadcast transA transB"}, [](const Node& node) -> Tensors {
     return {gemm(node.builder(), node.input(0), node.input(1), node.optional_input(2), gemm_options(node))};
   });

@@ -12,7 +12,8 @@ namespace {
 std::int64_t block_size(const Node& node) { return node.scope().lowering().channel_blocks.size(); }
 
 Values lowered_as(const Node& node, const std::string& name, const ROperator& source, Values operands) {
-  return operator_table().entries().at(name).definition(Node(node.builder(), source, node.scope(), std::move(operands)));
+  return operator_table().entries().at(name).definition(
+      Node(node.builder(), source, node.scope(), std::move(operands)));
 }
 
 Tensors reorder_input(const Node& node) {
@@ -42,13 +43,17 @@ Tensor plain_weights(const Node& node) {
   require_least_rank(stored, 3, "the weights");
   const std::int64_t filters = block_size(node);
   const std::int64_t channels = (stored.extent(1) < filters).is(1) ? 1 : filters;
-  builder.require(equal(floor_mod(stored.extent(0), filters), 0) && equal(floor_mod(stored.extent(1), channels), 0),
-                  "the weights must fill their blocks");
+  builder.require(
+      equal(floor_mod(stored.extent(0), filters), 0) && equal(floor_mod(stored.extent(1), channels), 0),
+      "the weights must fill their blocks");
   const Shape blocked = join({{floor_div(stored.extent(0), filters), floor_div(stored.extent(1), channels)},
-                              slice(stored.shape(), 2), {channels, filters}});
+                              slice(stored.shape(), 2),
+                              {channels, filters}});
   return builder.map(stored.type(), stored.shape(), [&](const Index& index) {
-    return stored.flat(linearize(join({{floor_div(index[0], filters), floor_div(index[1], channels)}, slice(index, 2),
-                                       {floor_mod(index[1], channels), floor_mod(index[0], filters)}}), blocked));
+    return stored.flat(linearize(join({{floor_div(index[0], filters), floor_div(index[1], channels)},
+                                       slice(index, 2),
+                                       {floor_mod(index[1], channels), floor_mod(index[0], filters)}}),
+                                 blocked));
   });
 }
 
@@ -61,12 +66,12 @@ Values upsample(const Node& node) {
   const auto& whole = node.attribute<Ints>("scales");
   const Tensor scales = node.builder().constant(
       TensorData::of(DType::float32, {std::ssize(whole)}, std::vector<float>(whole.begin(), whole.end())));
-  const ROperator resize{
-      .type = "Resize",
-      .inputs = {node.source().inputs[0], "", "scales"},
-      .attributes = {{"mode", node.string_or("mode", "nearest")},
-                     {"nearest_mode", "floor"},
-                     {"coordinate_transformation_mode", node.string_or("coordinate_transformation_mode", "asymmetric")}}};
+  const ROperator resize{.type = "Resize",
+                         .inputs = {node.source().inputs[0], "", "scales"},
+                         .attributes = {{"mode", node.string_or("mode", "nearest")},
+                                        {"nearest_mode", "floor"},
+                                        {"coordinate_transformation_mode",
+                                         node.string_or("coordinate_transformation_mode", "asymmetric")}}};
   return lowered_as(node, "Resize", resize, {node.input(0), Value(), scales});
 }
 
@@ -76,7 +81,9 @@ void add_nchwc_operators(OperatorTable& table) {
   const std::string domain = "com.microsoft.nchwc.";
   table.add(domain + "ReorderInput", {1, 1, "channels_last"}, reorder_input);
   table.add(domain + "ReorderOutput", {1, 1, "channels channels_last"}, reorder_output);
-  table.add_general(domain + "Conv", {2, 4, "activation activation_params auto_pad dilations group kernel_shape pads strides"}, conv);
+  table.add_general(domain + "Conv",
+                    {2, 4, "activation activation_params auto_pad dilations group kernel_shape pads strides"},
+                    conv);
   table.add_general(domain + "Upsample", {1, 1, "coordinate_transformation_mode mode scales"}, upsample);
   for (const char* name : {"AveragePool", "GlobalAveragePool", "GlobalMaxPool", "MaxPool"}) {
     const OperatorTable::Entry& plain = table.entries().at(name);

@@ -60,8 +60,8 @@ TensorData Node::data(std::size_t position) const {
 }
 
 void Node::refuse_unknown(std::size_t position) const {
-  throw Refusal(fmt::format("the input '{}' must be known when the code is generated{}", source_.inputs[position],
-                            advice_to_fix(builder_, {input(position)})));
+  throw Refusal(fmt::format("the input '{}' must be known when the code is generated{}",
+                            source_.inputs[position], advice_to_fix(builder_, {input(position)})));
 }
 
 bool Node::has(const std::string& attribute) const { return source_.attributes.contains(attribute); }

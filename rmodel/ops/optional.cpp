@@ -15,7 +15,8 @@ Expr has_element(const Node& node) {
 Values get_element(const Node& node) {
   const Expr present = has_element(node);
   if (decided(node.scope().lowering(), present) != true)
-    require_at_run_time(node.builder(), present, fmt::format("the optional '{}' is empty", node.source().inputs[0]));
+    require_at_run_time(node.builder(), present,
+                        fmt::format("the optional '{}' is empty", node.source().inputs[0]));
   const Value value = node.value(0);
   const auto* maybe = std::get_if<Maybe>(&value);
   return {maybe != nullptr ? maybe->element : value};

@@ -29,7 +29,8 @@ std::int64_t bits_of(const Node& node) {
 Expr unpacked(const Tensor& bytes, const Index& index, std::int64_t bits) {
   const std::int64_t per_byte = 8 / bits;
   const Expr position = index.back();
-  const Expr byte = cast(DType::int32, bytes(replaced(index, index.size() - 1, floor_div(position, per_byte))));
+  const Expr byte =
+      cast(DType::int32, bytes(replaced(index, index.size() - 1, floor_div(position, per_byte))));
   const Expr shift = cast(DType::int32, floor_mod(position, per_byte) * bits);
   return cast(DType::float32, bit_and(shift_right(byte, shift), (1 << bits) - 1));
 }
@@ -63,7 +64,8 @@ Tensor real_weights(const Node& node) {
     const Expr zero = !zeros.defined() ? constant(DType::float32, 1 << (bits - 1))
                       : packs_zeros    ? unpacked(zeros, {column, block}, bits)
                                        : cast(DType::float32, zeros({column, block}));
-    return (unpacked(packed, {column, index[0]}, bits) - zero) * cast(DType::float32, scales({column, block}));
+    return (unpacked(packed, {column, index[0]}, bits) - zero) *
+           cast(DType::float32, scales({column, block}));
   });
 }
 
@@ -98,13 +100,16 @@ Tensors gather_block_quantized(const Node& node) {
   const bool is_packed = data.type() == DType::uint8;
   const std::int64_t bits = is_packed ? bits_of(node) : 8;
   const Shape table = replaced(data.shape(), last, data.extent(-1) * (8 / bits));
-  const Expr block = node.int_or("block_size", 128) == 0 ? max(table[blocked], 1) : positive_attribute(node, "block_size", 128);
+  const Expr block = node.int_or("block_size", 128) == 0 ? max(table[blocked], 1)
+                                                         : positive_attribute(node, "block_size", 128);
   const Shape blocks = replaced(table, blocked, ceil_div(table[blocked], block));
   require_shape(builder, scales, blocks, "the scales");
   if (zeros.defined())
-    require_shape(builder, zeros, replaced(blocks, last, ceil_div(blocks[last] * bits, 8)), "the zero points");
+    require_shape(builder, zeros, replaced(blocks, last, ceil_div(blocks[last] * bits, 8)),
+                  "the zero points");
   const auto number = [&](const Tensor& tensor, const Index& index) {
-    return is_packed ? unpacked(tensor, index, bits) : cast(DType::float32, decoded(tensor.type(), tensor(index)));
+    return is_packed ? unpacked(tensor, index, bits)
+                     : cast(DType::float32, decoded(tensor.type(), tensor(index)));
   };
 
   const std::size_t end = gathered + indices.rank();
@@ -114,15 +119,18 @@ Tensors gather_block_quantized(const Node& node) {
     const Expr position = select(given < 0, given + table[gathered], given);
     const Index entry = join({slice(index, 0, gathered), {position}, slice(index, end)});
     const Index group = replaced(entry, blocked, floor_div(entry[blocked], block));
-    const Expr zero = zeros.defined() ? number(zeros, group) : constant(DType::float32, is_packed ? 1 << (bits - 1) : 0);
-    return masked(in_range(position, table[gathered]), (number(data, entry) - zero) * cast(DType::float32, scales(group)), 0);
+    const Expr zero =
+        zeros.defined() ? number(zeros, group) : constant(DType::float32, is_packed ? 1 << (bits - 1) : 0);
+    return masked(in_range(position, table[gathered]),
+                  (number(data, entry) - zero) * cast(DType::float32, scales(group)), 0);
   })};
 }
 
 }  // namespace
 
 void add_packed_weights_operators(OperatorTable& table) {
-  table.add("com.microsoft.GatherBlockQuantized", {3, 4, "bits block_size gather_axis quantize_axis"}, gather_block_quantized);
+  table.add("com.microsoft.GatherBlockQuantized", {3, 4, "bits block_size gather_axis quantize_axis"},
+            gather_block_quantized);
   table.add("com.microsoft.MatMulNBits", {3, 6, "K N accuracy_level bits block_size weight_prepacked"},
             packed_matmul);
 }

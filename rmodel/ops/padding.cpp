@@ -92,8 +92,11 @@ Tensor pad_by_copying(Builder& builder, const Tensor& data, const std::vector<Bo
 Border measured(const Node& node, Border border, std::size_t axis) {
   if (border.before.is_size() && border.after.is_size()) return border;
   const Expr extent = node.input(0).shape()[axis];
-  const auto tame = [](Expr amount) { return amount.is_size() ? amount : clamp(amount, -max_dimension, max_dimension); };
-  const Expr padded = as_bounded_size(node, extent + tame(border.before) + tame(border.after), {node.input(1)}, axis);
+  const auto tame = [](Expr amount) {
+    return amount.is_size() ? amount : clamp(amount, -max_dimension, max_dimension);
+  };
+  const Expr padded =
+      as_bounded_size(node, extent + tame(border.before) + tame(border.after), {node.input(1)}, axis);
   const Expr before = as_size(node.builder(), tame(border.before) + extent, padded + extent * 2) - extent;
   return {before, padded - extent - before};
 }

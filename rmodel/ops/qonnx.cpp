@@ -23,7 +23,8 @@ Expr rounded(const Node& node, const char* default_mode, Expr value) {
   if (mode == "DOWN" || mode == "ROUND_TO_ZERO") return with_sign(floor(abs(value)));
   if (mode == "HALF_UP") return with_sign(floor(abs(value) + 0.5));
   if (mode == "HALF_DOWN") return with_sign(ceil(abs(value) - 0.5));
-  fail("the rounding mode '{}' isn't one of ROUND, HALF_EVEN, CEIL, FLOOR, UP, DOWN, HALF_UP and HALF_DOWN", mode);
+  fail("the rounding mode '{}' isn't one of ROUND, HALF_EVEN, CEIL, FLOOR, UP, DOWN, HALF_UP and HALF_DOWN",
+       mode);
 }
 
 bool is_signed(const Node& node) { return node.int_or("signed", 1) != 0; }
@@ -54,14 +55,16 @@ Tensors operands_of(const Node& node) {
 }
 
 /// (steps - zero) * scale. Steps of few bits pass through bytes, where integer products look for them.
-Tensor real_values(const Node& node, Tensor steps, const Tensor& zero, const Tensor& scale, const Tensor& bits) {
+Tensor real_values(const Node& node, Tensor steps, const Tensor& zero, const Tensor& scale,
+                   const Tensor& bits) {
   Builder& builder = node.builder();
   const DType type = steps.type();
   const auto widths = builder.elements(bits);
   if (widths && std::ranges::all_of(*widths, [](Expr width) { return (width >= 1 && width <= 8).is(1); }))
     steps = converted(builder, steps, is_signed(node) ? DType::int8 : DType::uint8);
-  return elementwise(builder, node.input(0).type(), {steps, zero, scale},
-                     [&](const Exprs& x) { return (x[1].is(0) ? cast(type, x[0]) : cast(type, x[0]) - x[1]) * x[2]; });
+  return elementwise(builder, node.input(0).type(), {steps, zero, scale}, [&](const Exprs& x) {
+    return (x[1].is(0) ? cast(type, x[0]) : cast(type, x[0]) - x[1]) * x[2];
+  });
 }
 
 /// Of the input, scale, zero point and bits.
@@ -69,7 +72,8 @@ Tensors quant(const Node& node) {
   const Tensors operands = operands_of(node);
   const Tensor steps = elementwise(node.builder(), operands[0].type(), operands, [&](const Exprs& x) {
     const Expr exact = x[0] / x[1] + x[2];
-    return select(Expr(is_signed(node)) && equal(x[3], 1), bipolar(exact), rounded(node, "ROUND", clamped(node, exact, x[3])));
+    return select(Expr(is_signed(node)) && equal(x[3], 1), bipolar(exact),
+                  rounded(node, "ROUND", clamped(node, exact, x[3])));
   });
   return {real_values(node, steps, operands[2], operands[1], operands[3])};
 }
@@ -96,7 +100,8 @@ Tensors truncation(const Node& node) {
 
 void add_qonnx_operators(OperatorTable& table) {
   const std::string attributes = "narrow rounding_mode signed";
-  for (const std::string domain : {"qonnx.custom_op.general.", "finn.custom_op.general.", "onnx.brevitas.", ""}) {
+  for (const std::string domain :
+       {"qonnx.custom_op.general.", "finn.custom_op.general.", "onnx.brevitas.", ""}) {
     table.add(domain + "Quant", {4, 4, attributes}, quant);
     table.add(domain + "IntQuant", {4, 4, attributes}, quant);
     table.add(domain + "BipolarQuant", {2, 2}, bipolar_quant);

@@ -21,7 +21,8 @@ ShapeChoice pruned(ShapeChoice shapes, const std::function<std::optional<bool>(E
 
 Value pruned(Builder& builder, Value value, const std::function<std::optional<bool>(Expr)>& decide) {
   const auto* varying = std::get_if<VaryingRank>(&value);
-  return varying == nullptr ? value : with_shapes(builder, varying->elements, pruned(varying->shapes, decide));
+  return varying == nullptr ? value
+                            : with_shapes(builder, varying->elements, pruned(varying->shapes, decide));
 }
 
 /// Empty unless the value is a tensor, of one rank or not.
@@ -63,14 +64,16 @@ Value with_shapes(Builder& builder, const Tensor& elements, const ShapeChoice& s
 }
 
 Value settled(Lowering& lowering, Value value) {
-  return pruned(lowering.builder, std::move(value), [&](Expr condition) { return decided(lowering, condition); });
+  return pruned(lowering.builder, std::move(value),
+                [&](Expr condition) { return decided(lowering, condition); });
 }
 
 Value settled_for_exit(Lowering& lowering, const Value& value) {
   return pruned(lowering.builder, value, [&](Expr condition) -> std::optional<bool> {
     const std::optional<bool> holds = decided(lowering, condition);
     if (holds || condition.is_entry_size()) return holds;
-    lowering.builder.require(!condition, "a size that depends on data would change the rank of a subgraph's output");
+    lowering.builder.require(!condition,
+                             "a size that depends on data would change the rank of a subgraph's output");
     return false;
   });
 }

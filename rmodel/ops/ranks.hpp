@@ -19,7 +19,8 @@ Value settled_for_exit(Lowering& lowering, const Value& value);
 
 /// If `path(false)` computes the same elements as `path(true)` where the condition holds, builds it alone,
 /// and gives its results with the shapes of both.
-std::optional<Values> lower_as_one_path(Builder& builder, Expr condition, const std::function<Values(bool)>& path);
+std::optional<Values> lower_as_one_path(Builder& builder, Expr condition,
+                                        const std::function<Values(bool)>& path);
 
 /// Calls `definition` on operands of plain ranks, for each rank that they can have. Throws Fork if all that
 /// follows must be lowered once for each.

@@ -143,12 +143,13 @@ void Scope::lower_node(const ROperator& source) {
     check_signature(source, entry->signature);
     Values operands;
     for (const std::string& name : source.inputs) operands.push_back(name.empty() ? Value() : find(name));
-    define_outputs(source, lower_for_each_rank(lowering_, source, std::move(operands), [&](Values plain) {
-      count_node();
-      return lower_with_strings(lowering_.builder, source, std::move(plain), [&](Values numbers) {
-        return entry->definition(Node(lowering_.builder, source, *this, std::move(numbers)));
-      });
-    }));
+    define_outputs(
+        source, lower_for_each_rank(lowering_, source, std::move(operands), [&](Values plain) {
+          count_node();
+          return lower_with_strings(lowering_.builder, source, std::move(plain), [&](Values numbers) {
+            return entry->definition(Node(lowering_.builder, source, *this, std::move(numbers)));
+          });
+        }));
   } catch (const Fork&) {
     throw;
   } catch (const Located<Unbounded>&) {
@@ -211,7 +212,8 @@ std::string describe(const Value& value) {
   }
   if (const auto* varying = std::get_if<VaryingRank>(&value)) return describe(varying->elements);
   if (const auto* maybe = std::get_if<Maybe>(&value)) return "an optional " + describe(maybe->element);
-  if (const auto* strings = std::get_if<Strings>(&value)) return "string" + to_string(strings->positions.shape());
+  if (const auto* strings = std::get_if<Strings>(&value))
+    return "string" + to_string(strings->positions.shape());
   if (const auto* sequence = std::get_if<Tensors>(&value))
     return fmt::format("a sequence of {}", sequence->size());
   return std::holds_alternative<std::monostate>(value) ? "an empty optional" : "a sequence";
@@ -220,8 +222,10 @@ std::string describe(const Value& value) {
 Tensor as_tensor(const Value& value, std::string_view role) {
   if (const auto* tensor = std::get_if<Tensor>(&value)) return *tensor;
   if (const auto* varying = std::get_if<VaryingRank>(&value))
-    throw Fork(varying->shapes.condition, fmt::format("the rank of {} depends on sizes; fix them with --shape", role));
-  if (std::holds_alternative<Strings>(value)) fail("{} must hold numbers; strings can only be moved, compared and looked up", role);
+    throw Fork(varying->shapes.condition,
+               fmt::format("the rank of {} depends on sizes; fix them with --shape", role));
+  if (std::holds_alternative<Strings>(value))
+    fail("{} must hold numbers; strings can only be moved, compared and looked up", role);
   fail("{} must be a tensor, but is {}", role, describe(value));
 }
 

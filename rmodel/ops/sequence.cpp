@@ -18,7 +18,8 @@ namespace {
 std::int64_t fixed_length(Builder& builder, Expr length) {
   const auto known = length.as_int();
   if (!known) {
-    throw Refusal(fmt::format("the length of a sequence depends on {}{}", to_string(length), advice_to_fix(builder, length)));
+    throw Refusal(fmt::format("the length of a sequence depends on {}{}", to_string(length),
+                              advice_to_fix(builder, length)));
   }
   if (*known > static_cast<std::int64_t>(limits::nodes))
     fail("a sequence of {} is above the limit of {}", *known, limits::nodes);
@@ -37,7 +38,8 @@ Tensor without_padding(Builder& builder, const Stack& stack) {
   const Shape padded = stack.elements.shape();
   const std::size_t axis = stack.ragged_axis;
   const Tensor ends = accumulated(builder, stack.lengths, 0, Combine::sum);
-  const Expr total = builder.measure(masked(padded[0] > 0, ends({padded[0] - 1}), 0), padded[0] * padded[axis + 1]);
+  const Expr total =
+      builder.measure(masked(padded[0] > 0, ends({padded[0] - 1}), 0), padded[0] * padded[axis + 1]);
   const Tensor empty = filled(builder, stack.elements.type(), replaced(slice(padded, 1), axis, total), 0);
   return builder.scatter(empty, Combine::replace, padded, [&](const Index& index) {
     const Expr length = stack.lengths({index[0]});
@@ -120,7 +122,8 @@ Tensors element_at(const Node& node) {
   if (const std::optional<Stack> stack = stack_input(node)) {
     node.builder().require_equal(node.input(1).size(), 1, "the position must have one element");
     const Tensor position = viewed(node.builder(), node.input(1), {});
-    return {element_of(node.builder(), *stack, position_reader(node.builder(), position, stack->elements.extent(0))({}))};
+    return {element_of(node.builder(), *stack,
+                       position_reader(node.builder(), position, stack->elements.extent(0))({}))};
   }
   const Tensors sequence = sequence_input(node, 0);
   return {*(sequence.begin() + position_input(node, 1, sequence, sequence.size()))};
@@ -140,9 +143,11 @@ Tensors concat_from_sequence(const Node& node) {
     const auto extreme = [&](Combine combine) {
       const Tensor length = builder.reduce(combine, {}, stack->lengths.shape(),
                                            [&](const Index&, const Index& at) { return stack->lengths(at); });
-      return builder.measure(select(elements.extent(0) > 0, length({}), 0), elements.shape()[stack->ragged_axis + 1]);
+      return builder.measure(select(elements.extent(0) > 0, length({}), 0),
+                             elements.shape()[stack->ragged_axis + 1]);
     };
-    const Expr length = builder.require_equal(extreme(Combine::max), extreme(Combine::min), "the tensors must have one shape");
+    const Expr length = builder.require_equal(extreme(Combine::max), extreme(Combine::min),
+                                              "the tensors must have one shape");
     elements = narrowed(builder, elements, stack->ragged_axis + 1, 0, length);
   }
   const Tensor moved = with_axis_moved(builder, elements, 0, axis);
@@ -167,7 +172,8 @@ Values split_to_sequence(const Node& node) {
     require_rank(lengths, 1, "the split");
     const Expr count = lengths.extent(0);
     if (const Expr length = cast(DType::int64, lengths({index(0, count)})); length.is_size()) {
-      builder.require_equal(count * length, shape[axis], "the lengths of the parts must add up to the extent");
+      builder.require_equal(count * length, shape[axis],
+                            "the lengths of the parts must add up to the extent");
       return {equal_parts(builder, data, axis, count, length)};
     }
     if (!builder.elements(lengths)) return {ragged_parts(builder, data, axis, lengths)};
@@ -180,12 +186,14 @@ Values split_to_sequence(const Node& node) {
   const Expr given = node.has_input(1) ? scalar_element(builder, node.input(1), "the split") : Expr(1);
   const Expr length = given.is_size() ? given : builder.measure(min(given, shape[axis] + 1), shape[axis] + 1);
   builder.require(length > 0, "the split must be positive");
-  if (const auto count = exact_quotient(shape[axis], length)) return {equal_parts(builder, data, axis, *count, length)};
+  if (const auto count = exact_quotient(shape[axis], length))
+    return {equal_parts(builder, data, axis, *count, length)};
   const Expr parts = ceil_div(shape[axis], min(length, max_dimension));
   if (!parts.is_constant()) {
-    return {ragged_parts(builder, data, axis, builder.map(DType::int64, {min(parts, shape[axis])}, [&](const Index& index) {
-      return min(length, shape[axis] - index[0] * length);
-    }))};
+    return {ragged_parts(builder, data, axis,
+                         builder.map(DType::int64, {min(parts, shape[axis])}, [&](const Index& index) {
+                           return min(length, shape[axis] - index[0] * length);
+                         }))};
   }
   const std::int64_t count = fixed_length(builder, parts);
   std::vector<Expr> lengths(static_cast<std::size_t>(count), length);
@@ -218,7 +226,8 @@ Values sequence_map(const Node& node) {
 }  // namespace
 
 Value with_fixed_length(Builder& builder, const Value& value) {
-  if (std::holds_alternative<Growth>(value)) throw Refusal("a loop of an open length can only append to a sequence");
+  if (std::holds_alternative<Growth>(value))
+    throw Refusal("a loop of an open length can only append to a sequence");
   const auto* stack = std::get_if<Stack>(&value);
   if (stack == nullptr) return value;
   const std::int64_t length = fixed_length(builder, stack->elements.extent(0));

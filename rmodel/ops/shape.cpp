@@ -1,5 +1,6 @@
 // Operators that report a shape, or give the same elements another one.
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "rmodel/graph/limits.hpp"
@@ -84,10 +85,16 @@ Shape measured_shape(const Node& node, Shape shape, bool copies_zeros) {
     if (may_copy) extent = select(equal(extent, 0), source[axis], extent);
     others = others * abs(extent);
   }
+  // Any extent may take all the elements, but memory is planned for the product of the bounds.
+  constexpr double most_planned = 1 << 24;
+  const auto open = static_cast<double>(std::ranges::count(shape, false, &Expr::is_size));
+  const bool is_small = std::pow(product(source).as_double().value_or(most_planned), open) <= most_planned;
   for (std::size_t axis = 0; axis < shape.size(); ++axis) {
     if (shape[axis].is_size()) continue;
     const Expr meant = select(equal(shape[axis], -1), floor_div(product(source), others), shape[axis]);
-    shape[axis] = as_bounded_size(node, meant, {node.input(1)}, axis);
+    shape[axis] = is_small && !user_bound(node) && !product(source).is(0)
+                      ? node.builder().measure(meant, product(source))
+                      : as_bounded_size(node, meant, {node.input(1)}, axis);
   }
   return shape;
 }
@@ -162,7 +169,8 @@ Value squeeze_unit_axes(const Node& node) {
   std::erase(shape, Expr(1));
   if (std::ranges::count_if(shape, [](Expr extent) { return !equal(extent, 1).is(0); }) > most_open_axes)
     throw Refusal(fmt::format("more than {} axes may be 1; fix some with --shape or --dim", most_open_axes));
-  return with_shapes(node.builder(), viewed(node.builder(), node.input(0), shape), squeezed_shapes({}, shape));
+  return with_shapes(node.builder(), viewed(node.builder(), node.input(0), shape),
+                     squeezed_shapes({}, shape));
 }
 
 Values squeeze(const Node& node) {

@@ -76,8 +76,9 @@ std::optional<Expr> likely_bound(Builder& builder, Expr value) {
 
 void refuse_unbounded(const Node& node, std::size_t output, const Tensors& causes) {
   const std::string options = const_options(node.builder(), causes);
-  throw Unbounded(fmt::format("the size of '{0}' depends on data, and the model gives no bound; add --max {0}=N{1}",
-                              output_name(node, output), options.empty() ? "" : ", or " + options));
+  throw Unbounded(
+      fmt::format("the size of '{0}' depends on data, and the model gives no bound; add --max {0}=N{1}",
+                  output_name(node, output), options.empty() ? "" : ", or " + options));
 }
 
 Expr as_bounded_size(const Node& node, Expr value, const Tensors& causes, std::size_t number) {
@@ -97,7 +98,8 @@ Shape extents_from(const Node& node, std::size_t position) {
   if (extents.size() > limits::rank)
     fail("a rank of {} is above the limit of {}", extents.size(), limits::rank);
   for (std::size_t axis = 0; axis < extents.size(); ++axis) {
-    const Expr extent = extents[axis] = as_bounded_size(node, extents[axis], {list}, position * limits::rank + axis);
+    const Expr extent = extents[axis] =
+        as_bounded_size(node, extents[axis], {list}, position * limits::rank + axis);
     node.builder().require(extent >= 0, "an extent must not be negative");
     if (extent.as_int() > limits::elements) fail("an extent is above the limit of {}", limits::elements);
   }

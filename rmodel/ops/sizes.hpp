@@ -27,7 +27,8 @@ Expr as_size(Builder& builder, Expr value, Expr bound);
 
 /// The --max of any of the node's outputs.
 std::optional<std::int64_t> user_bound(const Node& node);
-/// What the steps that compute a value show that it won't exceed, such as the length of a row that it counts in.
+/// What the steps that compute a value show that it won't exceed, such as the length of a row that it counts
+/// in.
 std::optional<Expr> likely_bound(Builder& builder, Expr value);
 /// Refuses the node for want of a bound, and shows the --max to add, or the --const that fixes `causes`.
 [[noreturn]] void refuse_unbounded(const Node& node, std::size_t output, const Tensors& causes);

@@ -56,8 +56,10 @@ void require_known(const Strings& open, const Texts& texts) {
 
 bool moves_elements(const ROperator& source) {
   static const std::set<std::string> movers{
-      "Compress", "Concat", "Expand",  "Flatten", "Gather",    "GatherElements", "GatherND", "Reshape",
-      "Slice",    "Split",  "Squeeze", "Tile",    "Transpose", "Unsqueeze",      "Where",    "ai.onnx.ml.ArrayFeatureExtractor"};
+      "Compress",  "Concat",         "Expand",   "Flatten",
+      "Gather",    "GatherElements", "GatherND", "Reshape",
+      "Slice",     "Split",          "Squeeze",  "Tile",
+      "Transpose", "Unsqueeze",      "Where",    "ai.onnx.ml.ArrayFeatureExtractor"};
   return movers.contains(qualified_type(source));
 }
 
@@ -147,7 +149,8 @@ Values lower_with_strings(Builder& builder, const ROperator& source, Values oper
   }
   Values results = definition(std::move(operands));
   if (!moves_elements(source)) return results;
-  for (Value& result : results) result = Strings{as_tensor(result, "the result"), common.table, common.is_open};
+  for (Value& result : results)
+    result = Strings{as_tensor(result, "the result"), common.table, common.is_open};
   return results;
 }
 

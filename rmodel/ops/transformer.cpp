@@ -57,7 +57,8 @@ Attended attend(const Node& node, const Tensors& heads, Expr past, std::size_t m
     });
   }
   const Tensor mixed = mixed_values(builder, softmax(builder, scores, {3}), heads[1], heads[2]);
-  return {merged_heads(builder, converted(builder, mixed, heads[0].type())), converted(builder, scores, heads[0].type())};
+  return {merged_heads(builder, converted(builder, mixed, heads[0].type())),
+          converted(builder, scores, heads[0].type())};
 }
 
 Tensors attention(const Node& node) {
@@ -146,17 +147,20 @@ Tensors embed_layer_norm(const Node& node) {
   };
   std::vector<Builder::Element> terms{embedding(0, 2), embedding(8, 3)};
   if (node.has_input(1)) terms.push_back(embedding(1, 4));
-  const Tensor sum = builder.map(node.input(2).type(), join({words.shape(), {width}}), [&](const Index& index) {
-    const Expr placed = terms[0](index) + terms[1](index);
-    return terms.size() > 2 ? placed + terms[2](index) : placed;
-  });
+  const Tensor sum =
+      builder.map(node.input(2).type(), join({words.shape(), {width}}), [&](const Index& index) {
+        const Expr placed = terms[0](index) + terms[1](index);
+        return terms.size() > 2 ? placed + terms[2](index) : placed;
+      });
 
   const Tensor mask = node.optional_input(7);
   if (mask.defined()) require_shape(builder, mask, words.shape(), "the mask");
-  const Tensor lengths = builder.reduce(Combine::sum, {words.extent(0)}, {words.extent(1)}, [&](const Index& row, const Index& token) {
-    return cast(DType::int32, mask.defined() ? equal(mask(join({row, token})), 1) : Expr(false));
-  });
-  return {layer_norm(builder, sum, node.input(5), node.input(6), 2, node.float_or("epsilon", 1e-12F)).output, lengths, sum};
+  const Tensor lengths = builder.reduce(
+      Combine::sum, {words.extent(0)}, {words.extent(1)}, [&](const Index& row, const Index& token) {
+        return cast(DType::int32, mask.defined() ? equal(mask(join({row, token})), 1) : Expr(false));
+      });
+  return {layer_norm(builder, sum, node.input(5), node.input(6), 2, node.float_or("epsilon", 1e-12F)).output,
+          lengths, sum};
 }
 
 /// The positions are [batch, token], or one number from which they count on.
@@ -179,28 +183,36 @@ Tensors rotary_embedding(const Node& node) {
   const Shape tokens{input.extent(0), input.extent(2)};
   const Expr start = positions.rank() < 2 ? only_element(builder, positions, "the first position") : Expr();
   if (!start.defined()) require_shape(builder, positions, tokens, "position_ids");
-  const Expr features = node.int_or("rotary_embedding_dim", 0) != 0 ? positive_attribute(node, "rotary_embedding_dim", 0) : input.extent(3);
+  const Expr features = node.int_or("rotary_embedding_dim", 0) != 0
+                            ? positive_attribute(node, "rotary_embedding_dim", 0)
+                            : input.extent(3);
   const auto angles = [&](const Tensor& cache) {
     require_rank(cache, 2, "a cache");
-    builder.require_equal(cache.extent(1) * 2, features, "a cache must have one value per pair of rotated features");
+    builder.require_equal(cache.extent(1) * 2, features,
+                          "a cache must have one value per pair of rotated features");
     return angles_at(builder, cache, tokens, [&](const Index& index) {
       return start.defined() ? cast(DType::int64, start) + index[1] : positions(index);
     });
   };
   const Tensor cosines = angles(node.input(2));
   const Tensor sines = angles(node.input(3));
-  return {like_first_input(node, rotated(builder, input, cosines, sines, node.int_or("interleaved", 0) != 0))};
+  return {
+      like_first_input(node, rotated(builder, input, cosines, sines, node.int_or("interleaved", 0) != 0))};
 }
 
 }  // namespace
 
 void add_transformer_operators(OperatorTable& table) {
   table.add("com.microsoft.Attention",
-            {2, 7, "do_rotary mask_filter_value num_heads past_present_share_buffer qkv_hidden_sizes rotary_embedding_dim scale unidirectional"},
+            {2, 7,
+             "do_rotary mask_filter_value num_heads past_present_share_buffer qkv_hidden_sizes "
+             "rotary_embedding_dim scale unidirectional"},
             attention);
-  table.add("com.microsoft.MultiHeadAttention", {1, 10, "mask_filter_value num_heads scale unidirectional"}, multi_head_attention);
+  table.add("com.microsoft.MultiHeadAttention", {1, 10, "mask_filter_value num_heads scale unidirectional"},
+            multi_head_attention);
   table.add("com.microsoft.EmbedLayerNormalization", {7, 9, "epsilon mask_index_type"}, embed_layer_norm);
-  table.add("com.microsoft.RotaryEmbedding", {4, 4, "interleaved is_packed_batching num_heads rotary_embedding_dim scale"}, rotary_embedding);
+  table.add("com.microsoft.RotaryEmbedding",
+            {4, 4, "interleaved is_packed_batching num_heads rotary_embedding_dim scale"}, rotary_embedding);
 }
 
 }  // namespace onnx2cpp::ops

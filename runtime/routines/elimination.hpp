@@ -9,7 +9,8 @@ namespace onnx2cpp_runtime {
 inline namespace ONNX2CPP_TARGET {
 
 /// The row from `step` on with the greatest entry in column `step`.
-ONNX2CPP_HOST_DEVICE inline std::int64_t pivot_row_of(const double* matrix, std::int64_t size, std::int64_t step) {
+ONNX2CPP_HOST_DEVICE inline std::int64_t pivot_row_of(const double* matrix, std::int64_t size,
+                                                      std::int64_t step) {
   std::int64_t best = step;
   for (std::int64_t row = step + 1; row < size; ++row) {
     if (std::fabs(matrix[row * size + step]) > std::fabs(matrix[best * size + step])) best = row;
@@ -17,7 +18,8 @@ ONNX2CPP_HOST_DEVICE inline std::int64_t pivot_row_of(const double* matrix, std:
   return best;
 }
 
-ONNX2CPP_HOST_DEVICE inline void swap_rows(double* matrix, std::int64_t size, std::int64_t first, std::int64_t second) {
+ONNX2CPP_HOST_DEVICE inline void swap_rows(double* matrix, std::int64_t size, std::int64_t first,
+                                           std::int64_t second) {
   for (std::int64_t column = 0; column < size; ++column) {
     const double displaced = matrix[first * size + column];
     matrix[first * size + column] = matrix[second * size + column];
@@ -50,7 +52,8 @@ ONNX2CPP_HOST_DEVICE inline void determinant(std::int64_t task, const double* ma
 }
 
 /// The inverse of one square matrix, by Gauss-Jordan elimination. A singular one gives infinities or NaN.
-ONNX2CPP_HOST_DEVICE inline void inverse(std::int64_t task, const double* matrices, double* results, double* scratch, std::int64_t size) {
+ONNX2CPP_HOST_DEVICE inline void inverse(std::int64_t task, const double* matrices, double* results,
+                                         double* scratch, std::int64_t size) {
   const std::int64_t start = task * size * size;
   double* matrix = scratch + start;
   double* result = results + start;

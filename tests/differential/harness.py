@@ -57,7 +57,9 @@ def saved_by_onnxruntime(model: onnx.ModelProto) -> onnx.ModelProto:
 def nchwc_block() -> int:
     """The filters to which ONNX Runtime pads a convolution with one, on this processor."""
     sample = Sample(np.random.default_rng(0))
-    sample.output(sample.node("Conv", sample.input([1, 1, 4, 4]), sample.constant(sample.array([1, 1, 3, 3]))))
+    sample.output(
+        sample.node("Conv", sample.input([1, 1, 4, 4]), sample.constant(sample.array([1, 1, 3, 3])))
+    )
     return int(saved_by_onnxruntime(sample.model()).graph.initializer[0].dims[0])
 
 

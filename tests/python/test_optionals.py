@@ -8,7 +8,8 @@ from tests.support import program
 from tests.support.toolchain import STRICT, shell
 
 MODEL = program.parse(
-    """g (float[n] x, optional(float[m]) past, optional(float) gain) => (float[k] joined, optional(float[n]) scaled, optional(float[m]) echo) {
+    """g (float[n] x, optional(float[m]) past, optional(float) gain)
+      => (float[k] joined, optional(float[n]) scaled, optional(float[m]) echo) {
       has_past = OptionalHasElement(past)
       joined = If(has_past) <
         then_branch = later () => (both) { earlier = OptionalGetElement(past)
@@ -51,7 +52,9 @@ def test_none_is_absent_in_python(onnx2cpp):
 
 
 def test_reading_an_absent_input_fails(onnx2cpp):
-    model = onnx2cpp.compile(program.parse("g (optional(float[2]) x) => (float[2] y) { y = OptionalGetElement(x) }"))
+    model = onnx2cpp.compile(
+        program.parse("g (optional(float[2]) x) => (float[2] y) { y = OptionalGetElement(x) }")
+    )
     with pytest.raises(onnx2cpp.Error, match="the optional 'x' is empty"):
         model(None)
     assert listed(model(X)) == ([1, 2],)
@@ -66,7 +69,9 @@ def test_verify_reads_optionals(tmp_path):
             for position, value in enumerate(values):
                 array = None if value is None else np.asarray(value, np.float32)
                 is_bare = position == 0 or (array is not None and number % 2 == 1)
-                message = numpy_helper.from_array(array) if is_bare else numpy_helper.from_optional(array, "name")
+                message = (
+                    numpy_helper.from_array(array) if is_bare else numpy_helper.from_optional(array, "name")
+                )
                 (folder / f"{kind}_{position}.pb").write_bytes(message.SerializeToString())
     program.run("verify", path, "--data", tmp_path)
     program.run("verify", path)
@@ -82,7 +87,8 @@ def test_a_null_pointer_is_absent_whatever_its_sizes(tmp_path):
         const float x[] = {1, 2}, past[] = {7}, gain = 3;
         step::Session session;
         session.reserve(2, 500);
-        if (session.infer(2, 500, x, nullptr, &gain) != std::tuple(Floats{1, 2}, Floats{3, 6}, Floats{})) return 1;
+        if (session.infer(2, 500, x, nullptr, &gain) != std::tuple(Floats{1, 2}, Floats{3, 6}, Floats{}))
+          return 1;
         return session.infer(2, 1, x, past, nullptr) != std::tuple(Floats{7, 1, 2}, Floats{}, Floats{7});
       }""")
     shell("g++", "-std=c++17", "-fsanitize=address", *STRICT, tmp_path / "user.cpp", "-o", tmp_path / "user")

@@ -12,24 +12,27 @@ from tests.support.toolchain import STRICT, shell
 
 OPSETS = '"" : 21, "ai.onnx.ml" : 4'
 MODEL = program.parse(
-    """g (string[n, 2] words, float[n, 2] x, bool flag) => (string[n] label, float[n, 3] hot, string[n, 2] renamed,
-      int64[n, 2] codes, bool[n, 2] is_red, string[n] chosen, string[2, 1] listed, string[n] branched, float[n, 2] counts, string[n] mapped)
-      <int64 zero = {0}, string red = {"red"}, string[2, 1] pair = {"one", "two"}, string[1] unused = {"nobody"}> {
+    """g (string[n, 2] words, float[n, 2] x, bool flag) => (string[n] label, float[n, 3] hot,
+      string[n, 2] renamed, int64[n, 2] codes, bool[n, 2] is_red, string[n] chosen, string[2, 1] listed,
+      string[n] branched, float[n, 2] counts, string[n] mapped)
+      <int64 zero = {0}, string red = {"red"}, string[2, 1] pair = {"one", "two"},
+       string[1] unused = {"nobody"}> {
       first, scores = ai.onnx.ml.LinearClassifier<classlabels_strings = ["süß", "sour"],
         coefficients = [1.0, 0.0, 0.0, 1.0], intercepts = [0.0, 0.0]>(x)
       label = Cast<to = 8>(first)
       column = Gather<axis = 1>(words, zero)
       hot = ai.onnx.ml.OneHotEncoder<cats_strings = ["blue", "red", ""]>(column)
-      renamed = ai.onnx.ml.LabelEncoder<keys_strings = ["red", "green", "blue"], values_strings = ["warm", "cold", "cold"],
-        default_string = "other">(words)
-      codes = ai.onnx.ml.LabelEncoder<keys_tensor = string[2] {"cold", "other"}, values_tensor = int64[2] {7, 9},
-        default_tensor = int64[1] {-5}>(renamed)
+      renamed = ai.onnx.ml.LabelEncoder<keys_strings = ["red", "green", "blue"],
+        values_strings = ["warm", "cold", "cold"], default_string = "other">(words)
+      codes = ai.onnx.ml.LabelEncoder<keys_tensor = string[2] {"cold", "other"},
+        values_tensor = int64[2] {7, 9}, default_tensor = int64[1] {-5}>(renamed)
       is_red = Equal(words, red)
       feeling = Gather<axis = 1>(renamed, zero)
       column_is_red = Gather<axis = 1>(is_red, zero)
       chosen = Where(column_is_red, label, feeling)
       listed = Identity(pair)
-      branched = If(flag) <then_branch = yes () => (a) { a = Identity(label) }, else_branch = no () => (b) { b = Identity(feeling) }>
+      branched = If(flag) <then_branch = yes () => (a) { a = Identity(label) },
+                           else_branch = no () => (b) { b = Identity(feeling) }>
       counts = TfIdfVectorizer<mode = "TF", min_gram_length = 1, max_gram_length = 2, max_skip_count = 0,
         ngram_counts = [0, 1], ngram_indexes = [0, 1], pool_strings = ["red", "blue", "red"]>(words)
       code = Gather<axis = 1>(codes, zero)
@@ -52,7 +55,9 @@ def model(tmp_path_factory):
 
 
 @pytest.mark.parametrize("flag", [False, True])
-@pytest.mark.parametrize("words", [WORDS, WORDS.astype(str), WORDS.tolist()], ids=["objects", "unicode", "lists"])
+@pytest.mark.parametrize(
+    "words", [WORDS, WORDS.astype(str), WORDS.tolist()], ids=["objects", "unicode", "lists"]
+)
 def test_python_takes_and_gives_the_strings_themselves(model, words, flag):
     for got, want in zip(model(words, X, flag), reference(flag).outputs, strict=True):
         np.testing.assert_array_equal(got, want, strict=True)
@@ -68,7 +73,9 @@ def test_verify_reads_strings_and_sees_a_wrong_one(tmp_path):
     write_data_sets(tmp_path, [reference(True)])
     program.run("verify", path, "--data", tmp_path)
     program.run("verify", path)
-    onnx.save_tensor(numpy_helper.from_array(np.array(["sour"] * 5, object)), tmp_path / "test_data_set_0/output_0.pb")
+    onnx.save_tensor(
+        numpy_helper.from_array(np.array(["sour"] * 5, object)), tmp_path / "test_data_set_0/output_0.pb"
+    )
     assert "label" in program.run("verify", path, "--data", tmp_path, status=1).stdout
 
 
@@ -111,4 +118,6 @@ def test_the_tables_are_constexpr_and_survive_a_saved_model(tmp_path):
     ],
 )
 def test_what_a_table_cannot_answer_is_refused(graph, cause, tmp_path):
-    assert cause in program.refusal("inspect", program.save(program.parse(graph, OPSETS), tmp_path / "model.onnx"))
+    assert cause in program.refusal(
+        "inspect", program.save(program.parse(graph, OPSETS), tmp_path / "model.onnx")
+    )

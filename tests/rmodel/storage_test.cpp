@@ -57,8 +57,17 @@ TEST_CASE("a version 1 file loads as it was saved") {
   CHECK(std::get<std::vector<std::string>>(node.attributes.at("strings")).at(0) == "p");
 }
 
-TEST_CASE("saving still gives the bytes of version 1") {
-  CHECK(encode_rmodel(every_kind_of_field()) == InputFile(fixture_path()).contents());
+TEST_CASE("a version 1 file loses nothing") {
+  CHECK(encode_rmodel(load_rmodel(fixture_path())) == encode_rmodel(every_kind_of_field()));
+}
+
+TEST_CASE("ports keep that they hold strings or are optional") {
+  RModel model = every_kind_of_field();
+  model.graph.inputs.at(0).is_optional = true;
+  model.graph.outputs.at(0).holds_strings = true;
+  const Graph loaded = decode_rmodel(encode_rmodel(model)).graph;
+  CHECK((loaded.inputs.at(0).is_optional && !loaded.inputs.at(0).holds_strings));
+  CHECK((loaded.outputs.at(0).holds_strings && !loaded.outputs.at(0).is_optional));
 }
 
 TEST_CASE("a damaged, cut-off or newer file is refused") {
@@ -71,7 +80,7 @@ TEST_CASE("a damaged, cut-off or newer file is refused") {
                       contains(position < 8 ? "not a saved" : "cut off"));
   }
   CHECK_THROWS_WITH(decode_rmodel(whole + "x"), contains("damaged"));
-  CHECK_THROWS_WITH(decode_rmodel(std::string(whole).replace(8, 1, "\2")), contains("version 2"));
+  CHECK_THROWS_WITH(decode_rmodel(std::string(whole).replace(8, 1, "\3")), contains("version 3"));
 }
 
 }  // namespace

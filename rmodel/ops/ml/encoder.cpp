@@ -51,7 +51,8 @@ Tensor key_positions(const Node& node, const List& keys) {
   if (const auto* texts = std::get_if<Texts>(&keys))
     return positions_among(node.builder(), string_input(node, 0), *texts);
   require_same_type({node.input(0), std::get<Tensor>(keys)});
-  return map_elements(node.builder(), DType::int64, node.input(0), key_finder(node.builder(), std::get<Tensor>(keys)));
+  return map_elements(node.builder(), DType::int64, node.input(0),
+                      key_finder(node.builder(), std::get<Tensor>(keys)));
 }
 
 /// The value of each input element's key. `fallback` has one element, for unknown keys.
@@ -67,7 +68,8 @@ Value translated(const Node& node, const List& keys, const List& values, const L
     });
   };
   if (const auto* numbers = std::get_if<Tensor>(&values))
-    return chosen_from(concatenated(builder, {*numbers, converted(builder, std::get<Tensor>(fallback), numbers->type())}, 0));
+    return chosen_from(concatenated(
+        builder, {*numbers, converted(builder, std::get<Tensor>(fallback), numbers->type())}, 0));
   Texts texts = std::get<Texts>(values);
   texts.push_back(std::get<Texts>(fallback).front());
   const Strings choices = string_list(builder, texts);
@@ -76,7 +78,8 @@ Value translated(const Node& node, const List& keys, const List& values, const L
 
 /// The parser gives a tensor of strings as a list.
 List tensor_attribute(const Node& node, const std::string& name) {
-  if (node.has(name) && std::holds_alternative<Texts>(node.source().attributes.at(name))) return node.attribute<Texts>(name);
+  if (node.has(name) && std::holds_alternative<Texts>(node.source().attributes.at(name)))
+    return node.attribute<Texts>(name);
   const Tensor list = node.builder().constant(node.attribute<TensorData>(name));
   require_number(list);
   return viewed(node.builder(), list, {list.size()});
@@ -111,7 +114,9 @@ Values label_encoder(const Node& node) {
     const auto& classes = node.attribute<Texts>("classes_strings");
     Ints numbers(classes.size());
     std::iota(numbers.begin(), numbers.end(), 0);
-    return {either_way(node, classes, node.builder().constant(TensorData::of(DType::int64, {std::ssize(numbers)}, numbers)))};
+    return {
+        either_way(node, classes,
+                   node.builder().constant(TensorData::of(DType::int64, {std::ssize(numbers)}, numbers)))};
   }
   const List values = encoder_list(node, "values");
   return {translated(node, encoder_list(node, "keys"), values, default_for(node, values))};
@@ -132,7 +137,8 @@ Tensors one_hot_encoder(const Node& node) {
   } else {
     require_number(node.input(0));
     const Tensor categories = ints_attribute(node, "cats_int64s");
-    found = map_elements(builder, converted(builder, node.input(0), DType::int64), key_finder(builder, categories));
+    found = map_elements(builder, converted(builder, node.input(0), DType::int64),
+                         key_finder(builder, categories));
     count = categories.size();
   }
   const Tensor positions = map_elements(builder, found, [&](Expr position) {
@@ -146,12 +152,14 @@ Tensors one_hot_encoder(const Node& node) {
 }  // namespace
 
 void add_encoder_operators(OperatorTable& table) {
-  table.add_general("ai.onnx.ml.CategoryMapper", {1, 1, "cats_int64s cats_strings default_int64 default_string"}, category_mapper);
-  table.add_general("ai.onnx.ml.LabelEncoder",
-            {1, 1,
-             "classes_strings default_float default_int64 default_string default_tensor keys_floats "
-             "keys_int64s keys_strings keys_tensor values_floats values_int64s values_strings values_tensor"},
-            label_encoder);
+  table.add_general("ai.onnx.ml.CategoryMapper",
+                    {1, 1, "cats_int64s cats_strings default_int64 default_string"}, category_mapper);
+  table.add_general(
+      "ai.onnx.ml.LabelEncoder",
+      {1, 1,
+       "classes_strings default_float default_int64 default_string default_tensor keys_floats "
+       "keys_int64s keys_strings keys_tensor values_floats values_int64s values_strings values_tensor"},
+      label_encoder);
   table.add("ai.onnx.ml.OneHotEncoder", {1, 1, "cats_int64s cats_strings zeros"}, one_hot_encoder);
 }
 

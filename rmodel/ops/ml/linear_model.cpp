@@ -206,16 +206,18 @@ Tensors svm_classifier(const Node& node) {
 }  // namespace
 
 void add_linear_model_operators(OperatorTable& table) {
-  table.add_general("ai.onnx.ml.LinearClassifier",
-            {1, 1, "classlabels_ints classlabels_strings coefficients intercepts multi_class post_transform"},
-            classifier(linear_classifier));
+  table.add_general(
+      "ai.onnx.ml.LinearClassifier",
+      {1, 1, "classlabels_ints classlabels_strings coefficients intercepts multi_class post_transform"},
+      classifier(linear_classifier));
   table.add("ai.onnx.ml.LinearRegressor", {1, 1, "coefficients intercepts post_transform targets"},
             linear_regressor);
-  table.add_general("ai.onnx.ml.SVMClassifier",
-            {1, 1,
-             "classlabels_ints classlabels_strings coefficients kernel_params kernel_type post_transform "
-             "prob_a prob_b rho support_vectors vectors_per_class"},
-            classifier(svm_classifier));
+  table.add_general(
+      "ai.onnx.ml.SVMClassifier",
+      {1, 1,
+       "classlabels_ints classlabels_strings coefficients kernel_params kernel_type post_transform "
+       "prob_a prob_b rho support_vectors vectors_per_class"},
+      classifier(svm_classifier));
   table.add(
       "ai.onnx.ml.SVMRegressor",
       {1, 1,

@@ -5,8 +5,8 @@
 
 #include "rmodel/ops/broadcast.hpp"
 #include "rmodel/ops/operands.hpp"
-#include "rmodel/ops/strings.hpp"
 #include "rmodel/ops/softmax.hpp"
+#include "rmodel/ops/strings.hpp"
 
 namespace onnx2cpp::ops {
 namespace {
@@ -112,7 +112,8 @@ ValueDefinition classifier(Tensors (*definition)(const Node&)) {
     const Tensors results = definition(node);
     Values values(results.begin(), results.end());
     if (has_string_labels(node))
-      values[0] = Strings{results[0], string_list(node.builder(), node.attribute<Texts>("classlabels_strings")).table};
+      values[0] = Strings{results[0],
+                          string_list(node.builder(), node.attribute<Texts>("classlabels_strings")).table};
     return values;
   };
 }

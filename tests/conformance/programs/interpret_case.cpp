@@ -54,8 +54,10 @@ conformance::Reply run(const ir::Program& program, const conformance::Call& call
 }
 
 ir::Program scheduled(const RModel& model, const ops::LowerOptions& lowering, Backend backend) {
-  const codegen::Compilation compilation =
-      codegen::compile(model, {.name = "model", .max_sizes = lowering.max_sizes, .backend = backend, .nchwc_block = lowering.nchwc_block});
+  const codegen::Compilation compilation = codegen::compile(model, {.name = "model",
+                                                                    .max_sizes = lowering.max_sizes,
+                                                                    .backend = backend,
+                                                                    .nchwc_block = lowering.nchwc_block});
   return (backend == Backend::cpu ? compilation.cpu : compilation.cuda).value().run.program;
 }
 

@@ -6,7 +6,9 @@ from tests.differential.sample import Sample
 
 def _conv(sample: Sample, x: str, channels: int, filters: int, group: int = 1) -> str:
     kernel = sample.pick(1, 3)
-    weights = sample.array([filters, channels // group, kernel, kernel]) / (kernel * (channels // group) ** 0.5)
+    weights = sample.array([filters, channels // group, kernel, kernel]) / (
+        kernel * (channels // group) ** 0.5
+    )
     bias = [sample.constant(sample.array([filters]))] if sample.chance() else []
     return sample.node("Conv", x, sample.constant(weights), *bias, pads=[kernel // 2] * 4, group=group)
 
@@ -30,11 +32,16 @@ def _block(sample: Sample, x: str, channels: int) -> tuple[str, int]:
         case "concat":
             return sample.node("Concat", *(_conv(sample, x, channels, 16) for _ in range(2)), axis=1), 32
         case "pool":
-            return sample.node(sample.pick("MaxPool", "AveragePool"), x, kernel_shape=[2, 2], pads=[1, 0, 0, 1]), channels
+            return sample.node(
+                sample.pick("MaxPool", "AveragePool"), x, kernel_shape=[2, 2], pads=[1, 0, 0, 1]
+            ), channels
     if sample.chance():
         method = {"mode": "nearest", "coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
     else:
-        method = {"mode": "linear", "coordinate_transformation_mode": sample.pick("half_pixel", "align_corners", "asymmetric")}
+        method = {
+            "mode": "linear",
+            "coordinate_transformation_mode": sample.pick("half_pixel", "align_corners", "asymmetric"),
+        }
     return sample.node("Resize", x, "", sample.constant([1.0, 1.0, 2.0, 1.0]), **method), channels
 
 

@@ -15,8 +15,14 @@ def _is_one(sample: Sample, x: str, axis: int) -> str:
 def clipped_window(sample: Sample) -> None:
     sample.calls = 6
     x, start = sample.input([sample.free(9, 4), 2]), sample.input([1], np.int64, -12, 12)
-    end = sample.node("Add", start, sample.constant([sample.integer(1, 5)])) if sample.chance() else sample.input([1], np.int64, -12, 12)
-    window = sample.node("Slice", x, start, end, sample.constant([0]), sample.constant([sample.pick(1, 1, 2, -1)]))
+    end = (
+        sample.node("Add", start, sample.constant([sample.integer(1, 5)]))
+        if sample.chance()
+        else sample.input([1], np.int64, -12, 12)
+    )
+    window = sample.node(
+        "Slice", x, start, end, sample.constant([0]), sample.constant([sample.pick(1, 1, 2, -1)])
+    )
     sample.output(window, sample.node("ReduceSum", window, sample.constant([0])))
 
 
@@ -41,7 +47,9 @@ def mask_of_the_longest(sample: Sample) -> None:
     axis = sample.constant([1])
     positions = sample.node("Range", sample.constant(0), longest, sample.constant(1))
     mask = sample.node("Less", positions, sample.node("Unsqueeze", lengths, axis))
-    cut = sample.node("Slice", x, sample.constant([0]), sample.node("Unsqueeze", longest, sample.constant([0])), axis)
+    cut = sample.node(
+        "Slice", x, sample.constant([0]), sample.node("Unsqueeze", longest, sample.constant([0])), axis
+    )
     sample.output(sample.node("Where", mask, cut, sample.constant(0.0)))
 
 
@@ -57,7 +65,9 @@ def growing_loop(sample: Sample) -> None:
         return [sample.node("Less", sample.node("ReduceMax", grown, keepdims=0), sample.constant(1.5)), grown]
 
     body = sample.subgraph([(np.int64, []), (np.bool_, []), (np.float32, None)], turn)
-    sample.output(sample.node("Loop", sample.constant(sample.pick(5, 40)), sample.constant(True), start, body=body))
+    sample.output(
+        sample.node("Loop", sample.constant(sample.pick(5, 40)), sample.constant(True), start, body=body)
+    )
 
 
 @generator
@@ -68,7 +78,14 @@ def given_sizes(sample: Sample) -> None:
         sizes = sample.node("Concat", sample.constant([1, 2]), sample.input([2], np.int64, 1, 9), axis=0)
         y = sample.node("Resize", x, "", "", sizes, mode=sample.pick("nearest", "linear"))
     else:
-        y = sample.node("Pad", x, sample.input([4], np.int64, 0, 2), "", sample.constant([2, 3]), mode=sample.pick("constant", "edge", "reflect"))
+        y = sample.node(
+            "Pad",
+            x,
+            sample.input([4], np.int64, 0, 2),
+            "",
+            sample.constant([2, 3]),
+            mode=sample.pick("constant", "edge", "reflect"),
+        )
     sample.output(y)
     sample.options = ["--max", f"{y}=9"]
 
@@ -79,4 +96,6 @@ def given_split_and_shape(sample: Sample) -> None:
     x = sample.input([12])
     lengths = sample.input([2], np.int64, values=lambda _: [first := sample.integer(0, 12), 12 - first])
     shape = sample.input([2], np.int64, values=lambda _: sample.pick([3, 4], [-1, 2], [12, 1], [6, -1]))
-    sample.output(*sample.nodes(2, "Split", x, lengths), sample.node("Transpose", sample.node("Reshape", x, shape)))
+    sample.output(
+        *sample.nodes(2, "Split", x, lengths), sample.node("Transpose", sample.node("Reshape", x, shape))
+    )
