@@ -1,5 +1,6 @@
 #include "rmodel/ir/program.hpp"
 
+#include <algorithm>
 #include <unordered_set>
 
 #include "rmodel/ir/traverse.hpp"

@@ -23,7 +23,7 @@ KNOWN = [
     Known(
         "logsoftmax_small_log_probability_*_expanded",
         Verdict.WRONG,
-        "The graph's Log of a sum that rounds to 1 is 0, in ONNX's reference too. The case expects more digits.",
+        "The graph's Log of a sum that rounds to 1 is 0, in ONNX's reference too. The case expects more.",
     ),
     Known(
         "logsoftmax_small_log_probability_*_expanded_ver18",
@@ -33,7 +33,7 @@ KNOWN = [
     Known(
         "averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True",
         Verdict.WRONG,
-        "The case counts the overhang of `ceil_mode` as padding. ONNX Runtime doesn't, and agrees with onnx2cpp.",
+        "The case counts the overhang of `ceil_mode` as padding. Neither ONNX Runtime nor onnx2cpp does.",
     ),
 ]
 

@@ -27,7 +27,8 @@ def test_a_right_model_has_none(onnx2cpp):
 def test_it_names_the_layer_that_a_compiler_gets_wrong(onnx2cpp, tmp_path, monkeypatch):
     faulty = tmp_path / "faulty"
     faulty.write_text(
-        '#!/bin/sh\nsed -i "s/3\\.25/3.5/g; s/0x1\\.ap+1/3.5/g" "$TMPDIR"/model.hxx 2>/dev/null\nexec c++ "$@"\n'
+        '#!/bin/sh\nsed -i "s/3\\.25/3.5/g; s/0x1\\.ap+1/3.5/g" "$TMPDIR"/model.hxx 2>/dev/null\n'
+        'exec c++ "$@"\n'
     )
     faulty.chmod(0o755)
     monkeypatch.setenv("CXX", str(faulty))
