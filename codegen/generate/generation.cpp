@@ -1,5 +1,7 @@
 #include "codegen/generate/generation.hpp"
 
+#include <fmt/format.h>
+
 #include "codegen/emit/header.hpp"
 #include "codegen/generate/c_interface.hpp"
 #include "codegen/generate/chosen_outputs.hpp"
