@@ -124,7 +124,7 @@ Program build_demap(const RModel& model, const ops::LowerOptions& lowering, cons
                            ? real(symbols(at)) / max(real(magnitudes(at)), 1)
                            : choose(at[1] < 2, real(symbols(at)), real(magnitudes({at[0], at[1] - 2}))) *
                                  (1 / demap::unnormalized_unit);
-    return value * convention.input_scale;
+    return cast(input.type, value * convention.input_scale);
   });
   const Tensor result = ops::lower_graph(builder, model, {features}, lowering).at(0);
   builder.set_node("int16 LLRs");
@@ -156,7 +156,7 @@ Program lower_run(const RModel& model, const Options& options, const ops::LowerO
     const std::optional<double> unit = int16_unit(options, declared.name, type);
     const Tensor given = declare(unit ? DType::int16 : type);
     return !unit ? given : builder.map(type, given.shape(), [&](const Index& at) {
-      return cast(compute_type(type), given(at)) * *unit;
+      return cast(type, cast(compute_type(type), given(at)) * *unit);
     });
   };
   const auto output = [&](Builder& builder, const std::string& name, const Tensor& result) {

@@ -11,6 +11,8 @@ namespace onnx2cpp::limits {
 constexpr std::size_t rank = 32;
 /// In all graphs together, after local functions are expanded.
 constexpr std::size_t nodes = 250'000;
+/// A sequence that grows node by node. Each node copies the list, so the time is quadratic.
+constexpr std::size_t inserted_tensors = 16'384;
 /// Subgraphs inside subgraphs; and, counted together with those, calls inside local functions.
 constexpr std::size_t nesting = 64;
 /// One declared axis, and the elements of one input or stored tensor.

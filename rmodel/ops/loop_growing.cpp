@@ -116,8 +116,9 @@ class GrowingLoop {
     const Expr step = builder_.resolve(change.after - change.before);
     if (step.is_entry_size() && proves(builder_, step >= 0)) change.step = step;
     const std::optional<Expr> growth = change.step.defined() ? change.step : largest_step(change);
+    // The body is lowered even if it never runs, so there is room for one iteration at least.
     const std::optional<Expr> trips = loop_.trips.is_entry_size() && !is_endless(loop_.trips)
-                                          ? max(loop_.trips, 0)
+                                          ? max(loop_.trips, 1)
                                           : likely_bound(builder_, loop_.trips);
     if (const auto given = user_bound(node_)) {
       change.bound = max(first, *given);

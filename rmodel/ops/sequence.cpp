@@ -107,6 +107,8 @@ Values insert(const Node& node) {
     return {value};
   }
   Tensors sequence = sequence_input(node, 0);
+  if (sequence.size() >= limits::inserted_tensors)
+    fail("the sequence grows beyond the limit of {} tensors", limits::inserted_tensors);
   sequence.insert(sequence.begin() + position_input(node, 2, sequence, sequence.size() + 1), node.input(1));
   require_same_type(sequence);
   return {sequence};

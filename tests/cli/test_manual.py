@@ -23,6 +23,7 @@ PRELUDE = """
 #include "demapper.hxx"
 namespace model = demapper;
 extern std::size_t n, bytes;
+extern std::int64_t* label;
 extern float *y, *output_1;
 extern std::int16_t *symbols, *magnitudes, *llrs, *d_symbols, *d_magnitudes, *d_llrs;
 extern struct Frame {

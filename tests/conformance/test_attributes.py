@@ -18,6 +18,10 @@ def attributes_of(schemas):
 
 def test_no_attribute_is_taken_that_the_operator_lacks():
     defined = attributes_of([*onnx.defs.get_all_schemas_with_history(), *get_all_operator_schema()])
+    defined["Constant"].add("strings_shape")  # How an RModel holds a tensor of strings.
+    quantizers = [name for name in supported_operators() if name.endswith(("Quant", "Trunc"))]
+    for name in quantizers:  # Neither package has QONNX's schemas.
+        defined[name] |= {"signed", "narrow", "rounding_mode"}
     assert [name for name, taken in supported_operators().items() if not taken <= defined[name]] == []
 
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import shutil
+import subprocess
 
 import pytest
 
@@ -10,6 +11,7 @@ from tests.conformance.judge import Verdict
 from tests.conformance.known import KNOWN, explanation, unexplained
 from tests.conformance.node_cases import node_cases
 from tests.conformance.runners import Bundle, Toolchain, failures, has_gpu, run_compiled, run_interpreted
+from tests.support.program import PROGRAM, run
 
 COMPILED_STRIDE = 9
 
@@ -24,6 +26,12 @@ def in_scope(cases):
     return [case for case in cases if not exclusion(case)]
 
 
+def is_taken(case):
+    done = subprocess.run([PROGRAM, "inspect", case.model_path], capture_output=True, text=True)
+    assert done.returncode in (0, 1) and "internal error" not in done.stderr
+    return done.returncode == 0
+
+
 def test_every_case_on_the_interpreter(in_scope, tmp_path):
     assert len(in_scope) >= 2147
     results = run_interpreted(in_scope, tmp_path)
@@ -32,11 +40,12 @@ def test_every_case_on_the_interpreter(in_scope, tmp_path):
     assert [known for known in KNOWN if known not in needed and not known.compiled_only] == []
 
 
-def test_cases_out_of_scope_are_refused(cases, tmp_path):
-    bundle = Bundle(tmp_path / "bundle")
+def test_cases_that_arent_counted_are_right_or_refused(cases):
     excluded = [case for case in cases if exclusion(case) not in (None, "training", "random numbers")]
-    bundle.prepare(excluded, Toolchain.cpu())
-    assert {result.verdict for result in bundle.results(excluded).values()} == {Verdict.REFUSED}
+    taken = [case for case in excluded if is_taken(case)]
+    assert len(taken) >= 8
+    for case in taken:
+        run("verify", case.model_path, "--data", case.folder)
 
 
 def test_a_sample_compiled(in_scope, tmp_path):

@@ -88,9 +88,9 @@ def test_every_truncation(tmp_path):
 @pytest.mark.parametrize(
     "graph, causes",
     [
-        ("g (string[2] x) => (y) { y = Identity(x) }", ["'x'", "strings"]),
+        ("g (string[2] x) => (y) { y = Identity(x) }", ["'y'", "strings"]),
         ("g (seq(float[2]) x) => (y) { y = SequenceLength(x) }", ["'x'", "sequence"]),
-        ("g (optional(float[2]) x) => (y) { y = OptionalGetElement(x) }", ["'x'", "optional"]),
+        ("g (optional(seq(float[2])) x) => (y) { y = OptionalHasElement(x) }", ["'x'", "sequence"]),
         ("g (float[2] x) => (seq(float[2]) y) { y = SequenceConstruct(x) }", ["'y'", "sequence"]),
         ("g (complex64[2] x) => (y) { y = Identity(x) }", ["'x'", "complex"]),
         ("g (float[] x) => (y) { y = Relu(x) }", ["--shape x="]),
@@ -272,11 +272,22 @@ def test_folding_has_one_budget_for_the_model(tmp_path):
     assert "'axes' would pass the limit on constant folding" in refuse(tmp_path, model)
 
 
-def test_unrolled_loops_are_refused_ahead(tmp_path):
-    inner = "Loop<body = b (j, on, from) => (on, to) { to = Concat<axis = 0>(from, x) }>(trips, , before)"
-    outer = f"Loop<body = a (i, go, before) => (go, after) {{ after = {inner} }}>(trips, , x)"
-    model = f"g (float[1] x) => (y) <int64 trips = {{1000}}> {{ y = {outer} }}"
-    assert "limit of 250000" in refuse(tmp_path, model)
+@pytest.mark.parametrize(
+    ("first", "step", "limit"),
+    [
+        (
+            "SequenceConstruct(x)",
+            "rest = SequenceErase(from) to = SequenceInsert(rest, x)",
+            "limit of 250000",
+        ),
+        ("SequenceEmpty()", "to = SequenceInsert(from, x)", "limit of 16384"),
+    ],
+)
+def test_unrolled_loops_are_refused_ahead(tmp_path, first, step, limit):
+    inner = f"Loop<body = b (j, on, from) => (on, to) {{ {step} }}>(trips, , before)"
+    outer = f"Loop<body = a (i, go, before) => (go, after) {{ after = {inner} }}>(trips, , first)"
+    nodes = f"first = {first} all = {outer} y = ConcatFromSequence<axis = 0>(all)"
+    assert limit in refuse(tmp_path, f"g (float[1] x) => (y) <int64 trips = {{1000}}> {{ {nodes} }}")
 
 
 def test_a_loop_whose_iterations_each_require_something_of_a_size(tmp_path):
@@ -293,4 +304,4 @@ def test_a_loop_whose_iterations_each_require_something_of_a_size(tmp_path):
         resource.setrlimit(resource.RLIMIT_CPU, (10, 10))
 
     limit = None if IS_SANITIZED else short_life
-    assert "at most 4096" in refusal("inspect", tmp_path / "m.onnx", preexec_fn=limit)
+    assert "--max y=" in refusal("inspect", tmp_path / "m.onnx", preexec_fn=limit)

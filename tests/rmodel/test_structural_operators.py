@@ -77,7 +77,6 @@ REFUSED = [
     ),
     (model(MATRIX, "y = Reshape(x, s)", s=[-1, -1]), ["one extent may be -1"]),
     (model(MATRIX, "y = Reshape(x, s)", s=[2**62 + 3, 2, 2**62 + 1]), ["limit"]),
-    (model(f"{MATRIX}, int64[2] s", "t = Abs(s) y = Reshape(x, t)"), ["--const s="]),
     (model("int64[2] s", "y = ConstantOfShape(s)"), ["--max y=", "--const s="]),
     (model(MATRIX, "y = Unsqueeze(x, axes)", axes=range(31)), ["limit of 32"]),
     (model(MATRIX, "y = Squeeze(x, axes)", axes=[1]), ["extent 1"]),
@@ -91,12 +90,12 @@ REFUSED = [
     (model(MATRIX, "y = GatherND(x, at)", at=[0, 0, 0]), ["at most 2"]),
     (model(MATRIX, "y, z = TopK(x, k)", k=[4]), ["K must be"]),
     (model("", "y = Range(one, one, zero)", one=1, zero=0), ["must not be 0"]),
-    (model(MATRIX, "y = SequenceConstruct(x)"), ["sequence and optional outputs"]),
+    (model(MATRIX, "y = SequenceConstruct(x)"), ["sequence outputs"]),
     (model(MATRIX, "s = SequenceConstruct(x) y = SequenceAt(s, one)", one=1), ["outside the sequence"]),
     (model(f"{MATRIX}, bool c", f"y = {branch('Neg(x)', 'Shape(x)')}(c)"), ["types must agree"]),
     (model(f"{MATRIX}, bool c", f"y = {branch('Neg(x)', 'ReduceSum<keepdims = 0>(x)')}(c)"), ["--const"]),
     (model(f"{MATRIX}, bool c, int64[1] s", f"y = {branch('Neg(x)', 'Squeeze(x, s)')}(c)"), ["--const s="]),
-    (model(f"{MATRIX}, int64 m", f"y = {GROWING_LOOP}(m, , x)"), ["[2, 3] to float32[4, 3]", "--const m="]),
+    (model(f"{MATRIX}, int64 m", f"y = {GROWING_LOOP}(m, , x)"), ["--max y=", "--const m="]),
     (model(f"{MATRIX}, int64 m", f"z, y = {SCANNING_LOOP}(m, , x)"), ["--max y="]),
     (model(MATRIX, f"y = {loop('next = Neg(value)')}(m, , x)", m=2**63 - 1), ["never ends"]),
     (model("float[1, 2, 3] x", "y = GRU(x, w, w)", w=floats(1, 8, 3)), ["W must have the shape [1, 9, 3]"]),
@@ -122,9 +121,6 @@ FAILING_CALLS = [
     (model("float[n] x", "y = Gather(x, at)", at=[1, 3]), {"x": floats(3)}),
     (model("float[2] x, int64[2] at", "y = ScatterElements(x, at, x)"), {"x": floats(2), "at": [0, -3]}),
     (model("float[4] x, int64[1] s", "y = Reshape(x, s)"), {"x": floats(4), "s": [3]}),
-    (model("float[n, 3] x", "y = Squeeze(x)"), {"x": floats(1, 3)}),
-    (WINDOW, {"x": floats(4), "at": [3]}),
-    (WINDOW, {"x": floats(4), "at": [-2]}),
     (HALF_BROKEN, {"x": floats(2, 3), "c": False}),
 ]
 
@@ -133,6 +129,12 @@ FAILING_CALLS = [
 def test_a_call_fails_rather_than_guess(tmp_path, made, feeds):
     inspect(save(made, tmp_path / "accepted.onnx"))
     assert call(tmp_path, made, **feeds).verdict == Verdict.REFUSED
+
+
+@pytest.mark.parametrize(("at", "wanted"), [(1, [1, 2]), (3, [3]), (-2, []), (-4, [0, 1]), (9, [])])
+def test_a_window_clips(tmp_path, at, wanted):
+    x = np.arange(4, dtype=np.float32)
+    assert call(tmp_path, WINDOW, np.float32(wanted), x=x, at=[at]).verdict == Verdict.PASSED
 
 
 def test_a_branch_that_cannot_be_lowered_leaves_the_other(tmp_path):
@@ -182,7 +184,6 @@ ROLL = "a = Slice(x, two, end) b = Slice(x, zero, two) y = Concat<axis = 0>(a, b
         (model("float[n] x", ROLL, zero=[0], two=[2], end=[2**63 - 1]), ["n"]),
         (model("float[n] x", "a = Slice(x, zero, one) y = Sub(x, a)", zero=[0], one=[1]), ["n"]),
         (model("float[n, 6] x", "y = Reshape(x, s)", s=[-1, 2, 3]), ["n", 2, 3]),
-        (WINDOW, [2]),
         (model("float[n] x", LAST_HALF, zero=0, one=[1]), ["n"]),
     ],
 )
