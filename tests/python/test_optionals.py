@@ -5,7 +5,7 @@ import pytest
 from onnx import numpy_helper
 
 from tests.support import program
-from tests.support.toolchain import STRICT, shell
+from tests.support.toolchain import DEVICES, STRICT, shell
 
 MODEL = program.parse(
     """g (float[n] x, optional(float[m]) past, optional(float) gain)
@@ -42,8 +42,9 @@ def listed(arrays):
     return tuple(None if array is None else array.tolist() for array in arrays)
 
 
-def test_none_is_absent_in_python(onnx2cpp):
-    model = onnx2cpp.compile(MODEL)
+@pytest.mark.parametrize("device", DEVICES)
+def test_none_is_absent_in_python(onnx2cpp, device):
+    model = onnx2cpp.compile(MODEL, device)
     for inputs, outputs in CALLS:
         assert listed(model(*inputs)) == outputs
     assert listed(model(X, gain=GAIN)) == CALLS[1][1]
@@ -51,9 +52,10 @@ def test_none_is_absent_in_python(onnx2cpp):
         model(None)
 
 
-def test_reading_an_absent_input_fails(onnx2cpp):
+@pytest.mark.parametrize("device", DEVICES)
+def test_reading_an_absent_input_fails(onnx2cpp, device):
     model = onnx2cpp.compile(
-        program.parse("g (optional(float[2]) x) => (float[2] y) { y = OptionalGetElement(x) }")
+        program.parse("g (optional(float[2]) x) => (float[2] y) { y = OptionalGetElement(x) }"), device
     )
     with pytest.raises(onnx2cpp.Error, match="the optional 'x' is empty"):
         model(None)

@@ -8,7 +8,7 @@ from onnx import numpy_helper
 from tests.conformance.cases import DataSet, write_data_sets
 from tests.differential.harness import onnxruntime_session
 from tests.support import program
-from tests.support.toolchain import STRICT, shell
+from tests.support.toolchain import DEVICES, STRICT, shell
 
 OPSETS = '"" : 21, "ai.onnx.ml" : 4'
 MODEL = program.parse(
@@ -49,9 +49,9 @@ def reference(flag):
     return DataSet(feed, onnxruntime_session(MODEL.SerializeToString()).run(None, feed))
 
 
-@pytest.fixture(scope="module")
-def model(tmp_path_factory):
-    return program.package(tmp_path_factory.mktemp("cache")).compile(MODEL)
+@pytest.fixture(scope="module", params=DEVICES)
+def model(request, tmp_path_factory):
+    return program.package(tmp_path_factory.mktemp("cache")).compile(MODEL, request.param)
 
 
 @pytest.mark.parametrize("flag", [False, True])

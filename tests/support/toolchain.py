@@ -55,6 +55,9 @@ def has_gpu():
     )
 
 
+DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not has_gpu(), reason="there is no GPU"))]
+
+
 def public_model(name):
     if not os.environ.get("ONNX2CPP_TEST_MODELS"):
         pytest.skip("ONNX2CPP_TEST_MODELS is not set")
