@@ -113,6 +113,7 @@ class Bundle:
         self._manifest = folder / "manifest.json"
 
     def prepare(self, cases: list[Case], toolchain: Toolchain, jobs: int | None = None) -> None:
+        assert len({_identifier(case) for case in cases}) == len(cases)
         shutil.copytree(PROGRAMS, self.folder)
         manifest = {case.name: self._generate(case, toolchain) for case in cases}
         self._manifest.write_text(json.dumps(manifest))
@@ -152,7 +153,7 @@ class Bundle:
 
 
 def _identifier(case: Case) -> str:
-    return "case_" + re.sub(r"[^A-Za-z0-9]+", "_", case.name)
+    return "case_" + re.sub(r"[^A-Za-z0-9]+", "_", case.name.replace("-", "minus"))
 
 
 def run_compiled(cases: list[Case], folder: Path, toolchain: Toolchain, jobs: int = 1) -> Results:
