@@ -107,9 +107,10 @@ ONNX2CPP_INLINE void block(const float* left, const float* panels, float* output
     for (int v = 0; v < Vectors; ++v) sums[c][v] = bias;
   }
   const auto step = [&](int k) ONNX2CPP_INLINED {
+    // Settled, since with 16 registers GCC would load them again for each column.
     Floats values[Vectors];
     ONNX2CPP_UNROLL_BY(4)
-    for (int v = 0; v < Vectors; ++v) values[v] = simd::load(left + k * tile_rows + v * lanes);
+    for (int v = 0; v < Vectors; ++v) values[v] = simd::settled(simd::load(left + k * tile_rows + v * lanes));
     ONNX2CPP_UNROLL_BY(8)
     for (int c = 0; c < Columns; ++c) {
       const Floats weight = simd::splat(weights[k * panel_width + c]);
