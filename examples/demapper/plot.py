@@ -1,12 +1,13 @@
 """Usage: simulate | plot.py PLOT.svg. Draws the first three tables on standard input."""
 
 import sys
+from typing import Any
 
 import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-STYLES: dict[str, dict[str, object]] = {
+STYLES: dict[str, dict[str, Any]] = {
     "generated": {"color": "C0", "marker": "o", "linestyle": "none", "fillstyle": "none", "markersize": 9},
     "exact log-MAP": {"color": "black", "linewidth": 1},
     "OAI max-log": {"color": "C1", "marker": "x", "linestyle": "none"},

@@ -114,8 +114,9 @@ def first_difference(
     names = [name for name, value in expected.items() if isinstance(value, np.ndarray)]
 
     def exposed(part: Sequence[str]) -> Iterator[tuple[str, Any]]:
+        changed: dict[str, Any] = {**options, **_NO_DEMAP, "outputs": part}
         try:
-            compiled = compile(model, **options | {"outputs": part, **_NO_DEMAP})
+            compiled = compile(model, **changed)
         except Error:
             # Not every tensor can be an output: its rank may depend on a branch.
             if len(part) > 1:
