@@ -77,11 +77,15 @@ class EntryWriter {
     }
   }
 
-  std::string sizes_call(const char* function, const std::string& dims) const {
+  static std::string sizes_call(const char* function, const std::string& dims, std::size_t count) {
     std::vector<std::string> arguments;
-    for (std::size_t dim = 0; dim < program_.free_dims.size(); ++dim)
+    for (std::size_t dim = 0; dim < count; ++dim)
       arguments.push_back(fmt::format("static_cast<std::size_t>({}[{}])", dims, dim));
     return fmt::format("{}({})", function, join(arguments));
+  }
+
+  std::string sizes_for(const std::string& dims) const {
+    return sizes_call("sizes_for", dims, program_.free_dims.size());
   }
 
   void declare_sizes(const std::string& value) {
@@ -93,7 +97,8 @@ class EntryWriter {
     out_.open(
         "inline cuda::Needs measure([[maybe_unused]] const int64_t* dims, [[maybe_unused]] std::size_t* "
         "bytes, bool up_to)");
-    declare_sizes(sizes_call("(up_to ? sizes_up_to : sizes_for)", "dims"));
+    declare_sizes(fmt::format(
+        "up_to ? {} : {}", sizes_call("sizes_up_to", "dims", stated_dim_count(program_)), sizes_for("dims")));
     append(checks);
     for (const auto& [kind, ports] :
          {std::pair{"input", &program_.inputs}, std::pair{"output", &program_.outputs}}) {
@@ -139,7 +144,7 @@ class EntryWriter {
 
   void write_describe(const WrittenLaunches& launches) {
     out_.open("inline void describe([[maybe_unused]] cuda::Launcher& launcher, const cuda::Frame& frame)");
-    declare_sizes(sizes_call("sizes_for", "frame.dims"));
+    declare_sizes(sizes_for("frame.dims"));
     out_.line("[[maybe_unused]] const unsigned char* const weights = frame.weights;");
     for (std::size_t port = 0; port < ports_.size(); ++port) {
       out_.line("[[maybe_unused]] auto* {} = static_cast<{}{}*>(frame.ports[{}]);",
@@ -155,7 +160,7 @@ class EntryWriter {
   void write_trim() {
     out_.open(
         "inline void trim([[maybe_unused]] const int64_t* dims, void* const* ports, std::size_t* bytes)");
-    declare_sizes(sizes_call("sizes_for", "dims"));
+    declare_sizes(sizes_for("dims"));
     ExprPrinter printer(out_, entry_.names, ExprPrinter::Mode::size);
     for (const ir::Count& count : program_.counts)
       printer.bind(count.extent,

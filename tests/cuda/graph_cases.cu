@@ -5,6 +5,7 @@
 #include "branch.hxx"
 #include "countdown.hxx"
 #include "draws.hxx"
+#include "extended.hxx"
 #include "lookup.hxx"
 #include "positives.hxx"
 #include "reversed.hxx"
@@ -60,6 +61,19 @@ GPU_CASE(calls_and_replays_continue_the_stream_of_the_cpu) {
         graph.run();
         EXPECT(result.read() == drawn_on_host(77, replay, count));
       }
+    }
+  }
+}
+
+GPU_CASE(a_null_pointer_is_an_absent_input) {
+  const Floats values = {1, 2};
+  const Floats past = {7, 8, 9};
+  for (const auto& options : cases::all_modes<Options>()) {
+    extended::gpu::Session session(options);
+    session.reserve(2, 3);
+    for (int round = 0; round < 3; ++round) {
+      EXPECT(session.infer(2, 3, values.data(), nullptr) == (Floats{-1, -2}));
+      EXPECT(session.infer(2, 3, values.data(), past.data()) == (Floats{7, 8, 9, 1, 2}));
     }
   }
 }

@@ -12,6 +12,15 @@ GRAPHS = {
         y = Sub(backwards, sum)
     }""",
     "draws": "(float[n] x) => (float[n] y) { y = RandomUniformLike(x) }",
+    "extended": """(float[n] x, optional(float[m]) past) => (float[k] y) {
+        has_past = OptionalHasElement(past)
+        y = If(has_past) <
+            then_branch = later () => (z) {
+                earlier = OptionalGetElement(past)
+                z = Concat<axis = 0>(earlier, x)
+            },
+            else_branch = first () => (z) { z = Neg(x) }>
+    }""",
     "lookup": "(int64[n] x) => (float[n] y) { y = Gather(table, x) }",
     "positives": """(float[n] x) => (float[m] y) {
         wanted = Greater(x, nothing)

@@ -8,6 +8,7 @@ import onnx
 import pytest
 
 from tests.support import program
+from tests.support.toolchain import has_gpu
 
 COUNT = 40000
 OUTPUTS = (
@@ -48,8 +49,8 @@ def start(tmp_path_factory):
     """Gives a function that makes the next call of a new session."""
     onnx2cpp = program.package(tmp_path_factory.mktemp("cache"))
 
-    def session(**options):
-        model = onnx2cpp.compile(program.parse(GRAPH), session=options, max_sizes={"looped": 8})
+    def session(device="cpu", **options):
+        model = onnx2cpp.compile(program.parse(GRAPH), device, session=options, max_sizes={"looped": 8})
         return lambda: dict(zip(OUTPUTS.split(", "), model(CHANCES, LOGITS, np.int64(4))))
 
     return session
@@ -91,6 +92,17 @@ def test_equal_seeds_give_equal_streams_and_nothing_else_does(start):
     np.testing.assert_equal([first, second], [same(), same()])
     for different in (second, other()):
         assert not any(np.array_equal(first[name], different[name]) for name in first)
+
+
+@pytest.mark.skipif(not has_gpu(), reason="there is no GPU")
+def test_the_gpu_draws_the_same_numbers(start):
+    on_cpu, on_gpu = start(seed=7), start("cuda", seed=7)
+    for _ in range(3):
+        expected, got = on_cpu(), on_gpu()
+        for name in expected:
+            # A normal number goes through a logarithm and a cosine, whose last bits are the device's.
+            tolerance = 1e-5 if name in ("normal", "wide", "twin", "other_twin") else 0
+            np.testing.assert_allclose(got[name], expected[name], rtol=0, atol=tolerance, err_msg=name)
 
 
 def test_threads_of_one_model_draw_apart(start):
