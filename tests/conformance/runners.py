@@ -99,12 +99,6 @@ class Toolchain:
         return "".join(f"{name}={shlex.quote(value)}\n" for name, value in values.items())
 
 
-def has_gpu() -> bool:
-    if not (shutil.which(Toolchain.gpu().compiler) and shutil.which("nvidia-smi")):
-        return False
-    return subprocess.run(["nvidia-smi", "-L"], capture_output=True).stdout.startswith(b"GPU")
-
-
 class Bundle:
     """A folder of headers, inputs and a script, which builds and runs here or on another machine."""
 

@@ -10,8 +10,9 @@ from tests.conformance.cases import DataSet, exclusion, write_data_sets
 from tests.conformance.judge import Verdict
 from tests.conformance.known import KNOWN, explanation, unexplained
 from tests.conformance.node_cases import node_cases
-from tests.conformance.runners import Bundle, Toolchain, failures, has_gpu, run_compiled, run_interpreted
+from tests.conformance.runners import Bundle, Toolchain, failures, run_compiled, run_interpreted
 from tests.support.program import PROGRAM, run
+from tests.support.toolchain import NEEDS_GPU
 
 COMPILED_STRIDE = 9
 
@@ -53,7 +54,7 @@ def test_a_sample_compiled(in_scope, tmp_path):
     assert not failures(unexplained(results))
 
 
-@pytest.mark.skipif(not has_gpu(), reason="needs nvcc and a GPU")
+@NEEDS_GPU
 def test_a_sample_on_the_gpu(in_scope, tmp_path):
     results = run_compiled(in_scope[1::COMPILED_STRIDE], tmp_path / "bundle", Toolchain.gpu())
     assert not failures(unexplained(results))

@@ -2,8 +2,9 @@
 
 import pytest
 
-from tests.conformance.runners import Toolchain, failures, has_gpu, run_compiled, run_interpreted
+from tests.conformance.runners import Toolchain, failures, run_compiled, run_interpreted
 from tests.differential.harness import all_generators, make_cases
+from tests.support.toolchain import NEEDS_GPU
 
 NETWORKS = [name for name in all_generators() if name.startswith("networks.")]
 OPERATORS = [name for name in all_generators() if name not in NETWORKS]
@@ -43,7 +44,7 @@ def test_exactness_survives_fast_math(compiler, seed, tmp_path, monkeypatch):
     )
 
 
-@pytest.mark.skipif(not has_gpu(), reason="needs nvcc and a GPU")
+@NEEDS_GPU
 def test_on_the_gpu(tmp_path):
     cases = make_cases(OPERATORS, range(1), tmp_path) + make_cases(NETWORKS, range(4), tmp_path)
     assert not failures(run_compiled(cases, tmp_path / "bundle", Toolchain.gpu()))

@@ -3,15 +3,14 @@
 import pytest
 
 from tests.conformance.judge import Result, Verdict
-from tests.conformance.runners import Toolchain, has_gpu, run_compiled
+from tests.conformance.runners import Toolchain, run_compiled
 from tests.differential.public_models import PLANS, make_case, models_folder
+from tests.support.toolchain import NEEDS_GPU
 
 pytestmark = pytest.mark.skipif(not models_folder(), reason="ONNX2CPP_TEST_MODELS is not set")
 
-ON_THE_GPU = pytest.mark.skipif(not has_gpu(), reason="needs nvcc and a GPU")
 
-
-@pytest.fixture(scope="module", params=["cpu", pytest.param("gpu", marks=ON_THE_GPU)])
+@pytest.fixture(scope="module", params=["cpu", pytest.param("gpu", marks=NEEDS_GPU)])
 def results(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp(request.param)
     cases = [make_case(models_folder() / name, folder / name) for name in PLANS]

@@ -8,7 +8,7 @@ import onnx
 import pytest
 
 from tests.support import program
-from tests.support.toolchain import has_gpu
+from tests.support.toolchain import NEEDS_GPU
 
 COUNT = 40000
 OUTPUTS = (
@@ -94,7 +94,7 @@ def test_equal_seeds_give_equal_streams_and_nothing_else_does(start):
         assert not any(np.array_equal(first[name], different[name]) for name in first)
 
 
-@pytest.mark.skipif(not has_gpu(), reason="there is no GPU")
+@NEEDS_GPU
 def test_the_gpu_draws_the_same_numbers(start):
     on_cpu, on_gpu = start(seed=7), start("cuda", seed=7)
     for _ in range(3):

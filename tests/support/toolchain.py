@@ -49,13 +49,14 @@ def processor_has(feature):
 
 
 def has_gpu():
-    return (
-        bool(shutil.which("nvidia-smi"))
-        and subprocess.run(["nvidia-smi", "-L"], capture_output=True).returncode == 0
-    )
+    """And a compiler for it."""
+    if not (shutil.which(os.environ.get("CUDACXX", "nvcc")) and shutil.which("nvidia-smi")):
+        return False
+    return subprocess.run(["nvidia-smi", "-L"], capture_output=True).stdout.startswith(b"GPU")
 
 
-DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not has_gpu(), reason="there is no GPU"))]
+NEEDS_GPU = pytest.mark.skipif(not has_gpu(), reason="needs nvcc and a GPU")
+DEVICES = ["cpu", pytest.param("cuda", marks=NEEDS_GPU)]
 
 
 def public_model(name):
