@@ -125,10 +125,11 @@ KernelPlan plan_of(const char* device, const char* entry, const codegen::Schedul
 std::vector<KernelPlan> kernel_plans(const codegen::Compilation& compilation,
                                      const std::vector<std::optional<std::int64_t>>& sizes) {
   std::vector<KernelPlan> plans;
-  for (const auto& [device, code] : {std::pair{"cpu", &compilation.cpu}, {"cuda", &compilation.cuda}}) {
-    if (!code->has_value()) continue;
-    plans.push_back(plan_of(device, "run", (*code)->run, sizes));
-    if (const auto& demap = (*code)->demap) plans.push_back(plan_of(device, "demap", *demap, sizes));
+  for (const auto& [name, device] :
+       {std::pair{"cpu", codegen::Device::cpu}, {"cuda", codegen::Device::cuda}}) {
+    if (!compilation.has(device)) continue;
+    for (const codegen::EntryPoint& entry : compilation.entries)
+      plans.push_back(plan_of(name, entry.name.c_str(), entry.schedules.at(device), sizes));
   }
   return plans;
 }

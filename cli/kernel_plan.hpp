@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "codegen/compile.hpp"
+#include "codegen/header/compilation.hpp"
 
 // What `inspect` tells of the scheduled programs.
 namespace onnx2cpp::cli {

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "cli/terminal.hpp"
+#include "codegen/text/text.hpp"
 
 namespace onnx2cpp::cli {
 namespace {
@@ -18,10 +19,14 @@ std::string kernels_in(const codegen::Schedule& schedule) {
   return counted(count, "kernel");
 }
 
-std::string kernels_line(std::string_view device, const std::optional<codegen::DeviceCode>& code) {
-  if (!code) return "";
-  return line(device, kernels_in(code->run) +
-                          (code->demap ? " in run, " + kernels_in(*code->demap) + " in demap" : ""));
+std::string kernels_line(const char* heading, codegen::Device device,
+                         const codegen::Compilation& compilation) {
+  if (!compilation.has(device)) return "";
+  std::vector<std::string> counts;
+  for (const codegen::EntryPoint& entry : compilation.entries)
+    counts.push_back(kernels_in(entry.schedules.at(device)) +
+                     (compilation.entries.size() > 1 ? " in " + entry.name : ""));
+  return line(heading, codegen::join(counts));
 }
 
 }  // namespace
@@ -49,7 +54,8 @@ std::string signature_text(const codegen::Description& description) {
 }
 
 std::string kernel_counts_text(const codegen::Compilation& compilation) {
-  return kernels_line("cpu", compilation.cpu) + kernels_line("cuda", compilation.cuda);
+  return kernels_line("cpu", codegen::Device::cpu, compilation) +
+         kernels_line("cuda", codegen::Device::cuda, compilation);
 }
 
 std::string linking_text(const codegen::Emission& emission, const Options& options) {

@@ -41,12 +41,12 @@ harness::Plan plan_for(const Job& job, const std::vector<Sample>& samples) {
   harness::Plan plan{harness::Task::verify};
   for (const Sample& sample : samples) plan.calls.push_back(run_call(job, sample));
   const codegen::Compilation& compilation = job.generation.compilation();
-  if (const auto& code = compilation.cpu ? compilation.cpu : compilation.cuda;
-      code && code->demap && job.request.data.empty()) {
+  if (compilation.bits_per_symbol != 0 && job.request.data.empty()) {
     for (const float scale : {256.0F, 0.0F}) {
       if (scale == 0 && compilation.demap_mismatch) continue;
       Sample sample = demap_sample(many_rows, scale);
-      sample.expected = interpret_sample(code->demap->program, sample);
+      sample.expected =
+          interpret_sample(compilation.entries.back().schedules.begin()->second.program, sample);
       plan.calls.push_back(demap_call(job, sample));
     }
   }

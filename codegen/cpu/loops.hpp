@@ -1,7 +1,7 @@
 #pragma once
 
 #include "codegen/cpu/kernel_writer.hpp"
-#include "codegen/cpu/nest.hpp"
+#include "codegen/schedule/nest.hpp"
 
 namespace onnx2cpp::codegen::cpu {
 

@@ -4,8 +4,8 @@
 #include <cmath>
 #include <iterator>
 
-#include "codegen/cpu/vector_forms.hpp"
 #include "codegen/passes/analysis.hpp"
+#include "codegen/schedule/vector_forms.hpp"
 #include "codegen/text/text.hpp"
 #include "rmodel/ir/index_math.hpp"
 #include "rmodel/ir/simplify.hpp"
@@ -21,6 +21,7 @@ constexpr std::size_t lane_position = max_index_positions - 1;
 constexpr std::size_t longest_inline_text = 72;
 
 bool is_truth(Expr node) { return node.type() == DType::boolean; }
+const char* vector_type(Expr node) { return is_truth(node) ? "const simd::Ints" : "const simd::Floats"; }
 bool is_number(Expr node) { return node.is_constant() && !std::isnan(*node.as_double()); }
 
 bool is_never_nan(Expr node) {
@@ -53,15 +54,14 @@ std::string spell_extreme(Expr node, const std::vector<std::string>& operands) {
 
 }  // namespace
 
-void match_scalars_to_vectors(KernelWriter& writer) {
-  writer.scalars.spell_functions(
-      [&writer](Expr node, const std::vector<std::string>& operands) -> std::string {
-        const bool is_extreme = node.op() == Op::min || node.op() == Op::max;
-        if (node.type() != DType::float32 || !(is_extreme || has_vector_math(node.op()))) return "";
-        writer.need(is_extreme ? "simd.hpp" : "simd_math.hpp");
-        return is_extreme ? spell_extreme(node, operands)
-                          : fmt::format("simd::of_one<simd::{}>({})", name_of(node.op()), operands[0]);
-      });
+void match_scalars_to_vectors(KernelCode& code) {
+  code.spell_functions([&code](Expr node, const std::vector<std::string>& operands) -> std::string {
+    const bool is_extreme = node.op() == Op::min || node.op() == Op::max;
+    if (node.type() != DType::float32 || !(is_extreme || has_vector_math(node.op()))) return "";
+    code.need(is_extreme ? "simd.hpp" : "simd_math.hpp");
+    return is_extreme ? spell_extreme(node, operands)
+                      : fmt::format("simd::of_one<simd::{}>({})", name_of(node.op()), operands[0]);
+  });
 }
 
 std::unordered_map<Expr, int> VectorPrinter::count_uses(const std::vector<Expr>& roots) const {
@@ -92,17 +92,16 @@ void VectorPrinter::declare_branches(const std::vector<Expr>& selections) {
   std::vector<Expr> values;
   for (const Expr node : selections) {
     values.push_back(substitute(node.operand(1), known));
-    texts_[node] = writer_.scalars.fresh_name('v');
-    writer_.out.line("simd::Floats {} = {};", texts_[node], operand(node.operand(2)));
+    texts_[node] = code_.fresh_name('v');
+    code_.let("simd::Floats", texts_[node], operand(node.operand(2)));
   }
-  writer_.out.open("if ({})", writer_.scalars.declare(condition));
-  const ExprPrinter::Scope scope(writer_.scalars);
-  VectorPrinter inside(writer_, lane_index_);
-  inside.is_in_branch_ = true;
-  const std::vector<std::string> texts = inside.print(values);
-  for (std::size_t next = 0; next < texts.size(); ++next)
-    writer_.out.line("{} = {};", texts_[selections[next]], texts[next]);
-  writer_.out.close();
+  code_.branch(code_.declare(condition), [&] {
+    VectorPrinter inside(code_, lane_index_);
+    inside.is_in_branch_ = true;
+    const std::vector<std::string> texts = inside.print(values);
+    for (std::size_t next = 0; next < texts.size(); ++next)
+      code_.line("{} = {};", texts_[selections[next]], texts[next]);
+  });
 }
 
 void VectorPrinter::point_masked_loads(const std::vector<Expr>& roots) {
@@ -113,10 +112,10 @@ void VectorPrinter::point_masked_loads(const std::vector<Expr>& roots) {
     if (!uses.contains(node) || node.operand(0).is(1) || node.type() != DType::float32 ||
         varies(node.operand(0)) || stride_of(node.operand(1), lane_index_) != Expr(1))
       continue;
-    const std::string mask = writer_.scalars.declare(node.operand(0));
-    const std::string address = writer_.address(node->buffer, node.operand(1) - lane_index_);
-    const std::string& name = pointers_[node] = writer_.scalars.fresh_name('p');
-    writer_.out.line("[[maybe_unused]] const float* {} = {} ? {} : simd::zeros;", name, mask, address);
+    const std::string mask = code_.declare(node.operand(0));
+    const std::string address = code_.address(node->buffer, node.operand(1) - lane_index_);
+    const std::string& name = pointers_[node] = code_.fresh_name('p');
+    code_.offer("const float*", name, fmt::format("{} ? {} : simd::zeros", mask, address));
   }
 }
 
@@ -127,7 +126,7 @@ std::vector<std::string> VectorPrinter::print(const std::vector<Expr>& roots) {
   for (const Expr node : nodes) {
     if (texts_.contains(node)) continue;
     if (!has_vector_form(node, lane_index_)) {
-      declare_lane_by_lane(node, texts_[node] = writer_.scalars.fresh_name('v'));
+      declare_lane_by_lane(node, texts_[node] = code_.fresh_name('v'));
     } else if (is_branch(node)) {
       std::vector<Expr> alike;
       std::copy_if(nodes.begin(), nodes.end(), std::back_inserter(alike),
@@ -138,9 +137,8 @@ std::vector<std::string> VectorPrinter::print(const std::vector<Expr>& roots) {
       // Several roots are all computed before the first is stored, so that they share their loads.
       const bool is_root = std::find(roots.begin(), roots.end(), node) != roots.end();
       if (uses.at(node) > 1 || (is_root ? roots.size() > 1 : text.size() > longest_inline_text)) {
-        const std::string name = writer_.scalars.fresh_name('v');
-        writer_.out.line("const simd::{} {} = {};", is_truth(node) ? "Ints" : "Floats", name,
-                         std::exchange(text, name));
+        const std::string name = code_.fresh_name('v');
+        code_.let(vector_type(node), name, std::exchange(text, name));
       }
     }
   }
@@ -163,32 +161,31 @@ std::vector<std::string> VectorPrinter::print_terms(const std::vector<Expr>& ter
 
 void VectorPrinter::store(const Buffer* buffer, Expr offset, const std::string& value) {
   const Expr stride = stride_of(offset, lane_index_).value();
-  const std::string address = writer_.address(buffer, offset);
+  const std::string address = code_.address(buffer, offset);
   if (stride.is(1)) {
-    writer_.out.line("simd::store({}, {}, count);", address, value);
+    code_.line("simd::store({}, {}, count);", address, value);
   } else {
-    writer_.out.line("simd::store_strided({}, {}, {}, count);", address, writer_.scalars.print(stride),
-                     value);
+    code_.line("simd::store_strided({}, {}, {}, count);", address, code_.print(stride), value);
   }
 }
 
 std::string VectorPrinter::operand(Expr node) {
   if (varies(node)) return texts_.at(node);
-  if (is_truth(node)) return "simd::splat_truth(" + writer_.scalars.print(node) + ")";
-  return "simd::splat(" + writer_.scalars.print(cast(DType::float32, node)) + ")";
+  if (is_truth(node)) return "simd::splat_truth(" + code_.print(node) + ")";
+  return "simd::splat(" + code_.print(cast(DType::float32, node)) + ")";
 }
 
 std::string VectorPrinter::spell(Expr node) {
   if (node.op() == Op::load) return is_truth(node) ? as_truth(spell_load(node)) : spell_load(node);
   if (const std::optional<std::int64_t> slope = slope_of_comparison(node, lane_index_)) {
-    return fmt::format("(simd::ramp({}, {}) {} 0)", writer_.scalars.print(node.operand(1) - node.operand(0)),
-                       *slope, node.op() == Op::equal ? "==" : ">=");
+    return fmt::format("(simd::ramp({}, {}) {} 0)", code_.print(node.operand(1) - node.operand(0)), *slope,
+                       node.op() == Op::equal ? "==" : ">=");
   }
   if (node.op() == Op::cast) return spell_cast(node);
   if (node.op() == Op::neg) return "(-" + operand(node.operand(0)) + ")";
   if (node.op() == Op::logical_not) return "(~" + operand(node.operand(0)) + ")";
   if (node.op() == Op::select && !varies(node.operand(0))) {
-    const std::string condition = writer_.scalars.declare(node.operand(0));
+    const std::string condition = code_.declare(node.operand(0));
     const std::string then = operand(node.operand(1));
     return fmt::format("({} ? {} : {})", condition, then, operand(node.operand(2)));
   }
@@ -200,25 +197,25 @@ std::string VectorPrinter::spell(Expr node) {
 
 std::string VectorPrinter::spell_load(Expr node) {
   if (const auto pointer = pointers_.find(node); pointer != pointers_.end()) {
-    return fmt::format("simd::load({} + {}, count)", pointer->second, writer_.scalars.print(lane_index_));
+    return fmt::format("simd::load({} + {}, count)", pointer->second, code_.print(lane_index_));
   }
   const Expr stride = stride_of(node.operand(1), lane_index_).value();
-  const std::string address = writer_.address(node->buffer, node.operand(1));
+  const std::string address = code_.address(node->buffer, node.operand(1));
   // Weights are padded, so a whole vector may be read.
   const std::string text =
       stride.is(1) ? fmt::format("simd::load({}{})", address, node->buffer->data ? "" : ", count")
-                   : fmt::format("simd::load_strided({}, {}, count)", address, writer_.scalars.print(stride));
+                   : fmt::format("simd::load_strided({}, {}, count)", address, code_.print(stride));
   return node.operand(0).is(1)
              ? text
-             : fmt::format("({} ? {} : simd::Floats{{}})", writer_.scalars.declare(node.operand(0)), text);
+             : fmt::format("({} ? {} : simd::Floats{{}})", code_.declare(node.operand(0)), text);
 }
 
 std::string VectorPrinter::spell_cast(Expr node) {
   std::vector<std::string> terms;
   for (const Expr term : wide_terms(node, lane_index_)) {
     terms.push_back(varies(term) ? fmt::format("simd::load_words({}, count)",
-                                               writer_.address(term->buffer, term.operand(1)))
-                                 : fmt::format("static_cast<uint32_t>({})", writer_.scalars.print(term)));
+                                               code_.address(term->buffer, term.operand(1)))
+                                 : fmt::format("static_cast<uint32_t>({})", code_.print(term)));
   }
   if (!terms.empty()) return fmt::format("simd::signed_to_floats({})", join(terms, " + "));
   const Expr source = node.operand(0);
@@ -235,7 +232,7 @@ std::string VectorPrinter::spell_function(Expr node) {
   for (const Expr next : node->operands) operands.push_back(operand(next));
   if (node.op() == Op::min || node.op() == Op::max) return spell_extreme(node, operands);
   if (has_vector_math(node.op())) {
-    writer_.need("simd_math.hpp");
+    code_.need("simd_math.hpp");
   } else if (node.op() != Op::select && !is_in_simd_header(node.op())) {
     return fmt::format("simd::each(scalar::{}<float>, {})", name_of(node.op()), join(operands));
   }
@@ -244,14 +241,13 @@ std::string VectorPrinter::spell_function(Expr node) {
 
 void VectorPrinter::declare_lane_by_lane(Expr node, const std::string& name) {
   const Expr lane = index(lane_position, layout::most_lanes);
-  writer_.out.open(
-      "const simd::{} {} = {}simd::gather(count, [&]([[maybe_unused]] int64_t lane) ONNX2CPP_INLINED",
-      is_truth(node) ? "Ints" : "Floats", name, is_truth(node) ? "simd::is_nonzero(" : "");
-  const ExprPrinter::Scope scope(writer_.scalars);
-  writer_.scalars.bind(lane, "lane");
-  writer_.out.line("return {};",
-                   writer_.scalars.print(substitute(node, {{lane_index_, lane_index_ + lane}})));
-  writer_.out.close(is_truth(node) ? "));" : ");");
+  const std::string head = fmt::format("{} {} = {}simd::gather(count, ", vector_type(node), name,
+                                       is_truth(node) ? "simd::is_nonzero(" : "");
+  const auto write_lane = [&] {
+    code_.bind(lane, "lane");
+    code_.line("return {};", substitute(node, {{lane_index_, lane_index_ + lane}}));
+  };
+  code_.call_with(head, "[[maybe_unused]] int64_t lane", write_lane, is_truth(node) ? "));" : ");");
 }
 
 }  // namespace onnx2cpp::codegen::cpu

@@ -1,20 +1,16 @@
 #pragma once
 
-#include <string>
-#include <unordered_map>
-#include <vector>
-
-#include "codegen/cpu/kernel_writer.hpp"
+#include "codegen/cpu/kernel_code.hpp"
 
 namespace onnx2cpp::codegen::cpu {
 
 /// A tensor may be computed in lanes for one reader and alone for another. This gives both the same bits.
-void match_scalars_to_vectors(KernelWriter& writer);
+void match_scalars_to_vectors(KernelCode& code);
 
 /// Prints expressions over the lanes of one index. The code has that index at its first lane, and `count`.
 class VectorPrinter {
  public:
-  VectorPrinter(KernelWriter& writer, ir::Expr lane_index) : writer_(writer), lane_index_(lane_index) {}
+  VectorPrinter(KernelCode& code, ir::Expr lane_index) : code_(code), lane_index_(lane_index) {}
 
   /// Before the loop over the lanes: a masked load gets a pointer, to its data or to zeros, and so no branch.
   void point_masked_loads(const std::vector<ir::Expr>& roots);
@@ -40,7 +36,7 @@ class VectorPrinter {
   std::string spell_function(ir::Expr node);
   void declare_lane_by_lane(ir::Expr node, const std::string& name);
 
-  KernelWriter& writer_;
+  KernelCode& code_;
   ir::Expr lane_index_;
   bool is_in_branch_ = false;
   std::unordered_map<ir::Expr, std::string> pointers_;

@@ -1,9 +1,7 @@
-#include "codegen/cpu/winograd.hpp"
 
 #include <cmath>
 
-#include "codegen/cpu/tile.hpp"
-#include "codegen/passes/analysis.hpp"
+#include "codegen/cpu/kernel_code.hpp"
 #include "codegen/text/text.hpp"
 #include "rmodel/ir/index_math.hpp"
 #include "runtime/cpu/winograd_points.hpp"
@@ -57,30 +55,28 @@ TensorData transformed_weights(const TensorData& weights, int lines, int pixels,
   return TensorData::of(DType::float32, {static_cast<std::int64_t>(result.size())}, result);
 }
 
-void write_patch(KernelWriter& writer, const MatMul& product, const Pairing& pairing, const Shape& rows) {
-  ExprPrinter& scalars = writer.scalars;
+void write_patch(KernelCode& code, const MatMul& product, const Pairing& pairing, const Shape& rows) {
   const Expr patch = index(0, ir::product(pairing.patches));
   Index at = delinearize(patch, pairing.patches);
   std::vector<Expr> has_second{false};
   for (const PairedAxis& axis : pairing.axes) {
-    at[axis.row_axis] = axis.first(at[axis.row_axis]);
+    at[axis.row_axis] = floor_div(at[axis.row_axis], axis.distance) * axis.distance + at[axis.row_axis];
     has_second.push_back(at[axis.row_axis] + axis.distance < rows[axis.row_axis]);
   }
   std::vector<std::string> fields;
   for (const Expr field : {start_of_row(*product.view, at), linearize(at, rows) * product.columns,
                            has_second[has_second.size() - 2], has_second.back()})
-    fields.push_back(scalars.declare(field));
-  writer.out.line("return winograd::Patch{{{}}};", join(fields));
+    fields.push_back(code.declare(field));
+  code.line("return winograd::Patch{{{}}};", join(fields));
 }
 
 }  // namespace
 
-Expr write_winograd(KernelWriter& writer, const MatMul& product, const Pairing& pairing) {
-  writer.need("winograd.hpp");
-  ExprPrinter& scalars = writer.scalars;
+void write_winograd(KernelCode& code, const MatMul& product, const CpuKernel& plan) {
+  const Pairing& pairing = *plan.pairing;
+  code.need("winograd.hpp");
   const std::int64_t columns = *product.columns.as_int();
-  const Expr patches = ir::product(pairing.patches);
-  const std::int64_t tile_patches = patches->high <= 2 * block_rows ? patches->high : block_rows;
+  const TileLoop& loop = plan.loops.front();
   const Shape rows = extents_of(product.view->rows);
 
   // The line's and the pixel's, of each.
@@ -90,34 +86,28 @@ Expr write_winograd(KernelWriter& writer, const MatMul& product, const Pairing& 
   for (const PairedAxis& axis : pairing.axes) {
     const Shape inner(rows.begin() + static_cast<std::ptrdiff_t>(axis.row_axis) + 1, rows.end());
     taps.push_back(axis.taps);
-    tap_pitches.push_back(scalars.declare(axis.tap_stride));
-    output_pitches.push_back(scalars.declare(ir::product(inner) * axis.distance * columns));
+    tap_pitches.push_back(code.declare(axis.tap_stride));
+    output_pitches.push_back(code.declare(ir::product(inner) * axis.distance * columns));
   }
   const auto boundary = pairing.patches.begin() + static_cast<std::ptrdiff_t>(pairing.batch_axes);
-  const std::string matrices = scalars.declare(ir::product({pairing.patches.begin(), boundary}));
-  const std::string per_matrix = scalars.declare(ir::product({boundary, pairing.patches.end()}));
+  const std::string matrices = code.declare(ir::product({pairing.patches.begin(), boundary}));
+  const std::string per_matrix = code.declare(ir::product({boundary, pairing.patches.end()}));
   const TensorData panels =
       pack_panels(transformed_weights(*product.right->data, taps[0], taps[1], pairing.channels * columns),
                   pairing.channels, columns);
-  writer.out.line(
+  const std::string plain = code.weights_at(DType::float32, code.weights.offset_of_panels(product));
+  code.line(
       "const winograd::Convolution<{}, {}, {}, {}, {}> convolution{{{}, {}, {}, {}, {{{}}}, {{{}}}, {}, {}, "
       "{}}};",
-      taps[0], taps[1], pairing.channels, columns, tile_patches, writer.name(product.left),
-      weight_pointer(DType::float32, writer.unit.weights.add(panels, product.right->name)),
-      panels_of(writer, product), writer.name(product.output), join(tap_pitches), join(output_pitches),
-      matrices, per_matrix, finish_of(writer, product));
-
-  const auto work = static_cast<double>(pairing.points * pairing.channels * columns);
-  write_tiles(writer, patches, tile_patches, work, [&](const Tile& tile) {
-    writer.out.open("convolution.run({}, {}, at<float>(scratch, 0), [&](int64_t i0) ONNX2CPP_INLINED",
-                    scalars.print(tile.first), scalars.print(tile.count));
-    const ExprPrinter::Scope scope(scalars);
-    write_patch(writer, product, pairing, rows);
-    writer.out.close(");");
+      taps[0], taps[1], pairing.channels, columns, loop.tile_rows, product.left,
+      code.weights_of(panels, product.right->name), plain, product.output, join(tap_pitches),
+      join(output_pitches), matrices, per_matrix, finish_of(code, product));
+  code.uses_scratch = true;
+  write_tiles(code, loop, [&] {
+    code.call_with(
+        code.format("convolution.run({}, {}, at<float>(scratch, 0), ", loop.tile.first, loop.tile.count),
+        "int64_t " + code.index_name(0), [&] { write_patch(code, product, pairing, rows); });
   });
-  return pairing.points * byte_size(DType::float32) *
-         (layout::point_pitch(tile_patches, pairing.channels) +
-          layout::point_pitch(tile_patches, layout::whole_panels(columns)));
 }
 
 }  // namespace onnx2cpp::codegen::cpu

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "codegen/text/text.hpp"
+#include "codegen/passes/analysis.hpp"
 #include "rmodel/ir/index_math.hpp"
 #include "rmodel/ir/traverse.hpp"
 
@@ -20,25 +20,8 @@ void Module::load(const std::string& kernel) {
   if (std::find(kernels.begin(), kernels.end(), kernel) == kernels.end()) kernels.push_back(kernel);
 }
 
-std::string where_library_is(const Module& module, const std::vector<std::string>& lines) {
-  if (lines.empty()) return "";
-  const std::string code = join(lines, "\n") + "\n";
-  return module.options.gemm == Gemm::library ? code
-                                              : "#if defined(ONNX2CPP_USE_CUBLAS)\n" + code + "#endif\n";
-}
-
-bool is_port(const ir::Buffer* buffer) {
-  return buffer->role == ir::Role::input || buffer->role == ir::Role::output;
-}
-
-std::vector<const ir::Buffer*> port_buffers(const ir::Program& program) {
-  std::vector<const ir::Buffer*> buffers;
-  for (const ir::Port& port : program.inputs) {
-    if (is_port(port.buffer)) buffers.push_back(port.buffer);
-  }
-  for (const ir::Port& port : program.outputs) buffers.push_back(port.buffer);
-  for (const ir::Count& count : program.counts) buffers.push_back(count.buffer);
-  return buffers;
+void Module::where_library_is(Statements& out, const Statements::Body& body) const {
+  options.gemm == Gemm::library ? body() : out.where_defined("ONNX2CPP_USE_CUBLAS", body);
 }
 
 std::vector<ir::Expr> dims_of(const ir::Step& step) {
@@ -60,35 +43,34 @@ bool has_checked_index(const ir::Step& step) {
   return std::any_of(nodes.begin(), nodes.end(), [](ir::Expr node) { return node.op() == ir::Op::checked; });
 }
 
-void DeviceFunction::add_field(const std::string& declaration, const std::string& value) {
-  const auto is_same = [&](const Field& field) { return field.declaration == declaration; };
-  if (std::none_of(fields_.begin(), fields_.end(), is_same)) fields_.push_back({declaration, value});
+void DeviceFunction::add_field(const std::string& type, const std::string& name, const std::string& value) {
+  if (std::ranges::count(fields.declarations, type + " " + name) == 0)
+    fields.add(type, name).names.back() = value;
 }
 
-void DeviceFunction::declare(const ir::Buffer* buffer) {
-  const std::string& name = entry.names.of(buffer);
+void DeviceFunction::use(const ir::Buffer* buffer) {
+  const std::string& own = name(buffer);
   const std::string type = cpp_type(buffer->type);
   if (buffer->role == ir::Role::argument) {
-    add_field("cuda::Scalar argument", "{frame.scalar}");
-    out.line("[[maybe_unused]] const float {} = argument.value;", name);
+    add_field("cuda::Scalar", "argument", "{frame.scalar}");
+    offer("const float", own, "argument.value");
   } else if (is_port(buffer)) {
-    add_field(fmt::format("{}{}* {}", buffer->role == ir::Role::input ? "const " : "", type, name), name);
+    add_field((buffer->role == ir::Role::input ? "const " : "") + type + "*", own, own);
   } else if (buffer->role == ir::Role::constant) {
-    out.line("[[maybe_unused]] const {}* const {} = {};", type, name, weights().constant(buffer));
+    offer("const " + type + "* const", own, weights().constant(buffer));
   } else {
     const std::size_t slot = entry.schedule.memory.slot_of.at(buffer);
-    add_field(fmt::format("unsigned char* slot{}", slot), fmt::format("frame.arena + sizes.slot[{}]", slot));
-    out.line("[[maybe_unused]] {0}* const {1} = at<{0}>(slot{2}, 0);", type, name, slot);
+    add_field("unsigned char*", format("slot{}", slot), format("frame.arena + sizes.slot[{}]", slot));
+    offer(type + "* const", own, format("at<{}>(slot{}, 0)", type, slot));
   }
 }
 
-void DeviceFunction::declare(ir::Expr dim) {
-  const std::string& name = entry.names.of(dim);
-  if (dim->dim_kind != ir::DimKind::measured) return add_field("int64_t " + name, name);
+void DeviceFunction::use(ir::Expr dim) {
+  const std::string& own = names().of(dim);
+  if (dim->dim_kind != ir::DimKind::measured) return add_field("int64_t", own, own);
   use_control();
   await_earlier_kernels();
-  out.line("[[maybe_unused]] const int64_t {} = cuda::Control::measured(control)[{}];", name,
-           entry.measured.at(dim));
+  offer("const int64_t", own, format("cuda::Control::measured(control)[{}]", entry.measured.at(dim)));
 }
 
 std::string DeviceFunction::loop_end(ir::Expr count) {
@@ -96,25 +78,19 @@ std::string DeviceFunction::loop_end(ir::Expr count) {
   if (bound->high > INT32_MAX &&
       std::find(entry.counts.begin(), entry.counts.end(), bound) == entry.counts.end())
     entry.counts.push_back(bound);
-  const std::string text = printer.declare(count);
+  const std::string text = declare(count);
   return count.is(0) ? "int64_t{0}" : text;
 }
 
 DeviceWeights& DeviceFunction::weights() {
-  add_field("const unsigned char* weights", "weights");
+  add_field("const unsigned char*", "weights", "weights");
   return entry.module.weights;
-}
-
-void DeviceFunction::copy_body_to(CodeWriter& target) const {
-  for (const std::string_view line : lines_of(out.text())) target.verbatim(line);
 }
 
 void DeviceFunction::await_earlier_kernels() {
   if (std::exchange(has_waited, true)) return;
-  out.line("cuda::await_earlier_kernels();");
-  if (admits_next) out.line("cuda::admit_next_kernel();");
+  line("cuda::await_earlier_kernels();");
+  if (admits_next) line("cuda::admit_next_kernel();");
 }
-
-void DeviceFunction::use_control() { add_field("cuda::Control* control", "frame.control"); }
 
 }  // namespace onnx2cpp::codegen::cuda

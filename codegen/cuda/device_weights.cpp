@@ -1,6 +1,6 @@
 #include "codegen/cuda/device_weights.hpp"
 
-#include "codegen/emit/expr_printer.hpp"
+#include "codegen/loops/code.hpp"
 #include "codegen/text/text.hpp"
 #include "runtime/cuda/system_memory.hpp"
 
@@ -71,21 +71,20 @@ std::string DeviceWeights::immediates(const ir::MatMul& product) {
   const auto [entry, is_new] =
       immediates_.emplace(value, fmt::format("layer{}_weights()", immediates_.size()));
   if (is_new) {
-    immediate_functions_.line("// {}", comment_text(product.right->name));
-    immediate_functions_.open("__device__ __forceinline__ auto {}", entry->second);
-    immediate_functions_.line("return {};", value);
-    immediate_functions_.close("\n");
+    immediate_functions_.comment(comment_text(product.right->name));
+    immediate_functions_.function("__device__ __forceinline__ auto " + entry->second,
+                                  [&] { immediate_functions_.line("return {};", value); });
   }
   return entry->second;
 }
 
 std::string DeviceWeights::definitions() const {
-  CodeWriter out;
+  Statements out;
   if (fragments_.bytes + plain_.bytes != 0)
     out.line("inline constexpr std::size_t fragments_start = cuda::padded(weights_bytes, 256);");
   if (plain_.bytes != 0)
     out.line("inline constexpr std::size_t plain_start = fragments_start + {};", fragments_.bytes);
-  return out.text() + (out.text().empty() ? "" : "\n") + immediate_functions_.text();
+  return out.printed() + (out.empty() ? "" : "\n") + immediate_functions_.printed();
 }
 
 }  // namespace onnx2cpp::codegen::cuda

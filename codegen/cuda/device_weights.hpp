@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "codegen/emit/weights.hpp"
-#include "codegen/text/code_writer.hpp"
+#include "codegen/loops/statements.hpp"
+#include "codegen/loops/weights.hpp"
 
 namespace onnx2cpp::codegen::cuda {
 
@@ -51,7 +51,7 @@ class DeviceWeights {
   Area fragments_;
   Area plain_;
   std::map<std::string, std::string> immediates_;  ///< Function names, by their bodies.
-  CodeWriter immediate_functions_;
+  Statements immediate_functions_;
 };
 
 }  // namespace onnx2cpp::codegen::cuda

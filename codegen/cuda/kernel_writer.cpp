@@ -1,47 +1,72 @@
-#include "codegen/cuda/kernel_writer.hpp"
-
 #include <algorithm>
 
-#include "codegen/cuda/scatter_writer.hpp"
 #include "codegen/cuda/stage_writer.hpp"
 #include "codegen/text/text.hpp"
+#include "rmodel/ir/index_math.hpp"
 
 namespace onnx2cpp::codegen::cuda {
 namespace {
 
-// What cuda::GemmKernel needs, which the generated code asserts.
 constexpr std::int64_t gemm_shared_bytes = 36864;
 
-void declare_operands(DeviceFunction& function, const KernelPlan& plan) {
-  for (const ir::Buffer* buffer : named_buffers(plan)) function.declare(buffer);
-  if (std::any_of(plan.stages.begin(), plan.stages.end(), has_checked_index)) {
-    function.use_control();
-    function.out.line("[[maybe_unused]] int* const status = cuda::status_of(control);");
-  }
-}
-
-void write_gemm(DeviceFunction& function, const ir::MatMul& product) {
-  const std::string kernel = gemm_kernel(product, function.entry.module);
-  std::vector<std::string> sizes;
-  for (const ir::Expr size : gemm_sizes(product)) sizes.push_back(function.printer.print(size));
-  function.out.line("static_assert(threads == {0}::threads && shared_bytes >= {0}::shared_bytes);", kernel);
-  function.out.line("cuda::run_gemm({}{{{}}}, place);", kernel,
-                    gemm_value(product, sizes, function.entry.names, function.weights()));
+void write_gemm(DeviceFunction& function, const GpuKernel& plan) {
+  const std::string kernel = gemm_kernel(plan, function.entry.module);
+  const std::string value = gemm_value(
+      *plan.stages.front().as<ir::MatMul>(), [&](ir::Expr size) { return function.print(size); },
+      function.names(), function.weights());
+  function.line("static_assert(threads == {0}::threads && shared_bytes >= {0}::shared_bytes);", kernel);
+  function.line("cuda::run_gemm({}{{{}}}, place);", kernel, value);
   function.shared_bytes = std::max(function.shared_bytes, gemm_shared_bytes);
 }
 
-void write_over_grid(DeviceFunction& function, const KernelPlan& plan) {
-  const ir::Step& stage = plan.stages.front();
-  function.await_earlier_kernels();
-  declare_operands(function, plan);
-  if (plan.form == Form::gemm) return write_gemm(function, *stage.as<ir::MatMul>());
-  if (stage.as<ir::Scatter>() != nullptr) return write_scatter(function, plan);
-  StageWriter(function, plan).write_over_grid(stage);
+void write_routine(DeviceFunction& function, const ir::Call& call) {
+  function.include(call.routine.header);
+  std::vector<std::string> arguments{"item"};
+  for (const ir::Buffer* input : call.inputs)
+    arguments.push_back(function.format("static_cast<const {}*>({})", cpp_type(input->type), input));
+  for (const ir::Buffer* output : call.outputs) arguments.push_back(function.name(output));
+  for (const ir::Expr size : call.sizes) arguments.push_back(function.format("int64_t{{{}}}", size));
+  for_each_item(function, call.tasks, 1,
+                [&] { function.line("{}({});", call.routine.function, join(arguments)); });
+}
+
+void write_over_grid(DeviceFunction& function, const Piece& piece) {
+  const Elements& elements = piece.elements;
+  const ir::Expr count = ir::product(elements.shape);
+  for_each_item(function, count, piece.lanes, [&] {
+    declare_indices(function, ir::index(item_position, count), elements.shape, 0);
+    // Dense offsets then need none of those divisions.
+    if (!elements.offsets[0].is_constant() && elements.lanes() == 1)
+      function.bind(elements.offsets[0], "item");
+    write_item(function, piece, Form::grid, "");
+  });
+}
+
+RowRange rows_of_block(DeviceFunction& function, const GpuKernel& plan) {
+  if (plan.is_for_host_call) return {"job.first", "job.end", std::to_string(plan.tile_rows)};
+  return {fmt::format("place.block * {}", plan.tile_rows), function.loop_end(plan.rows),
+          fmt::format("place.blocks * {}", plan.tile_rows)};
+}
+
+void write_variant(DeviceFunction& function, const GpuKernel& plan) {
+  const RowRange range = plan.is_chain() ? rows_of_block(function, plan) : RowRange{};
+  if (!plan.is_chain()) function.await_earlier_kernels();
+  for (const ir::Buffer* buffer : named_buffers(plan)) function.use(buffer);
+  if (std::ranges::any_of(plan.stages, has_checked_index)) {
+    function.use_control();
+    function.offer("int* const", "status", "cuda::status_of(control)");
+  }
+  if (plan.form == Form::rows) return write_row_chain(function, plan, range);
+  if (plan.form == Form::tiles) return write_tile_chain(function, plan, range);
+  if (plan.form == Form::gemm) return write_gemm(function, plan);
+  if (plan.scatter) return write_scatter(function, plan);
+  if (const auto* call = plan.stages.front().as<ir::Call>()) return write_routine(function, *call);
+  write_over_grid(function, plan.pieces.front().front());
 }
 
 }  // namespace
 
-std::vector<const ir::Buffer*> named_buffers(const KernelPlan& plan) {
+std::vector<const ir::Buffer*> named_buffers(const GpuKernel& plan) {
   std::vector<const ir::Buffer*> buffers;
   const auto add = [&](const ir::Buffer* buffer) {
     if (!plan.locals.contains(buffer) && std::find(buffers.begin(), buffers.end(), buffer) == buffers.end())
@@ -59,15 +84,18 @@ std::vector<const ir::Buffer*> named_buffers(const KernelPlan& plan) {
   return buffers;
 }
 
-ir::Shape gemm_sizes(const ir::MatMul& product) {
+std::string clamp_of(const ir::MatMul& product) {
+  return fmt::format("cuda::Clamp{{{}, {}}}", literal(ir::constant(DType::float32, product.low)),
+                     literal(ir::constant(DType::float32, product.high)));
+}
+
+std::string gemm_value(const ir::MatMul& product, const std::function<std::string(ir::Expr)>& spell,
+                       Names& names, DeviceWeights& weights) {
   const ir::Expr matrices = product.rows == product.rows_per_matrix
                                 ? ir::Expr(1)
                                 : ir::floor_div(product.rows, product.rows_per_matrix);
-  return {matrices, product.rows_per_matrix, product.depth, product.columns};
-}
-
-std::string gemm_value(const ir::MatMul& product, const std::vector<std::string>& sizes, Names& names,
-                       DeviceWeights& weights) {
+  const std::vector sizes{spell(matrices), spell(product.rows_per_matrix), spell(product.depth),
+                          spell(product.columns)};
   const bool is_packed = has_packed_right(product);
   const std::string right = is_packed ? weights.panels(product) : names.of(product.right);
   return fmt::format("cuda::Gemm{{{}, {}, {}, {}, {}, {}, {}}}", names.of(product.output),
@@ -75,40 +103,21 @@ std::string gemm_value(const ir::MatMul& product, const std::vector<std::string>
                      clamp_of(product));
 }
 
-std::string gemm_kernel(const ir::MatMul& product, Module& module) {
-  const bool is_half = module.options.precision == Precision::fp16 && has_packed_right(product);
-  module.headers.insert(is_half ? "runtime/cuda/half_gemm.cuh" : "runtime/cuda/gemm.cuh");
-  return is_half ? "cuda::HalfGemm" : "cuda::FloatGemm";
+std::string gemm_kernel(const GpuKernel& plan, Module& module) {
+  module.text.runtime_headers.insert(plan.allows_half ? "runtime/cuda/half_gemm.cuh"
+                                                      : "runtime/cuda/gemm.cuh");
+  return plan.allows_half ? "cuda::HalfGemm" : "cuda::FloatGemm";
 }
 
-void write_variants(DeviceFunction& function, const KernelPlan& plan,
-                    const std::function<void(const KernelPlan&)>& write) {
-  const bool had_waited = function.has_waited;
-  const auto write_one = [&](const KernelPlan& variant) {
-    const ExprPrinter::Scope scope(function.printer);
-    write(variant);
-    function.has_waited = had_waited;
+void write_kernel(DeviceFunction& function, const GpuKernel& plan) {
+  const auto body_of = [&, had_waited = function.has_waited](const GpuKernel& variant) {
+    return [&function, &variant, had_waited] {
+      write_variant(function, variant);
+      function.has_waited = had_waited;
+    };
   };
-  if (plan.small == nullptr) return write_one(plan);
-  function.out.open("if ({})", function.printer.print(plan.is_small));
-  write_one(*plan.small);
-  function.out.reopen("else");
-  write_one(plan);
-  function.out.close();
-}
-
-void write_chain(DeviceFunction& function, const KernelPlan& plan, const RowRange& range) {
-  declare_operands(function, plan);
-  (plan.form == Form::rows ? write_row_chain : write_tile_chain)(function, plan, range);
-}
-
-void write_kernel(DeviceFunction& function, const KernelPlan& plan) {
-  write_variants(function, plan, [&](const KernelPlan& variant) {
-    if (!variant.is_chain()) return write_over_grid(function, variant);
-    write_chain(function, variant,
-                {fmt::format("place.block * {}", variant.tile_rows), function.loop_end(variant.rows),
-                 fmt::format("place.blocks * {}", variant.tile_rows)});
-  });
+  if (plan.small == nullptr) return function.scoped(body_of(plan));
+  function.branch(function.print(plan.is_small), body_of(*plan.small), body_of(plan));
 }
 
 }  // namespace onnx2cpp::codegen::cuda

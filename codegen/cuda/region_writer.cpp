@@ -1,8 +1,4 @@
-#include "codegen/cuda/region_writer.hpp"
-
-#include <algorithm>
-
-#include "codegen/cuda/kernel_writer.hpp"
+#include "codegen/cuda/device_function.hpp"
 
 namespace onnx2cpp::codegen::cuda {
 namespace {
@@ -11,22 +7,15 @@ namespace {
 /// overwrite it while slower threads have yet to look.
 class RegionWriter {
  public:
-  RegionWriter(DeviceFunction& function, int threads, bool has_one_block)
-      : function_(function),
-        out_(function.out),
-        names_(function.entry.names),
-        threads_(threads),
-        has_one_block_(has_one_block) {}
+  RegionWriter(DeviceFunction& function, const Strand& strand) : code_(function), strand_(strand) {}
 
   void write(const ir::Step& step) {
-    if (const auto* kernel = step.as<ir::Kernel>()) {
-      out_.line("// {}", nodes_comment(step));
-      out_.open("");
-      write_kernel(function_, plan_kernel(*kernel, function_.entry.module.options, threads_));
-      out_.close();
+    if (step.as<ir::Kernel>() != nullptr) {
+      code_.comment(nodes_comment(step));
+      code_.block("", [&] { write_kernel(code_, strand_.region_plans.at(&step)); });
       write_barrier();
     }
-    if (const auto* branch = step.as<ir::If>()) write(*branch, step);
+    if (const auto* branch = step.as<ir::If>()) code_.block("", [&] { write(*branch, step); });
     if (const auto* loop = step.as<ir::Loop>()) write(*loop);
     if (const auto* size = step.as<ir::Size>()) write(*size);
     if (const auto* check = step.as<ir::Check>()) write(*check);
@@ -34,99 +23,67 @@ class RegionWriter {
 
  private:
   void write_barrier() {
-    if (!has_one_block_) function_.use_control();
-    out_.verbatim(has_one_block_ ? "__syncthreads();" : "cuda::synchronize_grid(place, control);");
+    if (strand_.blocks->high <= 1) return code_.line("__syncthreads();");
+    code_.use_control();
+    code_.line("cuda::synchronize_grid(place, control);");
   }
 
   void write(const ir::Block& block) {
-    const ExprPrinter::Scope scope(function_.printer);
     for (const ir::Check& check : block.checks) write(check);
     for (const ir::Step& step : block.steps) write(step);
   }
 
   void write(const ir::Check& check) {
-    if (function_.entry.checked_on_entry.contains(&check)) return;
-    function_.use_control();
-    const std::string fails = function_.printer.print(!check.condition);
-    out_.line("if (cuda::halts({}, control, {})) return;", fails,
-              function_.entry.module.failure_code(check.message));
+    if (code_.entry.checked_on_entry.contains(&check)) return;
+    code_.use_control();
+    code_.line("if (cuda::halts({}, control, {})) return;", !check.condition,
+               code_.entry.module.failure_code(check.message));
   }
 
   void write(const ir::Size& size) {
-    const std::string& name = names_.of(size.dim);
-    function_.use_control();
-    out_.line("int64_t {};", name);
-    out_.open("");
-    function_.declare(size.source);
-    out_.line("{} = {}[0];", name, names_.of(size.source));
-    out_.close();
-    out_.line("if (place.thread(threads) == 0) cuda::Control::measured(control)[{}] = {};",
-              function_.entry.measured.at(size.dim), name);
+    code_.use_control();
+    code_.line("int64_t {};", size.dim);
+    code_.block("", [&] {
+      code_.use(size.source);
+      code_.line("{} = {}[0];", size.dim, size.source);
+    });
+    code_.line("if (place.thread(threads) == 0) cuda::Control::measured(control)[{}] = {};",
+               code_.entry.measured.at(size.dim), size.dim);
     write_barrier();
   }
 
   void write(const ir::If& branch, const ir::Step& step) {
-    const std::string taken = function_.printer.fresh_name('c');
-    out_.open("");
-    for (const ir::Buffer* buffer : ir::reads_of(step)) function_.declare(buffer);
-    {
-      // What is read here may change inside the branches, so they must not reuse it.
-      const ExprPrinter::Scope scope(function_.printer);
-      const std::string condition = function_.printer.print(branch.condition);
-      out_.line("const bool {} = {};", taken, condition);
-    }
+    const std::string taken = code_.fresh_name('c');
+    for (const ir::Buffer* buffer : ir::reads_of(step)) code_.use(buffer);
+    // What is read here may change inside the branches, so they must not reuse it.
+    code_.scoped([&] { code_.let("const bool", taken, code_.print(branch.condition)); });
     if (!branch.condition.is_size()) write_barrier();
-    out_.open("if ({})", taken);
-    write(branch.then_block);
-    out_.reopen("else");
-    write(branch.else_block);
-    out_.close();
-    out_.close();
+    code_.branch(
+        taken, [&] { write(branch.then_block); }, [&] { write(branch.else_block); });
   }
 
   void write(const ir::Loop& loop) {
-    const std::string trips = function_.printer.declare(loop.trips);
-    out_.verbatim("#pragma unroll 1");
-    out_.open("for (int64_t {0} = 0; {0} < {1}; ++{0})", names_.of(loop.counter), trips);
-    if (loop.resume != nullptr) {
-      function_.declare(loop.resume);
-      out_.line("const bool resumes = {}[0];", names_.of(loop.resume));
-      write_barrier();
-      out_.line("if (!resumes) break;");
-    }
-    write(loop.body);
-    out_.close();
+    const std::string trips = code_.declare(loop.trips);
+    code_.loop({code_.print(loop.counter), trips, "#pragma unroll 1"}, [&] {
+      if (loop.resume != nullptr) {
+        code_.use(loop.resume);
+        code_.let("const bool", "resumes", code_.name(loop.resume) + "[0]");
+        write_barrier();
+        code_.line("if (!resumes) break;");
+      }
+      write(loop.body);
+    });
   }
 
-  DeviceFunction& function_;
-  CodeWriter& out_;
-  Names& names_;
-  int threads_;
-  bool has_one_block_;
+  DeviceFunction& code_;
+  const Strand& strand_;
 };
 
 }  // namespace
 
-void declare_outer_dims(DeviceFunction& function, const Steps& steps) {
-  std::unordered_set<ir::Expr> known;
-  const auto note_definition = [&](const ir::Step& step) {
-    if (const auto* size = step.as<ir::Size>()) known.insert(size->dim);
-    if (const auto* loop = step.as<ir::Loop>()) known.insert(loop->counter);
-  };
-  for (const ir::Step* step : steps) {
-    note_definition(*step);
-    for (const ir::Block* block : ir::blocks_of(*step)) ir::for_each_step(*block, note_definition);
-  }
-  for (const ir::Step* step : steps) {
-    for (const ir::Expr dim : dims_of(*step)) {
-      if (known.insert(dim).second) function.declare(dim);
-    }
-  }
-}
-
-void write_region(DeviceFunction& function, const Steps& steps, int threads, bool has_one_block) {
-  RegionWriter writer(function, threads, has_one_block);
-  for (const ir::Step* step : steps) writer.write(*step);
+void write_region(DeviceFunction& function, const Strand& strand) {
+  RegionWriter writer(function, strand);
+  for (const ir::Step* step : strand.steps) writer.write(*step);
 }
 
 }  // namespace onnx2cpp::codegen::cuda

@@ -1,175 +1,164 @@
 #include <algorithm>
-#include <optional>
 
-#include "codegen/cuda/chain_writer.hpp"
-#include "codegen/cuda/tile_stage.hpp"
-#include "codegen/text/text.hpp"
+#include "codegen/cuda/stage_writer.hpp"
+#include "codegen/passes/analysis.hpp"
 
 namespace onnx2cpp::codegen::cuda {
 namespace {
 
 using std::int64_t;
 
-// For what later stages have loaded early. A product in float32 needs more for its sums.
-int64_t most_held_registers(const KernelPlan& plan) { return plan.allows_half ? 56 : 40; }
-
 class TileChainWriter {
  public:
-  TileChainWriter(DeviceFunction& function, const KernelPlan& plan)
-      : function_(function), out_(function.out), names_(function.entry.names), plan_(plan) {
-    stages_.resize(plan.stages.size());
-    int64_t warp = 0;
-    for (std::size_t stage = 0; stage < stages_.size(); ++stage) {
-      if (plan.level_start(stage) == stage) warp = 0;
-      if (product_at(stage) == nullptr)
-        warp = stages_[stage].emplace(function, plan, stage, warp).next_warp();
-    }
-  }
+  TileChainWriter(DeviceFunction& function, const GpuKernel& plan) : code_(function), plan_(plan) {}
 
   void write(const RowRange& range) {
-    declare_locals();
-    out_.open("for (unsigned first = {}; first < {}; first += {})", range.begin, range.end, range.step);
-    out_.line("const unsigned count = cuda::lesser<unsigned>({} - first, {});", range.end, plan_.tile_rows);
-    if (const std::optional<Recurrence>& loop = plan_.recurrence) {
-      write_stages(0, loop->first_stage);
-      const std::string trips = function_.printer.declare(loop->trips);
-      {
-        const ExprPrinter::Scope scope(function_.printer);
-        out_.verbatim("#pragma unroll 1");
-        out_.open("for (int64_t {0} = 0; {0} < {1}; ++{0})", names_.of(loop->counter), trips);
-        write_stages(loop->first_stage, loop->end_stage);
-        out_.close();
-      }
-      write_stages(loop->end_stage, stages_.size());
-    } else {
-      write_stages(0, stages_.size());
+    std::unordered_set<const ir::Buffer*> declared;
+    for (const ir::Step& stage : plan_.stages) {
+      const ir::Buffer* output = output_of(stage);
+      if (!is_local(output) || !declared.insert(output).second) continue;
+      const std::string type = element_type(output);
+      code_.let(type + "* const", code_.name(output),
+                fmt::format("cuda::shared_at<{}>({})", type, plan_.locals.at(output).offset));
     }
-    out_.close();
-    function_.shared_bytes = std::max(function_.shared_bytes, plan_.shared_bytes);
+    code_.loop(range.loop(), [&] {
+      code_.let("const unsigned", "count",
+                fmt::format("cuda::lesser<unsigned>({} - first, {})", range.end, plan_.tile_rows));
+      write_phase(0);
+      if (!plan_.recurrence) return;
+      const std::string trips = code_.declare(plan_.recurrence->trips);
+      code_.loop({code_.print(plan_.recurrence->counter), trips, "#pragma unroll 1"},
+                 [&] { write_phase(1); });
+      write_phase(2);
+    });
+    code_.shared_bytes = std::max(code_.shared_bytes, plan_.shared_bytes);
   }
 
  private:
-  void declare_locals() {
-    std::vector<const ir::Buffer*> declared;
-    for (const ir::Step& stage : plan_.stages) {
-      const ir::Buffer* output = output_of(stage);
-      if (!is_local(output) || std::count(declared.begin(), declared.end(), output) != 0) continue;
-      declared.push_back(output);
-      out_.line("{0}* const {1} = cuda::shared_at<{0}>({2});", element_type(output), names_.of(output),
-                plan_.locals.at(output).offset);
-    }
-  }
-
-  /// They end with a barrier.
-  void write_stages(std::size_t first, std::size_t end) {
-    std::size_t unsynchronized = first;
-    next_to_load_ = first;
-    for (std::size_t stage = first; stage < end; ++stage) {
-      // Constants need no wait, so the first product's weights come before the loads that do.
-      if (stage == first && stage + 1 < end && product_at(stage + 1) != nullptr &&
-          product_at(stage) == nullptr) {
-        start_loads(stage + 1);
-        start_loads(stage);
-        next_to_load_ = stage + 2;
-      }
-      if (next_to_load_ == stage) start_loads(next_to_load_++);
-      if (stage == first && product_at(stage) != nullptr) load_ahead(stage, end);
-      out_.line("// {}", nodes_comment(plan_.stages[stage]));
-      if (const ir::MatMul* product = product_at(stage)) {
-        out_.line("product{}.run({}, {}, count, {});", stage, tile_of(product->output, product->columns),
-                  tile_of(product->left, product->depth), clamp_of(*product));
-      } else {
-        stages_[stage]->write_rest();
-      }
-      load_ahead(stage + 1, end);
-      if (stage + 1 == end || must_wait(stage + 1, unsynchronized)) {
-        out_.line("__syncthreads();");
-        unsynchronized = stage + 1;
-      }
-    }
-  }
-
-  /// Starts the loads of as many stages as registers allow, given the first that hasn't run.
-  void load_ahead(std::size_t waiting, std::size_t end) {
-    int64_t held = 0;
-    for (std::size_t stage = waiting; stage < end; ++stage) {
-      held += registers_at(stage);
-      if (stage < next_to_load_) continue;
-      if (stage > waiting && held > most_held_registers(plan_)) return;
-      start_loads(next_to_load_++);
-    }
-  }
-
-  int64_t registers_at(std::size_t stage) const {
-    const ir::MatMul* product = product_at(stage);
-    if (product == nullptr) return stages_[stage]->registers();
-    const int64_t depth = *product->depth.as_int();
-    return 4 + std::min<int64_t>(plan_.uses_half(*product) ? (depth + 15) / 16 * 4 : 4 * depth, 32);
-  }
-
-  void start_loads(std::size_t stage) {
-    const ir::MatMul* product = product_at(stage);
-    if (product == nullptr) return stages_[stage]->write_early_loads();
-    const bool is_half = plan_.uses_half(*product);
-    function_.include(is_half ? "runtime/cuda/half_product.cuh" : "runtime/cuda/product.cuh");
-    DeviceWeights& weights = function_.weights();
-    const std::string right = is_half ? weights.fragments(*product, true) : weights.panels(*product);
-    out_.line("cuda::{}TileProduct<threads, {}, {}, {}> product{}({}, {});", is_half ? "Half" : "",
-              plan_.tile_rows, *product->depth.as_int(), *product->columns.as_int(), stage, right,
-              weights.bias(*product));
-  }
-
   bool is_local(const ir::Buffer* buffer) const { return plan_.locals.contains(buffer); }
-  const ir::MatMul* product_at(std::size_t stage) const { return plan_.stages[stage].as<ir::MatMul>(); }
-
   std::string element_type(const ir::Buffer* buffer) const {
     return is_local(buffer) && plan_.locals.at(buffer).is_half ? "float16" : cpp_type(buffer->type);
   }
 
-  bool overlap(const ir::Buffer* first, const ir::Buffer* second) const {
-    if (!is_local(first) || !is_local(second)) return first == second;
-    const Local& one = plan_.locals.at(first);
-    const Local& other = plan_.locals.at(second);
-    return one.offset < other.offset + other.bytes && other.offset < one.offset + one.bytes;
+  void write_phase(std::size_t phase) {
+    for (const auto& [kind, stage] : plan_.phases[phase]) {
+      if (kind == TileAction::Kind::barrier) code_.line("__syncthreads();");
+      if (kind == TileAction::Kind::load) start_loads(stage);
+      if (kind == TileAction::Kind::run) run(stage);
+    }
   }
 
-  /// Whether a stage reads or overwrites what the stages since the last barrier use.
-  bool must_wait(std::size_t stage, std::size_t unsynchronized) const {
-    const ir::Step& next = plan_.stages[stage];
-    for (; unsynchronized < stage; ++unsynchronized) {
-      const ir::Step& earlier = plan_.stages[unsynchronized];
-      std::vector<const ir::Buffer*> used = ir::reads_of(earlier);
-      used.push_back(output_of(earlier));
-      const auto is_overwritten = [&](const ir::Buffer* buffer) { return overlap(buffer, output_of(next)); };
-      if (reads(next, output_of(earlier)) || std::any_of(used.begin(), used.end(), is_overwritten))
-        return true;
+  /// The loads wait for earlier kernels as late as they can.
+  void start_loads(std::size_t stage) {
+    for (const bool only_constants : {true, false}) {
+      for (const Piece& piece : plan_.pieces[stage]) {
+        if (!only_constants || !code_.has_waited) write_loads(piece, only_constants);
+      }
     }
-    return false;
+    const auto* product = plan_.stages[stage].as<ir::MatMul>();
+    if (product == nullptr) return;
+    const bool is_half = plan_.uses_half(*product);
+    code_.include(is_half ? "runtime/cuda/half_product.cuh" : "runtime/cuda/product.cuh");
+    DeviceWeights& weights = code_.weights();
+    const std::string right = is_half ? weights.fragments(*product, true) : weights.panels(*product);
+    code_.line("cuda::{}TileProduct<threads, {}, {}, {}> product{}({}, {});", is_half ? "Half" : "",
+               plan_.tile_rows, product->depth, product->columns, stage, right, weights.bias(*product));
+  }
+
+  void run(std::size_t stage) {
+    code_.comment(nodes_comment(plan_.stages[stage]));
+    if (const auto* product = plan_.stages[stage].as<ir::MatMul>()) {
+      return code_.line("product{}.run({}, {}, count, {});", stage,
+                        tile_of(product->output, product->columns), tile_of(product->left, product->depth),
+                        clamp_of(*product));
+    }
+    code_.await_earlier_kernels();
+    for (const Piece& piece : plan_.pieces[stage])
+      for_each_round(piece, [&] {
+        write_item(code_, piece, Form::tiles, piece.is_unrolled ? "own_row < " + strip_count(piece) : "");
+      });
   }
 
   std::string tile_of(const ir::Buffer* buffer, ir::Expr width) {
     const int64_t stride = is_local(buffer) ? plan_.locals.at(buffer).stride : *width.as_int();
-    return fmt::format("cuda::TileRows<{}, {}, {}>{{{}{}}}", element_type(buffer), stride, !is_port(buffer),
-                       names_.of(buffer),
-                       is_local(buffer) ? "" : fmt::format(" + int64_t{{first}} * {}", stride));
+    return code_.format("cuda::TileRows<{}, {}, {}>{{{}{}}}", element_type(buffer), stride, !is_port(buffer),
+                        buffer, is_local(buffer) ? "" : fmt::format(" + int64_t{{first}} * {}", stride));
   }
 
-  DeviceFunction& function_;
-  CodeWriter& out_;
-  Names& names_;
-  const KernelPlan& plan_;
-  std::vector<std::optional<TileStage>> stages_;  ///< Empty for a product.
-  std::size_t next_to_load_ = 0;
+  static std::string strip_count(const Piece& piece) {
+    return piece.elements.strip_rows() == 1 ? "count"
+                                            : fmt::format("count / {}", piece.elements.strip_rows());
+  }
+
+  // In unrolled rounds the rows beyond the tile's last repeat it, so that no branch keeps one round's loads
+  // from starting with another's.
+  void for_each_round(const Piece& piece, const Code::Body& body) {
+    const int64_t items = piece.elements.items_in(plan_.tile_rows);
+    const int64_t strip = piece.elements.strip_rows();
+    const int64_t strips = plan_.tile_rows / strip;
+    const int groups = plan_.threads / piece.lanes;
+    const std::string thread = piece.first_warp == 0 ? "threadIdx.x"
+                                                     : fmt::format("(threadIdx.x + {}) % threads",
+                                                                   plan_.threads - 32 * piece.first_warp);
+    code_.loop(
+        {"round", std::to_string(piece.rounds),
+         piece.is_unrolled || piece.rounds == 1 ? "#pragma unroll" : "#pragma unroll 1", "unsigned"},
+        [&] {
+          code_.let("const int64_t", "item",
+                    fmt::format("round * {} + {}{}", groups, thread,
+                                piece.lanes == 1 ? "" : fmt::format(" / {}", piece.lanes)));
+          code_.let("const unsigned", "own_row",
+                    fmt::format("static_cast<unsigned>(item) / {}", items / strips));
+          if (!piece.is_unrolled) code_.line("if (own_row >= {}) break;", strip_count(piece));
+          if (piece.is_unrolled && items % groups != 0 && items % groups <= groups * 3 / 4)
+            code_.line("if (round == {} && item >= {}) break;", items / groups, items);
+          code_.let("const int64_t", "row",
+                    piece.is_unrolled ? fmt::format("cuda::lesser(own_row, {} - 1)", strip_count(piece))
+                                      : "own_row");
+          code_.offer("const int64_t", code_.index_name(0),
+                      strip == 1 ? "first + static_cast<unsigned>(row)"
+                                 : fmt::format("(first + {0} * static_cast<unsigned>(row)) / {0}", strip));
+          if (strips > 1) code_.bind(ir::index(tile_row_position, strips), "row");
+          if (items > 1) code_.bind(ir::index(item_position, items), "item");
+          ir::Shape shape = piece.elements.shape;
+          shape[0] = strips;
+          declare_indices(code_, ir::index(item_position, items), shape, 0, 1);
+          for (const Fetch& fetch : piece.early) {
+            if (arrays_.contains(&fetch)) bind_lanes(code_, fetch, arrays_.at(&fetch) + "[round]");
+          }
+          body();
+        });
+  }
+
+  void write_loads(const Piece& piece, bool only_constants) {
+    std::vector<std::pair<const Fetch*, std::string>> wanted;
+    for (const Fetch& fetch : piece.early) {
+      const bool is_constant = fetch.buffer()->role == ir::Role::constant && !fetch.start()->reads_memory &&
+                               !fetch.mask()->reads_memory;
+      if (arrays_.contains(&fetch) || (only_constants && !is_constant)) continue;
+      wanted.emplace_back(&fetch, code_.fresh_name('f'));
+      code_.line("cuda::Vector<{}, {}> {}[{}] = {{}};", cpp_type(fetch.buffer()->type), fetch.loads.size(),
+                 wanted.back().second, piece.rounds);
+    }
+    if (wanted.empty()) return;
+    if (!only_constants) code_.await_earlier_kernels();
+    for_each_round(piece, [&] {
+      for (const auto& [fetch, array] : wanted) {
+        code_.line("{}[round] = {};", array, load_of(code_, *fetch));
+        bind_lanes(code_, *fetch, array + "[round]");
+      }
+    });
+    arrays_.insert(wanted.begin(), wanted.end());
+  }
+
+  DeviceFunction& code_;
+  const GpuKernel& plan_;
+  std::unordered_map<const Fetch*, std::string> arrays_;  ///< Of the early loads so far.
 };
 
 }  // namespace
 
-std::string clamp_of(const ir::MatMul& product) {
-  return fmt::format("cuda::Clamp{{{}, {}}}", literal(ir::constant(DType::float32, product.low)),
-                     literal(ir::constant(DType::float32, product.high)));
-}
-
-void write_tile_chain(DeviceFunction& function, const KernelPlan& plan, const RowRange& range) {
+void write_tile_chain(DeviceFunction& function, const GpuKernel& plan, const RowRange& range) {
   TileChainWriter(function, plan).write(range);
 }
 

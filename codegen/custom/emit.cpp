@@ -4,27 +4,26 @@
 
 #include "codegen/custom/declaration.hpp"
 #include "codegen/custom/source.hpp"
-#include "codegen/emit/expr_printer.hpp"
-#include "codegen/emit/weights.hpp"
+#include "codegen/loops/code.hpp"
+#include "codegen/loops/weights.hpp"
 #include "codegen/text/text.hpp"
 #include "rmodel/ir/custom_call.hpp"
 
 namespace onnx2cpp::custom {
 namespace {
 
-using codegen::CodeWriter;
 using codegen::cpp_type;
 using codegen::join;
+using codegen::Statements;
 
-std::vector<const Operator*> operators_in(const codegen::DeviceCode& code) {
+std::vector<const Operator*> operators_in(const Programs& programs) {
   std::vector<const Operator*> found;
   const auto add = [&](const ir::Step& step) {
     const ir::Call* call = ir::custom_call_of(step);
     if (call != nullptr && std::find(found.begin(), found.end(), ir::declaration_of(*call)) == found.end())
       found.push_back(ir::declaration_of(*call));
   };
-  ir::for_each_step(code.run.program.body, add);
-  if (code.demap) ir::for_each_step(code.demap->program.body, add);
+  for (const ir::Program* program : programs) ir::for_each_step(program->body, add);
   return found;
 }
 
@@ -61,7 +60,7 @@ std::string address_of(const Function& function, Support& support) {
   return fmt::format("&::{}::{}", space, function.name);
 }
 
-void define_triton_kernel(const Operator& declared, const TritonBinary& binary, CodeWriter& out) {
+void define_triton_kernel(const Operator& declared, const TritonBinary& binary, Statements& out) {
   const GpuCode& code = declared.gpu.value();
   const std::span<const std::byte> bytes = std::as_bytes(std::span(binary.code));
   out.line("alignas(16) static const char code[] =\n{};", codegen::byte_string(bytes));
@@ -74,9 +73,9 @@ void define_triton_kernel(const Operator& declared, const TritonBinary& binary, 
 }  // namespace
 
 // Taking the address as a pointer of the exact type makes the compiler check the declared arguments.
-Support cpu_support(const codegen::DeviceCode& code) {
+Support cpu_support(const Programs& programs) {
   Support support;
-  for (const Operator* declared : operators_in(code)) {
+  for (const Operator* declared : operators_in(programs)) {
     const CpuCode& cpu = declared->cpu.value();
     support.definitions += fmt::format(
         "// {}\nconstexpr void (*{})({}) = {};\n\n", codegen::comment_text(declared->name),
@@ -85,27 +84,27 @@ Support cpu_support(const codegen::DeviceCode& code) {
   return support;
 }
 
-Support gpu_support(const codegen::DeviceCode& code) {
+Support gpu_support(const Programs& programs) {
   Support support;
-  CodeWriter out;
-  for (const Operator* declared : operators_in(code)) {
+  Statements out;
+  for (const Operator* declared : operators_in(programs)) {
     const GpuCode& gpu = declared->gpu.value();
     out.line("// {}", codegen::comment_text(declared->name));
-    out.open("inline const auto& {}()", declared->identifier);
-    if (const auto* function = std::get_if<Function>(&gpu.kernel)) {
-      support.runtime_headers.insert("runtime/cuda/custom_kernel.cuh");
-      out.line("static const cuda::CustomKernel<{}> kernel({}, dim3({}, {}, {}), {});",
-               parameter_types(*declared, gpu.arguments), address_of(*function, support), gpu.block[0],
-               gpu.block[1], gpu.block[2], gpu.shared_bytes);
-    } else {
-      support.runtime_headers.insert("runtime/cuda/triton_kernel.cuh");
-      define_triton_kernel(*declared, std::get<TritonBinary>(gpu.kernel), out);
-    }
-    out.line("return kernel;");
-    out.close("\n");
+    out.function(fmt::format("inline const auto& {}()", declared->identifier), [&] {
+      if (const auto* function = std::get_if<Function>(&gpu.kernel)) {
+        support.runtime_headers.insert("runtime/cuda/custom_kernel.cuh");
+        out.line("static const cuda::CustomKernel<{}> kernel({}, dim3({}, {}, {}), {});",
+                 parameter_types(*declared, gpu.arguments), address_of(*function, support), gpu.block[0],
+                 gpu.block[1], gpu.block[2], gpu.shared_bytes);
+      } else {
+        support.runtime_headers.insert("runtime/cuda/triton_kernel.cuh");
+        define_triton_kernel(*declared, std::get<TritonBinary>(gpu.kernel), out);
+      }
+      out.line("return kernel;");
+    });
     support.loads += fmt::format("{}().load();\n", declared->identifier);
   }
-  support.definitions = out.text();
+  support.definitions = out.printed();
   return support;
 }
 

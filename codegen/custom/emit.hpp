@@ -4,7 +4,7 @@
 #include <set>
 #include <string>
 
-#include "codegen/compile.hpp"
+#include "rmodel/ir/program.hpp"
 
 // The code of custom operators. Of a declaration's text, only a function's checked name is ever printed bare.
 namespace onnx2cpp::custom {
@@ -17,8 +17,9 @@ struct Support {
   std::set<std::string> runtime_headers;
 };
 
-Support cpu_support(const codegen::DeviceCode& code);
-Support gpu_support(const codegen::DeviceCode& code);
+using Programs = std::vector<const ir::Program*>;
+Support cpu_support(const Programs& programs);
+Support gpu_support(const Programs& programs);
 
 /// How the calling code spells a buffer's address and a scalar.
 struct Spelling {

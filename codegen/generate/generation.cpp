@@ -2,12 +2,12 @@
 
 #include <fmt/format.h>
 
-#include "codegen/emit/header.hpp"
-#include "codegen/generate/c_interface.hpp"
 #include "codegen/generate/chosen_outputs.hpp"
 #include "codegen/generate/model_name.hpp"
-#include "codegen/generate/oai_plugin.hpp"
 #include "codegen/generate/specialize.hpp"
+#include "codegen/header/c_interface.hpp"
+#include "codegen/header/header.hpp"
+#include "codegen/header/oai_plugin.hpp"
 
 namespace onnx2cpp::codegen {
 namespace {

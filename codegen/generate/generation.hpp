@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
-#include "codegen/compile.hpp"
-#include "codegen/generate/description.hpp"
+#include "codegen/generate/compile.hpp"
+#include "codegen/header/description.hpp"
 #include "rmodel/ir/context.hpp"
 #include "rmodel/support/output_files.hpp"
 

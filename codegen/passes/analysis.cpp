@@ -6,6 +6,7 @@
 #include <string_view>
 #include <unordered_set>
 
+#include "codegen/target/tunables.hpp"
 #include "rmodel/ir/index_math.hpp"
 #include "rmodel/ir/interpreter.hpp"
 #include "rmodel/ir/traverse.hpp"
@@ -52,6 +53,8 @@ double typical(Expr size, double dimension) {
   }
   return std::max(values[size], 1.0);
 }
+
+double typical(Expr size) { return typical(size, tuned::likely_extent); }
 
 double typical(const Shape& shape) {
   double count = 1;
@@ -196,13 +199,11 @@ void credit_nodes(Step& step, const std::vector<std::string>& nodes) {
 }
 
 bool folds_as_weights(const Map& map) {
-  // A weight matrix may be this much larger than the constants that it is made from.
-  constexpr double most_growth = 4;
-  constexpr double always_folded_elements = 1 << 22;
   if (!static_shape(map.shape) || !is_fixed(map.value)) return false;
   double source_elements = 0;
   for (const Buffer* buffer : reads_of({map, {}})) source_elements += typical(buffer->shape);
-  return typical(map.shape) <= std::max(always_folded_elements, most_growth * source_elements);
+  return typical(map.shape) <=
+         std::max(tuned::always_folded_weights, tuned::most_weight_growth * source_elements);
 }
 
 bool has_fractions(const TensorData& weights) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <optional>
 #include <unordered_map>
@@ -11,11 +12,28 @@
 namespace onnx2cpp::codegen {
 
 /// A size for weighing costs. A dimension that isn't known counts as `dimension`.
-double typical(ir::Expr size, double dimension = 4096);
+double typical(ir::Expr size, double dimension);
+double typical(ir::Expr size);
 double typical(const ir::Shape& shape);
 
 /// The index, or the one offset, of a load.
 inline ir::Index index_of(ir::Expr load) { return {load->operands.begin() + 1, load->operands.end()}; }
+
+inline ir::Expr offset_of(ir::Expr load) {
+  return load->operands.size() == 2 ? load.operand(1) : ir::Expr(0);
+}
+
+/// The first buffer that a computing step writes.
+inline const ir::Buffer* output_of(const ir::Step& step) { return ir::writes_of(step).front(); }
+inline bool reads(const ir::Step& step, const ir::Buffer* buffer) {
+  return std::ranges::count(ir::reads_of(step), buffer) != 0;
+}
+inline bool is_local(const ir::Kernel& kernel, const ir::Buffer* buffer) {
+  return std::ranges::count(kernel.locals, buffer) != 0;
+}
+inline bool is_port(const ir::Buffer* buffer) {
+  return buffer->role == ir::Role::input || buffer->role == ir::Role::output;
+}
 
 /// Whether it reads only constants and holds no dimension.
 bool is_fixed(ir::Expr value);

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "codegen/passes/analysis.hpp"
+#include "codegen/target/tunables.hpp"
 #include "rmodel/ir/index_math.hpp"
 #include "rmodel/ir/traverse.hpp"
 
@@ -43,7 +44,9 @@ bool is_worth_copying(const Map& reader, const Buffer* buffer, std::size_t axis)
   const auto taps =
       std::count_if(loads.begin(), loads.end(), [&](Expr node) { return node->buffer == buffer; });
   const double reuse = static_cast<double>(taps) * typical(reader.shape) / typical(buffer->shape);
-  return last_axis(buffer->shape) != axis && reuse >= (typical(buffer->shape[axis]) >= 8 ? 2 : 4);
+  return last_axis(buffer->shape) != axis &&
+         reuse >= tuned::least_reuse_for_copy *
+                      (typical(buffer->shape[axis]) >= tuned::fewest_transposed_channels ? 1 : 2);
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include "codegen/passes/analysis.hpp"
 #include "codegen/passes/axes.hpp"
 #include "codegen/passes/passes.hpp"
+#include "codegen/target/tunables.hpp"
 #include "rmodel/ir/index_math.hpp"
 #include "rmodel/ir/interpreter.hpp"
 #include "rmodel/ir/traverse.hpp"
@@ -55,7 +56,7 @@ Expr in_sequence(Expr node, Expr innermost) {
     shape.push_back(axis.operand(0));
   }
   const Expr elements = product(node->buffer->shape);
-  if (typical(shape) > std::max(typical(elements), 1024.0)) return node;
+  if (typical(shape) > std::max(typical(elements), tuned::largest_free_table)) return node;
   const Expr source = substitute(offset, renumbering);
   const Buffer* table =
       tabulate(shape, load(node->buffer, {source}, in_range(source, elements)), node->buffer->name);

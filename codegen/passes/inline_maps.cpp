@@ -7,6 +7,7 @@
 
 #include "codegen/passes/analysis.hpp"
 #include "codegen/passes/passes.hpp"
+#include "codegen/target/tunables.hpp"
 #include "rmodel/ir/traverse.hpp"
 
 namespace onnx2cpp::codegen {
@@ -15,9 +16,7 @@ using namespace ir;  // NOLINT(google-build-using-namespace)
 
 namespace {
 
-constexpr std::size_t most_sites = 40;
 constexpr std::size_t most_credited = 1000;
-constexpr std::size_t largest_inlined = 400;  // nodes; beyond, compilers slow down and registers spill
 
 // A stored step's read of a buffer, with the Maps between them inlined.
 struct Site {
@@ -48,7 +47,6 @@ struct Cost {
 
 // Index arithmetic is free: it mostly leaves the inner loop. So are casts that only widen.
 Cost cost_of(Expr value) {
-  constexpr int slow_operation = 8;
   Cost cost;
   for (const Expr node : post_order({value})) {
     if (node.op() == Op::load) {
@@ -56,7 +54,7 @@ Cost cost_of(Expr value) {
     } else if (node.op() == Op::cast) {
       cost.operations += is_float(node.operand(0).type()) && bit_width(node.type()) < 32 ? 2 : 0;
     } else if (node.op() == Op::div || node.op() == Op::pow || node.op() >= Op::sqrt) {
-      cost.operations += slow_operation;
+      cost.operations += tuned::slow_operation_cost;
     } else if (node.op() == Op::select) {
       cost.operations += node.operand(0)->reads_memory ? 1 : 0;
     } else if (node.op() > Op::select && (is_float(node.type()) || node->reads_memory)) {
@@ -68,7 +66,7 @@ Cost cost_of(Expr value) {
 
 class Planner {
  public:
-  explicit Planner(const StepOrder& order) : order_(order) {}
+  Planner(const StepOrder& order, const Chooser& chooser) : order_(order), chooser_(chooser) {}
 
   std::unordered_set<const Buffer*> choose() {
     std::unordered_set<const Buffer*> chosen;
@@ -95,7 +93,7 @@ class Planner {
       return other.reader == site.reader && other.index == site.index;
     };
     if (std::any_of(demand.sites.begin(), demand.sites.end(), is_same)) return;
-    demand.is_countless |= demand.sites.size() == most_sites;
+    demand.is_countless |= demand.sites.size() == tuned::most_inlined_sites;
     if (!demand.is_countless) demand.sites.push_back(std::move(site));
   }
 
@@ -108,7 +106,7 @@ class Planner {
         Index index = index_of(node);
         for (Expr& part : index) part = substitute_indices(part, site.index);
         // A long chain of moves makes ever longer indices.
-        demands_[node->buffer].is_countless |= post_order(index).size() > largest_inlined;
+        demands_[node->buffer].is_countless |= post_order(index).size() > tuned::largest_inlined_value;
         if (!demands_[node->buffer].is_countless)
           add(node->buffer, {site.reader, std::move(index), site.is_masked || !node.operand(0).is(1)});
       }
@@ -152,16 +150,20 @@ class Planner {
     const Demand& demand = demands_[map.output];
     if (demand.is_countless) return false;
     // A strided stencil repeats no work of the one before it, but would hold a copy of its code for each tap.
-    if (cost.loads >= fewest_shared_loads && demand.sites.size() > 2) return false;
+    if (cost.loads >= tuned::fewest_stencil_loads && demand.sites.size() > 2) return false;
     if (cost.loads > 1 &&
         std::ranges::any_of(demand.sites, [&](const Site& site) { return sums_over_seam(site, map); }))
       return false;
     double repeats = 0;
     for (const Site& site : demand.sites) repeats += repeats_at(site, map, position);
-    return repeats <= (cost.operations == 0 || (cost.loads <= 1 && cost.operations <= 2) ? 2.2 : 1.1);
+    const bool pays = repeats <= (cost.operations == 0 || (cost.loads <= 1 && cost.operations <= 2)
+                                      ? tuned::most_cheap_repeats
+                                      : tuned::most_repeats);
+    return repeats <= tuned::most_searched_repeats && chooser_.decide(map.output, Knob::inlines, pays);
   }
 
   const StepOrder& order_;
+  const Chooser& chooser_;
   std::unordered_map<const Buffer*, Demand> demands_;
 };
 
@@ -184,8 +186,8 @@ class Substituter {
   bool adopt(const Step& step) {
     const Map& map = *step.as<Map>();
     std::size_t& size = expansions_.at(&step).size;
-    if (size > largest_inlined) size = post_order({map.value}).size();
-    if (size > largest_inlined) return false;
+    if (size > tuned::largest_inlined_value) size = post_order({map.value}).size();
+    if (size > tuned::largest_inlined_value) return false;
     adopted_.emplace(map.output, &step);
     return true;
   }
@@ -234,9 +236,9 @@ class Substituter {
 
 }  // namespace
 
-void inline_maps(Program& program) {
+void inline_maps(Program& program, const Chooser& chooser) {
   const StepOrder order(program);
-  const std::unordered_set<const Buffer*> chosen = Planner(order).choose();
+  const std::unordered_set<const Buffer*> chosen = Planner(order, chooser).choose();
   Substituter substituter;
   for (std::size_t position = 0; position < order.size(); ++position) {
     Step& step = order[position];

@@ -73,6 +73,18 @@ Layout natural_layout(const Step& step) {
   return layout;
 }
 
+void choose_innermost(const Step& step, Layout& layout, const Chooser& chooser) {
+  std::vector<std::int64_t> axes;
+  for (const std::size_t axis : layout) {
+    if (!(*shape_of(step))[axis].is(1)) axes.push_back(static_cast<std::int64_t>(axis));
+  }
+  const std::int64_t chosen =
+      axes.empty() ? 0 : chooser.choose(output_of(step), Knob::layout, axes.back(), axes);
+  if (!axes.empty() && chosen != axes.back())
+    std::stable_partition(layout.begin(), layout.end(),
+                          [&](std::size_t axis) { return static_cast<std::int64_t>(axis) != chosen; });
+}
+
 void permute_step(Step& step, const Layout& layout) {
   const Shape shape = permuted(*shape_of(step), layout);
   Index old_index(shape.size());
@@ -83,7 +95,7 @@ void permute_step(Step& step, const Layout& layout) {
 
 }  // namespace
 
-void choose_layouts(Program& program) {
+void choose_layouts(Program& program, const Chooser& chooser) {
   const ChannelAxes requests = request_channels_last(program);
   const StepOrder order(program);
   std::unordered_map<const Buffer*, Layout> layouts;
@@ -111,6 +123,7 @@ void choose_layouts(Program& program) {
         std::stable_partition(layout.begin(), layout.end(),
                               [&](std::size_t axis) { return axis != request->second; });
       }
+      choose_innermost(step, layout, chooser);
       if (!std::is_sorted(layout.begin(), layout.end())) permute_step(step, layouts[output] = layout);
     }
     split_divided_axes(step);

@@ -7,6 +7,7 @@
 #include "codegen/passes/epilogue.hpp"
 #include "codegen/passes/passes.hpp"
 #include "codegen/passes/views.hpp"
+#include "codegen/target/tunables.hpp"
 #include "rmodel/ir/index_math.hpp"
 #include "rmodel/ir/interpreter.hpp"
 #include "rmodel/ir/traverse.hpp"
@@ -32,13 +33,19 @@ bool is_matrix_product(const Contraction& parts) {
 // Otherwise a plain reduction, with the depth or the batch in the lanes, does as well and stages nothing.
 bool pays(const Contraction& parts) {
   const double width = typical(parts.shape_of(parts.columns));
-  if (!is_fixed(parts.right)) return width >= 4 && typical(parts.shape_of(parts.rows)) >= 4;
-  return width >= 4 || (width >= 2 && parts.batch.empty() && typical(parts.shape_of(parts.depth)) <= 128);
+  if (!is_fixed(parts.right))
+    return std::min(width, typical(parts.shape_of(parts.rows))) >= tuned::fewest_product_columns;
+  return width >= tuned::fewest_product_columns ||
+         (width >= 2 && parts.batch.empty() &&
+          typical(parts.shape_of(parts.depth)) <= tuned::deepest_narrow_product);
 }
 
-bool takes_cpu_forms(const Target& target) {
-  return target.device == Device::cpu && target.gemm != Gemm::library;
-}
+struct Target {
+  Gemm gemm;
+  bool is_for_cpu;
+};
+
+bool takes_cpu_forms(const Target& target) { return target.is_for_cpu && target.gemm != Gemm::library; }
 
 // Windows that are read in place cost nothing to stage.
 bool pays_in_place(const Contraction& parts, const StepOrder& order) {
@@ -208,7 +215,8 @@ class ProductBuilder {
 
 }  // namespace
 
-void find_matmuls(Program& program, const Target& target) {
+void find_matmuls(Program& program, Gemm gemm, bool is_for_cpu) {
+  const Target target{gemm, is_for_cpu};
   const StepOrder order(program);
   Insertions products;
   for (std::size_t position = 0; position < order.size(); ++position) {

@@ -4,6 +4,7 @@
 #include <bit>
 #include <numeric>
 
+#include "codegen/target/tunables.hpp"
 #include "rmodel/ir/index_math.hpp"
 #include "rmodel/ir/simplify.hpp"
 #include "rmodel/ir/traverse.hpp"
@@ -14,9 +15,6 @@ using namespace ir;  // NOLINT(google-build-using-namespace)
 
 namespace {
 
-constexpr double least_overlap = 1.5;
-// With this many channels, transposing an image costs less than reading it from as many planes.
-constexpr double fewest_transposed_channels = 8;
 constexpr int most_traced_maps = 16;
 
 // One axis of the image: start + slope * index, summed over the contraction's axes.
@@ -108,7 +106,7 @@ std::optional<LeftSide> viewed_windows(const Contraction& parts, const StepOrder
   std::iota(layout.begin(), layout.end(), 0);
   std::stable_partition(layout.begin(), layout.end(), [&](std::size_t axis) {
     return coordinates[axis].slopes[inner] == 0 ||
-           (!needs_adjacent_terms && typical(image->shape[axis]) < fewest_transposed_channels &&
+           (!needs_adjacent_terms && typical(image->shape[axis]) < tuned::fewest_transposed_channels &&
             comes_in_planes(image, axis, order));
   });
   Shape shape;
@@ -119,7 +117,8 @@ std::optional<LeftSide> viewed_windows(const Contraction& parts, const StepOrder
     starts.push_back(coordinates[axis].start - coordinates[axis].low);
     shape.push_back(coordinates[axis].extent);
   }
-  if (typical(parts.shape_of(joined(parts.batch, parts.rows, parts.depth))) < least_overlap * typical(shape))
+  if (typical(parts.shape_of(joined(parts.batch, parts.rows, parts.depth))) <
+      tuned::least_window_overlap * typical(shape))
     return std::nullopt;
 
   const auto strided = [&](const Axes& axes) {

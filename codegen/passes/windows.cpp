@@ -3,6 +3,7 @@
 
 #include "codegen/passes/analysis.hpp"
 #include "codegen/passes/passes.hpp"
+#include "codegen/target/tunables.hpp"
 #include "rmodel/ir/index_math.hpp"
 #include "rmodel/ir/simplify.hpp"
 #include "rmodel/ir/traverse.hpp"
@@ -12,11 +13,6 @@ namespace onnx2cpp::codegen {
 using namespace ir;  // NOLINT(google-build-using-namespace)
 
 namespace {
-
-constexpr std::int64_t longest_short_sum = 4;
-constexpr std::int64_t largest_window = 32;
-constexpr std::int64_t longest_line = 15;
-constexpr std::size_t most_unrolled_nodes = 1000;
 
 // A window slides: some index moves with both a kept axis and one of these reduced ones.
 bool slides(const Reduce& reduce, std::uint64_t along = ~std::uint64_t{0}) {
@@ -33,8 +29,8 @@ bool slides(const Reduce& reduce, std::uint64_t along = ~std::uint64_t{0}) {
 bool is_worth_unrolling(const Reduce& reduce) {
   const auto terms = product(reduce.reduced).as_int();
   if (!terms || reduce.combine == Combine::arg_min || reduce.combine == Combine::arg_max) return false;
-  return *terms <= (slides(reduce) ? largest_window : longest_short_sum) &&
-         static_cast<std::size_t>(*terms) * post_order({reduce.value}).size() <= most_unrolled_nodes;
+  return *terms <= (slides(reduce) ? tuned::largest_unrolled_window : tuned::longest_unrolled_sum) &&
+         static_cast<std::size_t>(*terms) * post_order({reduce.value}).size() <= tuned::most_unrolled_nodes;
 }
 
 // No Map has been inlined yet, so the product is the operator's own.
@@ -93,7 +89,7 @@ void unroll_lines(Reduce& reduce) {
   if (outer.size() < 2 || reduce.value.op() != Op::mul || reduce.combine != Combine::sum) return;
   const std::int64_t line = outer.back().as_int().value_or(0);
   outer.pop_back();
-  if (line < 2 || line > longest_line ||
+  if (line < 2 || line > tuned::longest_unrolled_line ||
       !slides(reduce, std::uint64_t{1} << (reduce.shape.size() + outer.size())))
     return;
   reduce.value = joined_line(reduce, 0, line, outer.size());

@@ -85,6 +85,12 @@ std::string string_literal(std::string_view text) {
   return result;
 }
 
+std::string lower_case(std::string text) {
+  for (char& letter : text)
+    letter = letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
+  return text;
+}
+
 std::string upper_case(std::string text) {
   for (char& c : text) c = is_lower(c) ? static_cast<char>(c - 'a' + 'A') : c;
   return text;

@@ -18,6 +18,7 @@ std::string comment_text(std::string_view text);
 std::string string_literal(std::string_view text);
 
 std::string upper_case(std::string text);
+std::string lower_case(std::string text);
 std::string replaced(std::string_view text, std::string_view from, std::string_view to);
 std::string join(const std::vector<std::string>& parts, std::string_view separator = ", ");
 /// Without their line ends.

@@ -129,10 +129,6 @@ std::vector<const Buffer*> reads_of(const Step& step) {
 
 std::vector<const Buffer*> writes_of(const Step& step) {
   return std::visit(Overloaded{[](const Call& call) { return call.outputs; },
-                               [](const MatMul& product) {
-                                 return product.panels != nullptr ? Buffers{product.output, product.panels}
-                                                                  : Buffers{product.output};
-                               },
                                [](const Kernel& kernel) { return over_stages(kernel, writes_of); },
                                [](const auto& action) {
                                  if constexpr (requires { action.output; }) return Buffers{action.output};

@@ -91,7 +91,6 @@ struct MatMul {
 
   // The rest are for the CPU alone.
   std::optional<View> view{};          ///< Of the left side. Empty: it is row-major.
-  const Buffer* panels = nullptr;      ///< Room to pack a right side that isn't constant.
   const Buffer* zero_point = nullptr;  ///< A uint8 scalar, in a product of bytes.
   const Buffer* scale = nullptr;       ///< A constant, in a product of bytes that gives floats.
 };

@@ -3,8 +3,7 @@
 #include <functional>
 #include <map>
 
-#include "codegen/compile.hpp"
-#include "codegen/cuda/launches.hpp"
+#include "codegen/generate/compile.hpp"
 #include "rmodel/ir/context.hpp"
 #include "rmodel/ir/interpreter.hpp"
 #include "tests/support/catch.hpp"
@@ -12,6 +11,7 @@
 namespace onnx2cpp {
 namespace {
 
+using codegen::Device;
 using Ints = std::vector<std::int64_t>;
 
 class Sketch {
@@ -53,6 +53,13 @@ class Sketch {
   std::size_t names_ = 0;
 };
 
+const codegen::Schedule& on_cpu(const codegen::Compilation& code) {
+  return code.entries.front().schedules.at(Device::cpu);
+}
+const codegen::Schedule& on_gpu(const codegen::Compilation& code) {
+  return code.entries.front().schedules.at(Device::cuda);
+}
+
 // A word per kernel and a letter per stage: m(ap), r(educe), p(roduct).
 std::string outline(const codegen::Schedule& schedule) {
   std::string text;
@@ -71,16 +78,16 @@ TEST_CASE("a long chain is cut into kernels that a compiler can take") {
   Sketch net({"n"});
   std::string value = "x";
   for (int link = 0; link < 3000; ++link) value = net.node("Sin", {value});
-  CHECK(net.compile(value, {.backend = Backend::cpu}).cpu->run.program.body.steps.size() == 2);
+  CHECK(on_cpu(net.compile(value, {.backend = Backend::cpu})).program.body.steps.size() == 2);
 }
 
 TEST_CASE("a perceptron is one kernel of bare products, and demap adds a stage at each end") {
   Sketch net({"n", 2});
   const auto code = net.compile(net.dense(net.node("Relu", {net.dense("x", 2, 16)}), 16, 4));
-  for (const auto& device : {code.cpu, code.cuda}) {
-    CHECK(outline(device->run) == "pp");
-    CHECK(outline(device->demap.value()) == "mppm");
-    CHECK(device->demap->memory.slot_bytes.empty());
+  for (const Device device : {Device::cpu, Device::cuda}) {
+    CHECK(outline(code.entries.at(0).schedules.at(device)) == "pp");
+    CHECK(outline(code.entries.at(1).schedules.at(device)) == "mppm");
+    CHECK(code.entries.at(1).schedules.at(device).memory.slot_bytes.empty());
   }
 }
 
@@ -97,13 +104,13 @@ TEST_CASE("demap is left out where rows mix, unless it is asked for") {
 TEST_CASE("a library product stands alone") {
   Sketch net({"n", 8});
   const std::string output = net.dense(net.node("Tanh", {net.dense("x", 8, 16)}), 16, 8);
-  CHECK(outline(net.compile(output).cpu->run) == "pmp");
-  CHECK(outline(net.compile(output, {.gemm = Gemm::library}).cpu->run) == "p m p");
+  CHECK(outline(on_cpu(net.compile(output))) == "pmp");
+  CHECK(outline(on_cpu(net.compile(output, {.gemm = Gemm::library}))) == "p m p");
 }
 
 TEST_CASE("softmax joins the product before it") {
   Sketch net({"n", 8});
-  const std::string kernels = outline(net.compile(net.node("Softmax", {net.dense("x", 8, 20)})).cpu->run);
+  const std::string kernels = outline(on_cpu(net.compile(net.node("Softmax", {net.dense("x", 8, 20)}))));
   CHECK(kernels.starts_with("pr"));
   CHECK(kernels.find(' ') == std::string::npos);
 }
@@ -121,18 +128,18 @@ TEST_CASE("separable convolutions take a kernel each, with no transposes, normal
     x = net.node("Relu", {net.node("Transpose", {x}, {{"perm", Ints{0, 2, 3, 1}}})});
   }
   const auto code = net.compile(x);
-  CHECK(outline(code.cpu->run) == "mp mp mp mp");
-  CHECK_THAT(code.cpu->run.program.body.steps[0].as<ir::Kernel>()->refusal, testing::contains("across rows"));
+  CHECK(outline(on_cpu(code)) == "mp mp mp mp");
+  CHECK_THAT(on_cpu(code).program.body.steps[0].as<ir::Kernel>()->refusal, testing::contains("across rows"));
   // Three intermediates take turns in two slots.
-  CHECK(code.cpu->run.memory.slot_bytes.size() == 2);
+  CHECK(on_cpu(code).memory.slot_bytes.size() == 2);
 }
 
 TEST_CASE("the CPU reads windows in place, and the GPU stages them") {
   Sketch net({1, 2, 40, 40});
   const auto code = net.compile(net.node("Conv", {"x", net.weights({16, 2, 4, 4})}));
-  const ir::Step& first = code.cpu->run.program.body.steps[0].as<ir::Kernel>()->stages[0];
-  CHECK(first.as<ir::MatMul>()->left == code.cpu->run.program.inputs[0].buffer);
-  CHECK(outline(code.cuda->run).find("mp") != std::string::npos);
+  const ir::Step& first = on_cpu(code).program.body.steps[0].as<ir::Kernel>()->stages[0];
+  CHECK(first.as<ir::MatMul>()->left == on_cpu(code).program.inputs[0].buffer);
+  CHECK(outline(on_gpu(code)).find("mp") != std::string::npos);
 }
 
 TEST_CASE("independent steps share a launch on the GPU, and no slot that one of them writes") {
@@ -143,9 +150,9 @@ TEST_CASE("independent steps share a launch on the GPU, and no slot that one of 
   const std::string first = centred(net.node("Sin", {centred("x")}));
   const std::string second = centred(net.node("Cos", {centred(net.node("Exp", {"x"}))}));
   const auto code = net.compile(net.node("Mul", {first, second}));
-  const codegen::Schedule& schedule = code.cuda->run;
+  const codegen::Schedule& schedule = on_gpu(code);
   std::size_t shared_launches = 0;
-  for (const auto& launch : codegen::cuda::launches_of(schedule.program.body, code.options)) {
+  for (const auto& launch : schedule.launches) {
     shared_launches += launch.strands.size() > 1 ? 1 : 0;
     std::map<std::size_t, const ir::Buffer*> tenants;
     for (const auto& strand : launch.strands) {
@@ -165,7 +172,7 @@ TEST_CASE("independent steps share a launch on the GPU, and no slot that one of 
 TEST_CASE("on the GPU a softmax stays one kernel before a product that can't join it") {
   Sketch net({"n", 32, 32});
   const std::string kernels =
-      outline(net.compile(net.node("MatMul", {net.node("Softmax", {"x"}), "x"})).cuda->run);
+      outline(on_gpu(net.compile(net.node("MatMul", {net.node("Softmax", {"x"}), "x"}))));
   CHECK(kernels.starts_with("rmr"));
   CHECK(std::ranges::count(kernels, ' ') == 1);
 }
@@ -178,7 +185,7 @@ TEST_CASE("a result takes the place of an operand that nothing needs after it") 
     std::string y = net.node("Exp", {net.node("Sub", {x, mean})});
     y = net.node("Mul", {y, net.node("ReduceMax", {y}, {{"axes", Ints{0}}})});
     const auto code = net.compile(is_read_again ? net.node("Add", {y, x}) : y);
-    return std::ranges::count_if(code.cpu->run.memory.slot_bytes, std::not_fn(&ir::Expr::is_constant));
+    return std::ranges::count_if(on_cpu(code).memory.slot_bytes, std::not_fn(&ir::Expr::is_constant));
   };
   CHECK(slots(false) == 1);
   CHECK(slots(true) == 2);
@@ -190,7 +197,7 @@ TEST_CASE("the directions of a small recurrent layer share a loop, and those of 
     const std::string y =
         net.node("RNN", {"x", net.weights({2, hidden, 4}), net.weights({2, hidden, hidden})},
                  {{"direction", std::string("bidirectional")}});
-    return std::ranges::count_if(net.compile(y).cpu->run.program.body.steps,
+    return std::ranges::count_if(on_cpu(net.compile(y)).program.body.steps,
                                  [](const ir::Step& step) { return step.as<ir::Loop>() != nullptr; });
   };
   CHECK(loops(8) == 1);
@@ -199,8 +206,8 @@ TEST_CASE("the directions of a small recurrent layer share a loop, and those of 
 
 TEST_CASE("a costly value is stored when a broadcast would repeat it") {
   Sketch net({"n", 1});
-  CHECK(outline(net.compile(net.node("Mul", {net.node("Exp", {"x"}), net.weights({64})})).cpu->run) == "mm");
-  CHECK(outline(net.compile(net.node("Mul", {net.node("Exp", {"x"}), net.weights({1})})).cpu->run) == "m");
+  CHECK(outline(on_cpu(net.compile(net.node("Mul", {net.node("Exp", {"x"}), net.weights({64})})))) == "mm");
+  CHECK(outline(on_cpu(net.compile(net.node("Mul", {net.node("Exp", {"x"}), net.weights({1})})))) == "m");
 }
 
 TEST_CASE("a scheduled program computes what the model does") {
@@ -208,7 +215,7 @@ TEST_CASE("a scheduled program computes what the model does") {
   const auto code = net.compile(net.node("Relu", {net.node("Neg", {net.dense("x", 2, 4)})}));
   // The weights are (0.25 + position % 7), and the bias goes on from 2.25.
   const auto x = TensorData::of<float>(DType::float32, {2, 2}, {1, -2, -4, 1});
-  const TensorData y = ir::interpret(code.cpu->run.program, {2}, {x}).at(0);
+  const TensorData y = ir::interpret(on_cpu(code).program, {2}, {x}).at(0);
   const std::vector<float> want{6, 6, 6, 0, 0, 0, 0, 7.5F};
   for (std::size_t n = 0; n < want.size(); ++n) CHECK(y.at<float>(static_cast<std::int64_t>(n)) == want[n]);
 }

@@ -1,6 +1,6 @@
 #include "codegen/text/text.hpp"
 
-#include "codegen/emit/expr_printer.hpp"
+#include "codegen/loops/code.hpp"
 #include "rmodel/ir/context.hpp"
 #include "tests/support/catch.hpp"
 

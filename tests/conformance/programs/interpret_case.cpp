@@ -10,7 +10,7 @@
 #include <string>
 #include <vector>
 
-#include "codegen/compile.hpp"
+#include "codegen/generate/compile.hpp"
 #include "exchange.hpp"
 #include "parser/parser.hpp"
 #include "rmodel/ir/context.hpp"
@@ -58,7 +58,7 @@ ir::Program scheduled(const RModel& model, const ops::LowerOptions& lowering, Ba
                                                                     .max_sizes = lowering.max_sizes,
                                                                     .backend = backend,
                                                                     .nchwc_block = lowering.nchwc_block});
-  return (backend == Backend::cpu ? compilation.cpu : compilation.cuda).value().run.program;
+  return compilation.entries.front().schedules.begin()->second.program;
 }
 
 void run_case(const std::vector<std::string>& arguments) {

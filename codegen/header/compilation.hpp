@@ -1,0 +1,31 @@
+#pragma once
+
+#include "codegen/decisions/decisions.hpp"
+#include "codegen/demap/calibration.hpp"
+#include "codegen/options.hpp"
+#include "codegen/schedule/schedule.hpp"
+#include "codegen/target/target.hpp"
+
+namespace onnx2cpp::codegen {
+
+/// A member function of the sessions. Each device that the header holds has a schedule for it.
+struct EntryPoint {
+  std::string name;
+  std::map<Device, Schedule> schedules;
+};
+
+/// All that a header is made from. It needs the ir::Context in which it was compiled.
+struct Compilation {
+  Options options;
+  Target target;
+  ir::Program reference;  ///< `run` before any pass, with the int16 glue: what the interpreter runs.
+  std::vector<EntryPoint> entries;                ///< `run` comes first.
+  int bits_per_symbol = 0;                        ///< 0 where there is no `demap`.
+  int demap_inputs = 0;                           ///< 2 or 4, where there is a `demap`.
+  std::optional<demap::Mismatch> demap_mismatch;  ///< Where `demap` needs a scale.
+  std::uint64_t custom_checksum = 0;              ///< Of the files behind `options.custom_ops`.
+
+  bool has(Device device) const { return entries.front().schedules.contains(device); }
+};
+
+}  // namespace onnx2cpp::codegen

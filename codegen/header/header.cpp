@@ -1,0 +1,142 @@
+// Puts a header together: comment, runtime, signature, sessions, weights.
+#include "codegen/header/header.hpp"
+
+#include <array>
+
+#include "codegen/header/sessions.hpp"
+#include "codegen/header/signature.hpp"
+#include "codegen/loops/weights.hpp"
+#include "codegen/text/embedded.hpp"
+#include "codegen/text/templates.hpp"
+#include "codegen/text/text.hpp"
+#include "rmodel/support/fail.hpp"
+#include "runtime/checksum.hpp"
+
+namespace onnx2cpp::codegen {
+namespace {
+
+// Compilers need several times this much memory to read it.
+constexpr std::size_t most_embedded_bytes = std::size_t{256} << 20;
+
+// Stands for the weights in the text, until the file is written.
+constexpr std::string_view weights_mark = "@weights@\n";
+
+std::string linking_comment(const DeviceText& text, const char* macro, const char* library) {
+  if (text.needs_blas) return fmt::format("link {}", library);
+  if (text.may_call_blas)
+    return fmt::format("nothing to link; -D{} and {} speed up its large products", macro, library);
+  return "nothing to link";
+}
+
+std::string usage_comment(const Compilation& compilation, const DeviceText& cpu, const DeviceText& cuda) {
+  Names names(compilation.reference);
+  const std::string& name = compilation.options.name;
+  std::string text = fmt::format("//   {}::{}Session session;\n//   session.run({});\n", name,
+                                 compilation.has(Device::cpu) ? "" : "gpu::",
+                                 join(run_parameters(compilation.reference, names).declarations));
+  if (compilation.bits_per_symbol != 0) {
+    text += fmt::format("//   session.demap(n, symbols, magnitudes, llrs{});  int16, {} bits a symbol\n",
+                        compilation.demap_mismatch ? ", scale" : "", compilation.bits_per_symbol);
+  }
+  text += "//\n";
+  if (compilation.has(Device::cpu))
+    text += fmt::format("// Session:      c++ -std=c++17 -O2 -march=native; {}\n",
+                        linking_comment(cpu, "ONNX2CPP_USE_CBLAS", "-lopenblas"));
+  if (compilation.has(Device::cuda))
+    text += fmt::format("// gpu::Session: nvcc -std=c++17 -O2 -arch=native; {}\n",
+                        linking_comment(cuda, "ONNX2CPP_USE_CUBLAS", "-lcublas"));
+  if (!compilation.options.weights.empty()) {
+    text += fmt::format("// The weights are read from {}, or from Options::weights.\n",
+                        comment_text(file_name_of(compilation.options.weights)));
+  }
+  return text;
+}
+
+std::string weights_definition(const Options& options, const WeightTable& table,
+                               const std::vector<std::byte>& bytes, std::uint64_t sum) {
+  if (!options.weights.empty()) {
+    return fill_template("weights_file.hxx.in", {{"listing", table.listing()},
+                                                 {"file", string_literal(file_name_of(options.weights))},
+                                                 {"checksum", fmt::format("{:#x}U", sum)}});
+  }
+  if (bytes.size() > most_embedded_bytes)
+    fail("{} MB of weights are too much for a header; add --weights FILE", bytes.size() >> 20);
+  return fill_template("weights_embedded.hxx.in",
+                       {{"listing", table.listing()}, {"bytes", std::string(weights_mark)}});
+}
+
+// As text the weights take three times their size, so it is made a piece at a time.
+OutputFile::Pieces with_weights(std::string text, std::vector<std::byte> bytes) {
+  return [text = std::move(text), bytes = std::move(bytes)](const OutputFile::Sink& write) {
+    constexpr std::size_t piece = std::size_t{1} << 16;
+    const std::size_t mark = text.rfind(weights_mark);  // No text of the user's follows it.
+    write(std::string_view(text).substr(0, mark));
+    for (std::size_t first = 0; first < bytes.size(); first += piece)
+      write(byte_string(std::span(bytes).subspan(first, std::min(piece, bytes.size() - first))));
+    write(std::string_view(text).substr(mark + weights_mark.size()));
+  };
+}
+
+std::string only_for_cuda(const std::string& code) {
+  return code.empty() ? "" : "#if defined(__CUDACC__)\n" + code + "#endif  // __CUDACC__\n\n";
+}
+
+std::string device_runtime(const DeviceText& device, const char* blas_header, const char* blas_macro,
+                           RuntimePaster& paster) {
+  std::string text = paster.paste(device.runtime_headers);
+  if (!device.may_call_blas) return text;
+  const std::string blas = paster.paste({blas_header});
+  return text + (device.needs_blas ? blas : fmt::format("#if defined({})\n{}#endif\n\n", blas_macro, blas));
+}
+
+}  // namespace
+
+Header emit_header(const Compilation& compilation) {
+  const Options& options = compilation.options;
+  WeightTable table;
+  DeviceText cpu = compilation.has(Device::cpu) ? cpu_text(compilation, table) : DeviceText{};
+  DeviceText cuda = compilation.has(Device::cuda) ? gpu_text(compilation, table) : DeviceText{};
+  for (DeviceText* text : {&cpu, &cuda})
+    text->needs_blas = text->may_call_blas && options.gemm == Gemm::library;
+  std::vector<std::byte> bytes = table.take_bytes();
+  const std::uint64_t weights_sum = onnx2cpp_runtime::checksum(bytes.data(), bytes.size());
+
+  cpu.runtime_headers.insert("runtime/model.hpp");
+  if (!options.weights.empty()) cpu.runtime_headers.insert("runtime/weights_file.hpp");
+  RuntimePaster paster;
+  std::string runtime = device_runtime(cpu, "runtime/cpu/blas.hpp", "ONNX2CPP_USE_CBLAS", paster);
+  runtime += only_for_cuda(device_runtime(cuda, "runtime/cuda/cublas.cuh", "ONNX2CPP_USE_CUBLAS", paster));
+  runtime += cpu.custom_sources + only_for_cuda(cuda.custom_sources);
+
+  std::map<std::string, std::string> holes{{"name", options.name},
+                                           {"version", std::string(generator_version())},
+                                           {"ports", signature_comment(compilation.reference)},
+                                           {"usage", usage_comment(compilation, cpu, cuda)},
+                                           {"runtime_namespace", runtime_namespace()},
+                                           {"signature", signature_struct(compilation)},
+                                           {"weights_bytes", std::to_string(bytes.size())},
+                                           {"cpu", std::move(cpu.code)},
+                                           {"cuda", only_for_cuda(cuda.code)}};
+  // The other options always show in the text.
+  const std::array choices{static_cast<int>(options.gemm), static_cast<int>(options.precision)};
+  std::uint64_t sum =
+      onnx2cpp_runtime::checksum(choices.data(), sizeof choices, weights_sum ^ compilation.custom_checksum);
+  for (const auto& [hole, text] : holes) sum = onnx2cpp_runtime::checksum(text.data(), text.size(), sum);
+
+  Header header{.fingerprint = fmt::format("{:016x}", sum),
+                .may_call_cblas = cpu.may_call_blas,
+                .may_call_cublas = cuda.may_call_blas};
+  holes["fingerprint"] = header.fingerprint;
+  holes["runtime"] = std::move(runtime);
+  holes["weights"] = weights_definition(options, table, bytes, weights_sum);
+  std::string text = fill_template("header.hxx.in", holes);
+  if (options.weights.empty()) {
+    header.text = with_weights(std::move(text), std::move(bytes));
+  } else {
+    header.text = std::move(text);
+    header.weights_file = std::move(bytes);
+  }
+  return header;
+}
+
+}  // namespace onnx2cpp::codegen

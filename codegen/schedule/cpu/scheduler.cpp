@@ -1,0 +1,243 @@
+#include "codegen/schedule/cpu/scheduler.hpp"
+
+#include <cmath>
+
+#include "codegen/passes/analysis.hpp"
+#include "codegen/passes/axes.hpp"
+#include "codegen/schedule/cpu/loop_nests.hpp"
+#include "codegen/schedule/cpu/order.hpp"
+#include "codegen/schedule/cpu/pairing.hpp"
+#include "codegen/schedule/cpu/tiles.hpp"
+#include "codegen/schedule/fusion.hpp"
+#include "codegen/target/tunables.hpp"
+#include "rmodel/ir/custom_call.hpp"
+#include "rmodel/ir/index_math.hpp"
+#include "runtime/cpu/winograd_points.hpp"
+
+namespace onnx2cpp::codegen::cpu {
+
+using namespace ir;  // NOLINT(google-build-using-namespace)
+
+namespace {
+
+using tuned::block_rows;
+
+double work_per_row(const Step& stage) {
+  if (const auto* product = stage.as<MatMul>()) return typical(product->depth) * typical(product->columns);
+  return typical(row_width(stage)) * typical(nest_of(stage).reduced) * tuned::element_work;
+}
+
+// A tile's rows should stay in the first-level cache. But weights that overflow the second are read again for
+// every tile, so they want more rows.
+std::int64_t usual_tile_rows(const Kernel& kernel, const CpuTarget& target) {
+  double row_bytes = 1;
+  double weight_bytes = 0;
+  for (const Step& stage : kernel.stages) {
+    const auto* product = stage.as<MatMul>();
+    const double written = sizeof(float) * typical(row_width(stage));
+    if (product == nullptr) {
+      row_bytes = std::max(row_bytes, 2 * written);
+      continue;
+    }
+    const auto factor_bytes = static_cast<double>(byte_size(product->left->type));
+    row_bytes = std::max(row_bytes, written + factor_bytes * typical(product->depth) /
+                                                  (product->view ? tuned::view_sharing : 1));
+    weight_bytes += factor_bytes * work_per_row(stage);
+  }
+  const auto second_level = static_cast<double>(target.second_level_bytes);
+  const double room = weight_bytes > second_level / 2
+                          ? tuned::cache_share_of_heavy_tile * second_level
+                          : tuned::cache_share_of_tile * static_cast<double>(target.first_level_bytes);
+  const auto fitting = static_cast<std::int64_t>(room / row_bytes);
+  std::int64_t rows = fitting >= layout::most_lanes ? fitting - fitting % layout::most_lanes
+                                                    : std::max<std::int64_t>(fitting, 1);
+  if (kernel.stages.size() == 1) rows = std::max(rows, tuned::stencil_tile_blocks * block_rows);
+  if (weight_bytes > 0)
+    rows = block_rows * std::clamp<std::int64_t>(fitting / block_rows, 1, tuned::most_tile_blocks);
+  const std::int64_t all = kernel.rows.as_int().value_or(INT64_MAX);
+  return all <= rows + rows / 2 ? std::max<std::int64_t>(all, 1) : rows;
+}
+
+TileLoop tiles_of(Expr rows, std::int64_t tile_rows, double work_per_row) {
+  const bool is_one = rows.is_constant() && rows->high <= tile_rows;
+  return {rows, tile_rows, work_per_row,
+          is_one ? Tile{0, rows}
+                 : Tile{new_dim(DimKind::counter, rows - 1), new_dim(DimKind::counter, tile_rows)}};
+}
+
+// A stencil by itself is walked like one that feeds a product: with its pixels as rows.
+std::optional<Kernel> over_pixels(const Step& stage) {
+  const Shape& shape = *shape_of(stage);
+  if (stage.as<Scatter>() != nullptr || shape.size() < 3 ||
+      typical(shape.back()) < tuned::fewest_product_columns ||
+      !shares_loads(nest_of(stage), shape.size() - 2))
+    return std::nullopt;
+  const Expr pixels = product({shape.begin(), shape.end() - 1});
+  return Kernel{pixels, {with_rows(stage, pixels).value()}};
+}
+
+class KernelPlanner {
+ public:
+  KernelPlanner(const Scheduling& scheduling, const Program& program)
+      : scheduling_(scheduling), chooser_(scheduling.chooser), around_{scheduling, true} {
+    std::int64_t products = 0;
+    for_each_step(program.body, [&](const Step& step) {
+      const auto* product = step.as<MatMul>();
+      if (product == nullptr) return;
+      around_.may_inline_products = ++products <= tuned::most_inlined_products;
+      if (scheduling.suits_library(*product)) {
+        loners_.emplace(product->output, "a product for the BLAS library");
+      } else if (std::optional<Pairing> pairing = pairing_of(*product, scheduling)) {
+        pairings_.emplace(product->output, *std::move(pairing));
+        loners_.emplace(product->output, "a convolution by Winograd's method");
+      }
+    });
+  }
+
+  const Loners& loners() const { return loners_; }
+
+  void plan(const Block& block, Schedule& schedule) {
+    for (const Step& step : block.steps) {
+      if (const auto* kernel = step.as<Kernel>()) {
+        schedule.cpu_kernels.emplace(&step, plan(*kernel));
+        for (const Buffer* buffer : reads_of(step))
+          around_.weight_bytes += buffer->data ? buffer->data->bytes().size() : 0;
+      }
+      const Expr outer = around_.counter;
+      if (const auto* loop = step.as<Loop>()) around_.counter = loop->counter;
+      for (const Block* inner : blocks_of(step)) plan(*inner, schedule);
+      around_.counter = outer;
+    }
+  }
+
+ private:
+  CpuKernel plan(const Kernel& kernel) const {
+    const Step& first = kernel.stages[0];
+    const auto* product = first.as<MatMul>();
+    CpuKernel plan;
+    plan.is_for_library = product != nullptr && scheduling_.suits_library(*product);
+    if (custom_call_of(first) != nullptr ||
+        (plan.is_for_library && scheduling_.options.gemm == Gemm::library))
+      return plan;
+    if (const auto* call = first.as<Call>()) {
+      double work = 0;
+      for (const Buffer* buffer : call->inputs)
+        work += typical(buffer->shape) * tuned::element_work / std::max(typical(call->tasks), 1.0);
+      plan.loops.push_back(tiles_of(call->tasks, 1, work));
+    } else if (product != nullptr && pairings_.contains(product->output)) {
+      plan_winograd(*product, plan);
+    } else if (product != nullptr || kernel.stages.size() > 1) {
+      plan_chain(kernel, plan);
+    } else if (const std::optional<Kernel> stencil = over_pixels(first)) {
+      plan_chain(*stencil, plan);
+    } else {
+      plan_lone_nest(first, plan);
+    }
+    return plan;
+  }
+
+  std::int64_t choose_tile_rows(const Buffer* result, Expr rows, std::int64_t usual) const {
+    std::vector<std::int64_t> others = doublings(block_rows / 4, tuned::largest_searched_tile);
+    for (std::int64_t& other : others) other = std::clamp<std::int64_t>(rows->high, 1, other);
+    return chooser_.choose(result, Knob::tile_rows, usual, others);
+  }
+
+  void plan_winograd(const MatMul& convolution, CpuKernel& plan) const {
+    const Pairing& pairing = *(plan.pairing = pairings_.at(convolution.output));
+    const std::int64_t columns = *convolution.columns.as_int();
+    const Expr patches = product(pairing.patches);
+    const std::int64_t tile = choose_tile_rows(convolution.output, patches,
+                                               patches->high <= 2 * block_rows ? patches->high : block_rows);
+    plan.loops.push_back(
+        tiles_of(patches, tile, static_cast<double>(pairing.points * pairing.channels * columns)));
+    plan.scratch_bytes = pairing.points * byte_size(DType::float32) *
+                         (layout::point_pitch(tile, pairing.channels) +
+                          layout::point_pitch(tile, layout::whole_panels(columns)));
+  }
+
+  void plan_packing(const MatMul& product, CpuKernel& plan) const {
+    const std::optional<Expr> matrices = exact_quotient(product.rows, product.rows_per_matrix);
+    const Expr is_worthwhile = product.rows_per_matrix >= tuned::fewest_packing_rows;
+    const bool is_large = typical(product.columns) >= tuned::fewest_packed_columns &&
+                          typical(product.depth) >= tuned::fewest_packed_terms &&
+                          typical(product.rows_per_matrix) >= tuned::library_rows;
+    if (product.right->data || !matrices || is_worthwhile.is(0) ||
+        !chooser_.decide(product.output, Knob::packs, is_large))
+      return;
+    const Shape shape{*matrices, ceil_div(product.columns, layout::panel_width), product.depth,
+                      layout::panel_width};
+    plan.packings.push_back(
+        {&product, new_buffer(Role::temporary, DType::float32, shape, product.right->name + " panels"),
+         is_worthwhile});
+  }
+
+  void plan_chain(const Kernel& kernel, CpuKernel& plan) const {
+    const Buffer* result = output_of(kernel.stages[0]);
+    const std::optional<bool> is_narrow =
+        around_.may_inline_products ? suits_row_lanes(kernel) : std::nullopt;
+    const bool has_row_lanes = is_narrow && chooser_.decide(result, Knob::row_lanes, *is_narrow);
+    const std::int64_t tile_rows =
+        has_row_lanes
+            ? layout::lane_tile_rows
+            : choose_tile_rows(result, kernel.rows, usual_tile_rows(kernel, scheduling_.target.cpu));
+    double work = 0;
+    for (const Step& stage : kernel.stages) {
+      work += work_per_row(stage);
+      if (const auto* product = stage.as<MatMul>()) plan_packing(*product, plan);
+    }
+    TileLoop& loop = plan.loops.emplace_back(tiles_of(kernel.rows, tile_rows, work));
+    loop.body = has_row_lanes ? plan_row_lanes(kernel, loop.tile, scheduling_)
+                              : plan_column_lanes(kernel, loop, plan.packings,
+                                                  around_.may_inline_products && tile_rows == 1, around_);
+    plan.scratch_bytes = loop.body.scratch_bytes;
+    if (!has_row_lanes || kernel.rows.is_constant()) return;
+    loop.few_rows_body = plan_column_lanes(kernel, loop, plan.packings, true, around_);
+    plan.scratch_bytes = max(plan.scratch_bytes, loop.few_rows_body->scratch_bytes);
+  }
+
+  // Threads share the outermost axis of a large nest.
+  void plan_lone_nest(const Step& stage, CpuKernel& plan) const {
+    NestPlanner planner(scheduling_, output_of(stage));
+    for (Nest& piece : simple_pieces(nest_of(stage))) {
+      const double work = typical(piece.all_extents()) * tuned::element_work;
+      if (piece.is_scatter || piece.shape[0].is(1) || work < 4 * tuned::task_work) {
+        plan.loops.push_back(tiles_of(1, 1, work));
+      } else {
+        const double row_work = work / typical(piece.shape[0]);
+        const std::int64_t least =
+            cheapest_lane_axis(piece, scheduling_.target.cpu) == 0 ? tuned::least_lane_tile : 1;
+        const auto tile_rows =
+            static_cast<std::int64_t>(std::ceil(tuned::task_work / row_work / static_cast<double>(least))) *
+            least;
+        const Tile& tile = plan.loops.emplace_back(tiles_of(piece.shape[0], tile_rows, row_work)).tile;
+        piece.restrict_axis(0, tile.first, tile.count);
+      }
+      plan.loops.back().body.actions.emplace_back(planner.plan(piece));
+    }
+  }
+
+  const Scheduling& scheduling_;
+  const Chooser& chooser_;
+  Surroundings around_;
+  Loners loners_;
+  std::unordered_map<const Buffer*, Pairing> pairings_;  ///< By the product's output.
+};
+
+}  // namespace
+
+Schedule schedule(Program program, const Scheduling& scheduling) {
+  merge_loops(program, scheduling);
+  hoist_right_sides(program);
+  KernelPlanner planner(scheduling, program);
+  fuse_rows(program, scheduling, planner.loners());
+  Schedule schedule(std::move(program));
+  planner.plan(schedule.program.body, schedule);
+  MemoryDemands demands{.runs_in_turn = true};
+  for (const auto& [step, kernel] : schedule.cpu_kernels) {
+    for (const Packing& packing : kernel.packings) demands.workspaces[step].push_back(packing.panels);
+  }
+  schedule.memory = plan_memory(schedule.program, demands);
+  return schedule;
+}
+
+}  // namespace onnx2cpp::codegen::cpu

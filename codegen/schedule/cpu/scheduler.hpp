@@ -1,0 +1,10 @@
+#pragma once
+
+#include "codegen/schedule/schedule.hpp"
+#include "codegen/schedule/scheduling.hpp"
+
+namespace onnx2cpp::codegen::cpu {
+
+Schedule schedule(ir::Program program, const Scheduling& scheduling);
+
+}  // namespace onnx2cpp::codegen::cpu

@@ -1,0 +1,152 @@
+#pragma once
+
+#include <optional>
+#include <variant>
+
+#include "codegen/schedule/nest.hpp"
+#include "runtime/cpu/layout.hpp"
+
+// How a Kernel runs on the CPU: loops over tiles of rows, each a list of actions.
+
+namespace onnx2cpp::codegen::cpu {
+
+namespace layout = onnx2cpp_runtime::layout;
+
+/// Rows [first, first + count).
+struct Tile {
+  ir::Expr first;
+  ir::Expr count;
+};
+
+/// A nest, and how its loops are run.
+struct LoopNest {
+  /// The nest, and then its copies for the next places along its last kept axis outside the lanes, if several
+  /// are computed together so that they share their loads.
+  std::vector<Nest> members;
+  std::optional<std::size_t> lane_axis{};
+  /// Where the output doesn't run along the lanes but along this axis, blocks are transposed in registers.
+  std::optional<std::size_t> transposed_axis{};
+  std::vector<std::size_t> kept{};  ///< These leave out those two axes, and axes of extent 1.
+  std::vector<std::size_t> reduced{};
+  ir::Expr has_work = true;  ///< Reads leave a loop only if it is sure to run.
+  bool has_whole_vectors = false;
+  std::uint64_t unrolled_axes = 0;
+  const ir::Buffer* prefetched = nullptr;
+  std::vector<ir::Expr> prefetched_offsets{};
+};
+
+/// A stage whose rows are the pixels of an image, walked a line at a time. That takes no division per pixel,
+/// and away from the borders a window needs no masks.
+struct LineWalk {
+  ir::Expr line;  ///< A dimension: the line's number.
+  ir::Expr width;
+  ir::Expr inner_begin;  ///< Both may depend on the line.
+  ir::Expr inner_end;
+  Tile run;  ///< Dimensions: a part of the line that is all border or all inside.
+  std::vector<LoopNest> inner{};
+  std::optional<std::vector<LoopNest>> border{};  ///< Empty where `inner` serves for all.
+  std::int64_t shortest_inner = 0;                ///< A shorter run goes the way of the border.
+  ir::Expr excess{};                              ///< A dimension: an inner run's length beyond that.
+};
+
+/// How a microkernel walks a product's depth: through the outer axes, and within those along a run of
+/// adjacent terms, several at a time. The last step moves back to end with the run.
+struct DepthSteps {
+  std::vector<ir::View::Axis> outer;
+  std::int64_t run = 1;
+  std::int64_t terms = 1;
+
+  std::int64_t steps_in_run() const { return (run + terms - 1) / terms; }
+};
+
+/// A right side that is computed in the call, and put in panels before the tiles.
+struct Packing {
+  const ir::MatMul* product;
+  const ir::Buffer* panels;
+  ir::Expr is_worthwhile;
+};
+
+/// A call of runtime/cpu/ that multiplies a tile.
+struct Microkernel {
+  enum class Kind : std::uint8_t { unpacked, panels, wide_panels, narrow, bytes, row_lanes };
+
+  ir::MatMul product;
+  Kind kind;
+  ir::Expr left_offset = 0;
+  ir::Expr output_offset = 0;
+  DepthSteps steps{};
+  const ir::Buffer* starts = nullptr;  ///< Of a view: the tables of the runtime's Listed.
+  const ir::Buffer* offsets = nullptr;
+  std::optional<Packing> packing{};
+  bool is_by_row = false;
+  bool skips_zeros = false;
+  ir::Expr turn{};  ///< A loop's counter, if the weights are read backwards whenever that is odd.
+};
+
+/// Rows that move into or out of a buffer that has them in the lanes.
+struct Transposition {
+  const ir::Buffer* rows;
+  const ir::Buffer* lanes;
+  bool is_inwards;
+};
+
+/// Begins a stage, for the reader.
+struct Heading {
+  const ir::Step* stage;
+};
+
+struct TileBody {
+  /// A buffer that exists for one tile, in a thread's scratch memory.
+  struct Scratch {
+    const ir::Buffer* buffer;
+    ir::Expr offset;
+  };
+  /// A tensor whose rows of the next tile are fetched meanwhile. Each has `width` elements, and is needed up
+  /// to `lead` elements early, as by a stencil.
+  struct Stream {
+    const ir::Buffer* buffer;
+    ir::Expr width;
+    ir::Expr lead;
+  };
+
+  std::vector<std::variant<Heading, LoopNest, LineWalk, Microkernel, Transposition>> actions;
+  std::vector<Scratch> scratch;
+  ir::Expr scratch_bytes = 0;
+  std::vector<Stream> streams;
+  ir::Expr padded_rows;  ///< With rows in the lanes, a dimension: the tile's, rounded up to whole vectors.
+};
+
+struct TileLoop {
+  ir::Expr rows;
+  std::int64_t tile_rows;
+  double work_per_row;  ///< In multiply-adds.
+  Tile tile;            ///< Dimensions, unless one tile has all rows.
+  TileBody body{};
+  std::optional<TileBody> few_rows_body{};  ///< For a tile that wouldn't fill the lanes.
+};
+
+/// An axis of a view's rows along which Winograd's method computes two outputs at once.
+struct PairedAxis {
+  std::size_t row_axis;
+  std::int64_t distance;  ///< Between the two, which is the filter's dilation.
+  int taps;
+  ir::Expr tap_stride;
+};
+
+struct Pairing {
+  std::vector<PairedAxis> axes;  ///< One or two, in the order of the depth.
+  std::int64_t channels;
+  ir::Shape patches;  ///< The view's rows, with the paired axes counted in pairs.
+  std::size_t batch_axes;
+  std::int64_t points;
+};
+
+struct CpuKernel {
+  std::vector<TileLoop> loops;  ///< Of a routine or of Winograd's method: one, with an empty body.
+  std::optional<Pairing> pairing;
+  std::vector<Packing> packings;
+  bool is_for_library = false;  ///< If there are loops, they serve the builds without it.
+  ir::Expr scratch_bytes = 0;
+};
+
+}  // namespace onnx2cpp::codegen::cpu

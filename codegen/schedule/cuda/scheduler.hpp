@@ -1,0 +1,21 @@
+#pragma once
+
+#include "codegen/schedule/schedule.hpp"
+#include "codegen/schedule/scheduling.hpp"
+
+namespace onnx2cpp::codegen::cuda {
+
+Schedule schedule(ir::Program program, const Scheduling& scheduling);
+
+// Its parts, in their order.
+
+/// Cuts each chain that has no plan into the longest pieces that do.
+void split_unfit_chains(ir::Program& program, const Scheduling& scheduling);
+/// Lets many blocks share a long reduction to a few values: a second kernel joins their parts.
+void split_long_reductions(ir::Program& program, const Scheduling& scheduling);
+/// Moves steps forward into launches that they can share. `overlaps` gets the steps that then run at once.
+std::vector<GpuLaunch> plan_launches(ir::Block& block, const Scheduling& scheduling,
+                                     std::vector<Overlap>& overlaps);
+std::optional<RowEntry> plan_row_entry(const Schedule& schedule, const Scheduling& scheduling);
+
+}  // namespace onnx2cpp::codegen::cuda

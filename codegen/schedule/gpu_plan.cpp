@@ -1,0 +1,83 @@
+#include "codegen/schedule/gpu_plan.hpp"
+
+#include <algorithm>
+
+#include "codegen/passes/analysis.hpp"
+#include "rmodel/ir/index_math.hpp"
+#include "rmodel/ir/traverse.hpp"
+
+namespace onnx2cpp::codegen::cuda {
+
+using std::int64_t;
+
+int64_t Elements::items_in(int64_t tile_rows) const {
+  return tile_rows / strip_rows() * *ir::product({shape.begin() + 1, shape.end()}).as_int();
+}
+
+ir::Expr Fetch::start() const { return offset_of(loads.front()); }
+
+int64_t Fetch::registers() const {
+  return (std::ssize(loads) * static_cast<int64_t>(byte_size(buffer()->type)) + 3) / 4;
+}
+
+ir::Expr ScatterPlan::items() const { return ir::product(parallel) * owners; }
+
+std::size_t GpuKernel::end_of_run(std::size_t stage) const {
+  for (; allows_half && stage + 1 < stages.size(); ++stage) {
+    const ir::Buffer* between = output_of(stages[stage]);
+    const auto* next = stages[stage + 1].as<ir::MatMul>();
+    const auto readers =
+        std::ranges::count_if(stages, [&](const ir::Step& step) { return reads(step, between); });
+    if (next == nullptr || next->left != between || !locals.contains(between) || readers != 1) break;
+  }
+  return stage;
+}
+
+bool GpuKernel::must_wait(std::size_t stage, std::size_t first) const {
+  const ir::Buffer* output = output_of(stages[stage]);
+  const auto is_overwritten = [&](const ir::Buffer* buffer) {
+    if (!locals.contains(buffer) || !locals.contains(output)) return buffer == output;
+    const Local& one = locals.at(buffer);
+    const Local& other = locals.at(output);
+    return one.offset < other.offset + other.bytes && other.offset < one.offset + one.bytes;
+  };
+  return std::ranges::any_of(std::span(stages).subspan(first, stage - first), [&](const ir::Step& earlier) {
+    return reads(stages[stage], output_of(earlier)) || is_overwritten(output_of(earlier)) ||
+           std::ranges::any_of(ir::reads_of(earlier), is_overwritten);
+  });
+}
+
+bool GpuKernel::uses_half(const ir::MatMul& product) const {
+  return allows_half && (form == Form::rows || (tile_rows >= 16 && *product.depth.as_int() >= 16));
+}
+
+bool has_packed_right(const ir::MatMul& product) {
+  return product.right->data && product.depth.as_int().value_or(0) > 0 &&
+         product.columns.as_int().value_or(0) > 0;
+}
+
+bool is_known_to_host(ir::Expr value) {
+  const std::vector<ir::Expr> dims = ir::find_all(value, ir::Op::dim);
+  return value.is_size() && std::none_of(dims.begin(), dims.end(),
+                                         [](ir::Expr dim) { return dim->dim_kind == ir::DimKind::measured; });
+}
+
+std::vector<const ir::Buffer*> port_buffers(const ir::Program& program) {
+  std::vector<const ir::Buffer*> buffers;
+  for (const ir::Port& port : program.inputs) {
+    if (is_port(port.buffer)) buffers.push_back(port.buffer);
+  }
+  for (const ir::Port& port : program.outputs) buffers.push_back(port.buffer);
+  for (const ir::Count& count : program.counts) buffers.push_back(count.buffer);
+  return buffers;
+}
+
+void for_each_launch(const std::vector<GpuLaunch>& launches,
+                     const std::function<void(const GpuLaunch&)>& visit) {
+  for (const GpuLaunch& launch : launches) {
+    if (!launch.is_for_host) visit(launch);
+    for (const std::vector<GpuLaunch>& inner : launch.inner) for_each_launch(inner, visit);
+  }
+}
+
+}  // namespace onnx2cpp::codegen::cuda

@@ -1,0 +1,195 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <unordered_map>
+
+#include "rmodel/ir/program.hpp"
+
+// Which steps share a launch, and how a Kernel's work is spread over the GPU's threads.
+
+namespace onnx2cpp::codegen::cuda {
+
+// The last index positions stand for loop variables that a plan adds.
+constexpr std::size_t item_position = ir::max_index_positions - 1;
+constexpr std::size_t term_position = ir::max_index_positions - 2;
+constexpr std::size_t tile_row_position = ir::max_index_positions - 3;
+
+/// A Map, a Reduce, or a Scatter whose updates never meet, with locals addressed within their tiles.
+///
+/// An item is a vector of neighbouring elements in each row of a strip. The first axis of the shape counts
+/// strips, and the last one vectors.
+struct Elements {
+  const ir::Buffer* output;
+  std::optional<ir::Reduce> reduce;
+  ir::Shape shape;
+  std::vector<ir::Expr> values;   ///< For each row of the strip, those of its vector.
+  std::vector<ir::Expr> offsets;  ///< In the output, of each row's vector.
+
+  std::int64_t strip_rows() const { return std::ssize(offsets); }
+  std::int64_t lanes() const { return std::ssize(values) / strip_rows(); }
+  std::int64_t items_in(std::int64_t tile_rows) const;
+};
+
+/// Loads of neighbouring elements under one mask, which one instruction can do.
+struct Fetch {
+  std::vector<ir::Expr> loads;
+
+  const ir::Buffer* buffer() const { return loads.front()->buffer; }
+  ir::Expr mask() const { return loads.front().operand(0); }
+  ir::Expr start() const;
+  std::int64_t registers() const;
+};
+
+/// One loop of a stage.
+struct Piece {
+  Elements elements;
+  std::vector<Fetch>
+      gathered{};          ///< Come before any value, since a branch in one would hold later loads back.
+  int lanes = 1;           ///< The threads that share an element of a Reduce.
+  std::int64_t batch = 1;  ///< The terms that each of those loads at once.
+  bool unrolls_terms = false;
+  // In a tile, a block's threads take the items in rounds, from the first thread of a warp on.
+  std::int64_t rounds = 1;
+  std::int64_t first_warp = 0;
+  bool is_unrolled = false;
+  /// A load from global memory takes longer than most stages. These are made apart, perhaps stages earlier.
+  std::vector<Fetch> early{};
+};
+
+/// What one load of a stage reads for a thread's row, before any stage runs.
+struct RowLoad {
+  std::size_t stage;
+  ir::Expr load;
+  ir::Shape shape;  ///< The stage's, with 1 for the axes that the load doesn't use.
+};
+
+struct TileAction {
+  enum class Kind : std::uint8_t { load, run, barrier };
+  Kind kind;
+  std::size_t stage;
+};
+
+/// Updates that meet must be joined in order, and without atomics, whose order would change the bits.
+///
+/// Along the parallel axes no two updates can meet, so each position there has a thread of its own, which
+/// walks the other axes in order. For a long walk it has `owners` warps instead. Each applies the updates
+/// whose key, modulo `owners`, is its own.
+struct ScatterPlan {
+  ir::Shape parallel;  ///< The Scatter's shape, with 1 for the axes that are walked.
+  ir::Shape walked;    ///< And with 1 for the parallel ones.
+  ir::Expr key;        ///< Equal for updates that meet.
+  std::int64_t owners = 1;
+  int lanes = 1;  ///< Of an owner.
+
+  ir::Expr items() const;
+};
+
+enum class Form {
+  grid,   ///< One stage, over all threads of the grid.
+  gemm,   ///< One MatMul, by the runtime's general kernel.
+  tiles,  ///< A block takes a tile of rows through all stages. Locals are in shared memory.
+  rows,   ///< A thread takes a row through all stages. Locals are in registers.
+};
+
+struct Local {
+  std::int64_t width = 0;
+  std::int64_t stride = 0;  ///< Elements from one row of a tile to the next.
+  std::int64_t offset = 0;  ///< In shared memory.
+  std::int64_t bytes = 0;
+  bool is_half = false;  ///< Only the tensor cores read it.
+};
+
+/// The stages of a plan that a block repeats for its tile. The others bring the state in and out.
+struct Recurrence {
+  ir::Expr counter;
+  ir::Expr trips;
+  std::size_t first_stage;
+  std::size_t end_stage;
+};
+
+struct GpuKernel {
+  Form form = Form::grid;
+  ir::Expr rows;
+  /// In a chain each MatMul's left side is a local, for which a copying stage may have been added.
+  std::vector<ir::Step> stages;
+  std::unordered_map<const ir::Buffer*, Local> locals;
+  int threads = 0;
+  const ir::Buffer* subject = nullptr;  ///< What its decisions are filed under.
+  std::int64_t tile_rows = 1;
+  std::int64_t shared_bytes = 0;
+  int lanes = 1;  ///< The threads that share an element of a Reduce over the grid.
+  bool allows_half = false;
+  bool is_for_library = false;  ///< Where the header may call cuBLAS.
+  /// It serves a host's call: any tile may have fewer rows, and the ports' rows have been brought near.
+  bool is_for_host_call = false;
+  /// If not empty, for each stage: the first of the run of independent stages that it belongs to.
+  std::vector<std::size_t> level_starts;
+  std::optional<Recurrence> recurrence;
+  std::optional<ScatterPlan> scatter;
+  std::vector<std::vector<Piece>> pieces;  ///< By stage. A product, a routine and a lone Scatter have none.
+  /// In the form `tiles`: one list, or those before, in and after the recurrence. Each ends with a barrier.
+  std::vector<std::vector<TileAction>> phases;
+
+  // The form `rows`
+  std::vector<RowLoad> row_loads;
+  bool loads_row_ahead = false;
+  /// With half operands: the shared memory through which each thread's row passes, as cuda::WarpChain
+  /// asserts.
+  std::int64_t exchange_bytes = 0;
+  bool holds_weights = true;  ///< In registers.
+
+  /// For the calls where `is_small` holds, if there is one. It has as many threads.
+  std::shared_ptr<const GpuKernel> small;
+  ir::Expr is_small;
+
+  std::size_t level_start(std::size_t stage) const {
+    return level_starts.empty() ? stage : level_starts[stage];
+  }
+  bool is_chain() const { return form == Form::tiles || form == Form::rows; }
+  /// The last of the products from a stage on that only feed each other, and so can stay in fragments.
+  std::size_t end_of_run(std::size_t stage) const;
+  /// Whether a stage of a tile reads or overwrites what the stages from `first` on, and before it, use.
+  bool must_wait(std::size_t stage, std::size_t first) const;
+  bool uses_half(const ir::MatMul& product) const;
+};
+
+/// Steps that the same blocks run in order.
+struct Strand {
+  std::vector<const ir::Step*> steps;
+  /// Of a Kernel or a Loop that has the blocks to itself. Without one, the strand is a region: steps of any
+  /// kind, with barriers between them.
+  std::optional<GpuKernel> plan{};
+  std::unordered_map<const ir::Step*, GpuKernel> region_plans{};
+  ir::Expr blocks{};  ///< That it can keep busy.
+};
+
+/// Consecutive steps of a block, as strands that don't depend on each other and run side by side.
+struct GpuLaunch {
+  std::vector<Strand> strands;
+  int threads = 0;
+  int least_blocks = 0;  ///< On a multiprocessor, which limits the registers; 0 leaves those to the compiler.
+  bool admits_next = false;  ///< The next launch's blocks may start while these run.
+  /// No kernel, but one step that the host runs: a Check on sizes that it knows, or an If or Loop.
+  bool is_for_host = false;
+  std::vector<std::vector<GpuLaunch>> inner{};  ///< The launches of that step's blocks.
+};
+
+/// An entry point that is one kernel over rows, in the form that serves host calls.
+struct RowEntry {
+  GpuKernel plan;
+  std::vector<std::int64_t> row_bytes;  ///< By port; 0 for an input that is read where it lies.
+  std::int64_t span_rows = 0;           ///< Brought near at a time.
+  std::int64_t share_rows = 0;          ///< The fewest that are worth a block.
+};
+
+bool has_packed_right(const ir::MatMul& product);
+/// Whether the host can evaluate it without waiting for the GPU.
+bool is_known_to_host(ir::Expr value);
+/// In the order of cuda::Frame::ports: inputs, outputs, counts.
+std::vector<const ir::Buffer*> port_buffers(const ir::Program& program);
+/// Visits those of the host's branches and loops too, but not the host's own steps.
+void for_each_launch(const std::vector<GpuLaunch>& launches,
+                     const std::function<void(const GpuLaunch&)>& visit);
+
+}  // namespace onnx2cpp::codegen::cuda

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <vector>
+
+#include "codegen/schedule/nest.hpp"
+
+// What the CPU has vector code for.
+namespace onnx2cpp::codegen::cpu {
+
+/// Whether a lane can hold the type: a float holds the number exactly, or it is a boolean.
+bool is_lane_type(DType type);
+
+/// Whether a node that varies along the lanes is computed from vectors of its operands, or is a vector load.
+/// Any other is computed lane by lane, with all that is under it.
+bool has_vector_form(ir::Expr node, ir::Expr lane_index);
+
+/// Of a comparison of indices whose sides part by a constant from lane to lane: right less left.
+std::optional<std::int64_t> slope_of_comparison(ir::Expr node, ir::Expr lane_index);
+
+/// Whether the vector form of a node takes scalars at the first lane, and no vectors.
+bool is_vector_source(ir::Expr node, ir::Expr lane_index);
+
+/// Whether runtime/cpu/simd_math.hpp has the function.
+bool has_vector_math(ir::Op op);
+
+/// Where a float is cast from an int32 in memory, or from a sum of two, such as an integer product and its
+/// bias: those terms. Floats couldn't hold them.
+std::vector<ir::Expr> wide_terms(ir::Expr node, ir::Expr lane_index);
+
+}  // namespace onnx2cpp::codegen::cpu

@@ -1,0 +1,171 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+// The numbers behind the default decisions, where they don't follow from a Target. None bears on what is
+// valid. Each line gives the cost or limit that its number stands for. They were set on the machines that
+// target.cpp marks as measured, with the models of docs/performance.md and docs/gpu.md. `onnx2cpp tune` times
+// alternatives.
+
+namespace onnx2cpp::codegen::tuned {
+
+using std::int64_t, std::size_t;
+
+// Sizes that --size leaves open
+constexpr double likely_extent = 4096;     // About a slot's symbols: large enough for throughput to decide.
+constexpr double likely_gpu_extent = 256;  // The GPU's plans suffer more from a guess that is too large.
+constexpr double likely_scatter_extent = 16;  // The positions beside a walk of unknown length may be few.
+
+// Products
+constexpr double fewest_product_columns = 4;  // Below it a plain reduction does as well, and stages nothing.
+constexpr double deepest_narrow_product = 128;  // Two columns pay while the depth is too short for the lanes.
+constexpr double least_window_overlap = 1.5;    // Windows that overlap less are as cheap to copy.
+constexpr double fewest_transposed_channels = 8;   // Transposing then costs less than reading as many planes.
+constexpr double most_weight_growth = 4;           // Of a folded matrix over the constants that make it,
+constexpr double always_folded_weights = 1 << 22;  // unless it is this small.
+constexpr double library_side = 512;  // OpenBLAS and cuBLAS draw level from this depth and width,
+constexpr double library_rows = 64;   // and this many rows.
+
+// Inlining and unrolling
+constexpr size_t most_inlined_sites = 40;        // Keeps the analysis linear in a graph's size.
+constexpr size_t largest_inlined_value = 400;    // In nodes; beyond, compilers slow down and registers spill.
+constexpr int slow_operation_cost = 8;           // Of a division or a function, in additions.
+constexpr double most_repeats = 1.1;             // Of real work: none, but for rounding at edges.
+constexpr double most_cheap_repeats = 2.2;       // A store and a load cost about two cheap operations.
+constexpr double most_searched_repeats = 10;     // Takes in a 3 x 3 window.
+constexpr int64_t longest_unrolled_sum = 4;      // A loop's overhead exceeds so few terms.
+constexpr int64_t largest_unrolled_window = 32;  // Takes in 5 x 5 filters.
+constexpr int64_t longest_unrolled_line = 15;    // Of a larger filter; its weights still fit the registers.
+constexpr size_t most_unrolled_nodes = 1000;     // Bounds the compiler's time.
+constexpr int64_t fewest_stencil_loads = 6;      // From here on neighbouring outputs gain by sharing loads.
+constexpr double least_reuse_for_copy = 2;   // Repays a transposed copy of an input; twice for few channels.
+constexpr double largest_free_table = 1024;  // A reordered constant this small may exceed its source.
+
+// Fusion
+struct FusionLimits {
+  double most_work_per_row;  // Iterations of one Reduce: a tile must leave work for other threads or blocks.
+  double widest_row;         // Elements that one stage writes: about a second-level cache, or shared memory.
+  size_t most_stages;        // Bounds the compiler's time.
+};
+constexpr FusionLimits cpu_fusion{65536, 32768, 48};
+constexpr FusionLimits gpu_fusion{8192, 2048, 24};
+constexpr size_t most_kernel_operations = 2048;  // A compiler's time grows faster than a function's length.
+constexpr size_t furthest_move = 32;        // In steps; keeps the search for a partner or a source linear.
+constexpr size_t longest_merged_body = 64;  // In steps; bounds the compiler's time.
+
+// Memory
+inline constexpr std::array most_slot_waste{8.0, 2.0};  // Neither gives the smaller arena for every model.
+constexpr int64_t largest_inelastic_bytes = 64
+                                            << 10;  // A bound this small is cheaper to reserve than to track.
+
+// The CPU's tiles
+constexpr double cache_share_of_tile = 0.75;      // Of the first level; weights pass through the rest.
+constexpr double cache_share_of_weights = 0.875;  // Of the first level, in a loop over one row.
+constexpr double cache_share_of_heavy_tile =
+    1.5;                                 // Of the second level, where the weights overflow half of it.
+constexpr double element_work = 4;       // Of a Map's element, in multiply-adds of a product.
+constexpr double task_work = 1 << 16;    // In multiply-adds: hides the cost of handing a tile to a thread.
+constexpr int64_t block_rows = 24;       // A multiple of the rows of every block in runtime/cpu/matmul.hpp.
+constexpr int64_t most_tile_blocks = 4;  // Larger tiles gain nothing more on their weights.
+constexpr int64_t stencil_tile_blocks =
+    8;  // A lone stencil keeps nothing in a tile, whose ends only cut lines.
+constexpr int64_t largest_searched_tile = 1536;  // In rows; a whole number of blocks.
+constexpr int64_t least_lane_tile = 64;  // Rows of a tile that are in the lanes: whole vectors on any target.
+constexpr double view_sharing = 4;       // The rows of a view share most of their data.
+constexpr int64_t streamed_caches = 4;   // A tensor of this many second-level caches is fetched ahead.
+
+// The CPU's products
+constexpr int64_t most_inlined_products = 300;  // Inlined, each takes a fifth of a second to compile.
+constexpr int64_t widest_transposed_row = 16;   // Of a chain with rows in the lanes: one register block.
+constexpr int64_t widest_lane_layer = 128;      // Its tiles stay in the first-level cache.
+constexpr double fewest_lane_rows = 16;         // One vector of the widest kind.
+constexpr double block_overhead = 2;            // Starting and storing a block of sums, in steps of depth.
+constexpr double least_gain = 1.15;         // For a second method: smaller estimated gains aren't reliable.
+constexpr int64_t fewest_narrow_steps = 3;  // Repays joining the lanes of a column.
+constexpr size_t most_wide_panel_bytes =
+    6 << 20;  // They gain nothing once weights come from beyond the caches.
+constexpr int64_t fewest_skipping_columns = 128;  // Listing the terms costs about what 32 columns do,
+constexpr int64_t fewest_skipping_terms = 64;     // and needs a depth to work on.
+constexpr double fewest_packed_columns = 256;     // A wide matrix's rows lie in few sets of the caches,
+constexpr double fewest_packed_terms = 128;       // which a deep strip of it overflows.
+constexpr int64_t fewest_packing_rows = 16;       // Packing takes as long as a few rows do.
+constexpr double fewest_patches = 16;  // Winograd's weights grow by up to 16 / 9, which fewer patches,
+constexpr double most_weights_per_tap = 256 * 256;  // or larger filters, don't make up for.
+constexpr double input_transform_cost = 3;          // Per point, in multiply-adds of a vector.
+constexpr double output_transform_cost = 5;
+constexpr size_t most_winograd_model_bytes = 128 << 20;  // Its weights come on top of the plain ones.
+
+// The CPU's loop nests. Costs are in about half cycles.
+constexpr double index_cost = 0.1;        // Index arithmetic mostly leaves the inner loop.
+constexpr double insertion_cost = 2;      // Puts a scalar into its lane.
+constexpr double vector_source_cost = 4;  // Of a ramp's comparison, or a widening load.
+constexpr double division_cost = 5;
+constexpr double extreme_cost = 4;  // Of a scalar min, max, rounding or half.
+constexpr double library_call_cost = 30;
+constexpr double vector_math_cost = 16;
+constexpr double strided_lane_cost = 1.25;
+constexpr double store_cost = 1.5;        // It fetches its cache line too, and writes it back.
+constexpr double scalar_join_cost = 4;    // It waits for the one before it.
+constexpr double horizontal_cost = 8;     // Joins the lanes of a vector.
+constexpr double transposition_cost = 6;  // Of one vector, with its store.
+constexpr int64_t group_size = 4;         // Outputs of a stencil at a time: their sums hide an FMA's latency.
+constexpr int64_t most_grouped_loads = 64;   // More would spill the registers.
+constexpr int64_t most_unrolled_loads = 32;  // At -O2 compilers leave even a loop of three moves rolled.
+constexpr size_t most_unrolled_value = 32;   // In nodes; a longer value hides the loop's overhead.
+constexpr size_t most_cpu_pieces = 64;       // Of a nest that is cut at seams; bounds the code's size.
+constexpr size_t most_repeated_nodes = 600;  // A compiler takes about a second for as many.
+
+// The GPU's launches
+constexpr int usual_threads = 256;    // Of a block: eight warps hide latency, and leave 255 registers each.
+constexpr int wide_threads = 512;     // For wide rows or heavy weights; leaves 128 registers each.
+constexpr int row_threads = 128;      // Where a thread takes a row: one warp for each scheduler.
+constexpr int64_t small_work = 2048;  // What one block does in about the time of a launch.
+constexpr int64_t most_searched_blocks = 8;  // One block can't do more blocks' work in the time of a launch.
+constexpr size_t most_launch_steps = 24;     // The compiler's time grows faster than a kernel's length.
+constexpr size_t long_region_stages = 8;     // Of a region that takes longer than a launch.
+constexpr size_t most_passed_launches =
+    3;  // A step that moves far forward keeps its results alive for longer.
+constexpr size_t most_recurrent_stages = 32;     // Bounds the compiler's time.
+constexpr int64_t fewest_split_terms = 1 << 15;  // Of a reduction: repays a second launch.
+constexpr int64_t long_reduction_terms = 1024;   // Keeps a whole block busy.
+constexpr int64_t few_elements = 1024;           // Of a reduction: leaves threads of the grid idle.
+constexpr double fewest_warp_updates = 16;       // Of a scatter's walk: fills half a warp.
+constexpr double scatter_warps = 1024;           // For all of a scatter: eight on each multiprocessor.
+constexpr double many_scatter_positions = 4096;  // Fill the GPU with a thread each.
+
+// The GPU's chains
+constexpr int64_t most_shared_bytes = 44
+                                      << 10;  // With a row server's, within the 64 KB of every GPU's block.
+constexpr int64_t most_chained_weights = 1 << 18;  // Each block reads them all.
+constexpr int64_t most_lone_weights = 1 << 15;  // Beyond, the general kernel splits the columns among blocks.
+constexpr int64_t many_product_rows = 256;      // Repay reading heavy weights into the tensor cores.
+constexpr int64_t product_tile_rows = 32;       // Reads the weights seldom, and still gives many blocks.
+constexpr int64_t small_tile_rows = 4;  // A block takes as long to multiply them as to load the weights.
+constexpr int64_t most_small_tile_rows =
+    24;                                  // Such tiles serve while usual ones would leave half the GPU idle.
+constexpr int64_t tile_elements = 1024;  // Of a chain without products: four for each thread.
+constexpr int64_t heavy_cell_weights = 8192;     // A recurrent cell with more has work for `wide_threads`.
+constexpr int64_t widest_thread_row = 64;        // Two such rows fit a thread's registers.
+constexpr int64_t fewest_thread_rows = 64;       // Two warps.
+constexpr int64_t most_row_instructions = 6000;  // Fit the instruction cache.
+constexpr int64_t most_span_bytes = 16 << 10;    // Of the rows that a block brings near for a host's call,
+constexpr int64_t most_span_tiles = 4;           // so that the bus and the work overlap.
+
+// A GPU thread's work. Registers are shares of the 128 that two blocks on a multiprocessor leave it.
+constexpr int64_t most_fragment_registers = 80;   // For weights that stay.
+constexpr int64_t most_early_registers = 80;      // For one stage's loads, before it runs.
+constexpr int64_t most_held_registers = 40;       // For those of later stages, beside float32 sums,
+constexpr int64_t most_half_held_registers = 56;  // and beside the tensor cores'.
+constexpr int64_t most_strip_registers = 72;      // For the loads that a stencil's rows share.
+constexpr int64_t most_gathered_registers = 32;   // For loads that come before any branch.
+constexpr int64_t most_leading_registers = 8;     // For loads a whole row ahead, which are held twice.
+constexpr int64_t fewest_vector_items = 1 << 14;  // Over the grid: vectors must leave every thread an item.
+constexpr size_t most_gpu_pieces = 6;             // Of a Concat: more would each leave most warps idle.
+constexpr int64_t most_batched_terms = 8;         // Loads in flight that hide the memory's latency.
+constexpr int64_t most_unrolled_rounds = 16;      // These four bound the compiler's time.
+constexpr size_t most_vectorized_nodes = 400;
+constexpr int64_t most_round_nodes = 1024;
+constexpr int64_t most_batched_nodes = 200;
+
+}  // namespace onnx2cpp::codegen::tuned
