@@ -1,7 +1,7 @@
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
-# `verify` and `bench` compile the harness with the user's compiler, so the program carries its source.
+# The commands that run a model compile the harness with the user's compiler, so the program carries its source.
 file(GLOB harness_files CONFIGURE_DEPENDS RELATIVE "${onnx2cpp_SOURCE_DIR}" harness/*pp)
 set(harness_entries "")
 foreach(path IN LISTS harness_files ITEMS runtime/config.hpp runtime/half.hpp)
@@ -30,5 +30,5 @@ set_source_files_properties(command_line.cpp PROPERTIES
   COMPILE_OPTIONS -O0 COMPILE_DEFINITIONS "ONNX2CPP_VERSION=\"${onnx2cpp_VERSION}\"")
 
 # Never built by default: it gives linters and editors the harness's compile command.
-add_library(onnx2cpp_harness OBJECT EXCLUDE_FROM_ALL harness/main.cpp)
+add_library(onnx2cpp_harness OBJECT EXCLUDE_FROM_ALL harness/main.cpp harness/race.cpp)
 onnx2cpp_configure_target(onnx2cpp_harness)

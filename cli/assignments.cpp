@@ -5,7 +5,7 @@
 #include <set>
 
 #include "cli/number.hpp"
-#include "codegen/generate/chosen_outputs.hpp"
+#include "codegen/model/chosen_outputs.hpp"
 #include "parser/parser.hpp"
 #include "rmodel/support/fail.hpp"
 
@@ -227,6 +227,7 @@ std::vector<std::string> apply_assignments(const Assignments& assignments, const
   options.outputs = read_outputs(assignments.outputs, graph);
   for (const std::string& text : assignments.int16) read_int16(text, graph, options);
   options.dims = read_sizes("--dim", assignments.dims);
+  options.sizes = read_sizes("--size", assignments.sizes);
   options.max_sizes = read_sizes("--max", assignments.max_sizes);
   return files;
 }

@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
+#include "cli/build_folder.hpp"
 #include "cli/harness/comparison.hpp"
 #include "cli/terminal.hpp"
-#include "cli/workspace.hpp"
 #include "rmodel/graph/packing.hpp"
 
 namespace onnx2cpp::cli {
@@ -17,8 +17,8 @@ std::string bytes_of(const TensorData& data) {
   return {reinterpret_cast<const char*>(packed.data()), packed.size()};
 }
 
-harness::Call call_with(const Sample& sample, const std::string& label) {
-  harness::Call call{.label = printable(label), .dims = {sample.dims.begin(), sample.dims.end()}};
+harness::PlannedCall call_with(const Sample& sample, const std::string& label) {
+  harness::PlannedCall call{.label = printable(label), .dims = {sample.dims.begin(), sample.dims.end()}};
   for (const TensorData& input : sample.inputs) call.inputs.push_back(bytes_of(input));
   call.absent.assign(sample.absent.begin(), sample.absent.end());
   return call;
@@ -39,9 +39,10 @@ harness::Output output_for(const codegen::Description::Tensor& port, const Reque
 
 }  // namespace
 
-harness::Call run_call(const Job& job, const Sample& sample) {
+harness::PlannedCall run_call(const Job& job, const Sample& sample) {
   const codegen::Description& description = job.generation.description();
-  harness::Call call = call_with(sample, "run on " + sample.origin + sizes_text(description, sample.dims));
+  harness::PlannedCall call =
+      call_with(sample, "run on " + sample.origin + sizes_text(description, sample.dims));
   for (const codegen::Description::Tensor& port : description.outputs) {
     call.outputs.push_back(output_for(port, job.request));
     if (std::ranges::find(sample.interpreted, port.name) != sample.interpreted.end())
@@ -55,8 +56,8 @@ harness::Call run_call(const Job& job, const Sample& sample) {
   return call;
 }
 
-harness::Call demap_call(const Job& job, const Sample& sample) {
-  harness::Call call = call_with(sample, fmt::format("demap on {} {}", sample.dims[0], sample.origin));
+harness::PlannedCall demap_call(const Job& job, const Sample& sample) {
+  harness::PlannedCall call = call_with(sample, fmt::format("demap on {} {}", sample.dims[0], sample.origin));
   call.is_demap = true;
   harness::Output& llrs = call.outputs.emplace_back(output_for({"llrs", DType::int16}, job.request));
   llrs.counts = {-1, -1};
@@ -68,7 +69,7 @@ harness::Call demap_call(const Job& job, const Sample& sample) {
 }
 
 bool match(const Job& job, const Sample& sample, const std::vector<TensorData>& outputs) {
-  const harness::Call call = run_call(job, sample);
+  const harness::PlannedCall call = run_call(job, sample);
   for (std::size_t position = 0; position < outputs.size(); ++position) {
     if (outputs[position].shape() != sample.expected[position].shape() ||
         harness::compare(call.outputs[position], bytes_of(outputs[position]).data()).mismatches != 0)
@@ -79,11 +80,20 @@ bool match(const Job& job, const Sample& sample, const std::vector<TensorData>& 
 
 Outcome build_and_run(const Job& job, const std::string& program, harness::Plan plan,
                       harness::Plan* results) {
-  Workspace workspace(job.request, job.generation);
-  workspace.build_library();
-  workspace.build_program(program, std::move(plan));
-  if (!job.request.keep.empty()) workspace.copy_to(job.request.keep, job.source.source_files);
-  return workspace.run_program(results);
+  constexpr const char* results_file = "results.bin";
+  BuildFolder folder(job.request);
+  const BuildFolder::Sources sources = folder.add_model(job.generation);
+  const std::string name = plan.name = job.generation.description().name;
+  plan.weights = sources.weights;
+  folder.add_library("lib" + name + ".so", sources.to_compile);
+  folder.add_program(program, "cli/harness/main.cpp");
+  folder.add_plan(std::move(plan));
+  folder.build("compiling " + name);
+  if (!job.request.keep.empty()) folder.copy_to(job.request.keep, job.source.source_files);
+  Outcome outcome = folder.run_program(
+      "running " + name, results != nullptr ? CommandLine{"", folder.path_of(results_file)} : CommandLine{});
+  if (results != nullptr) *results = harness::decode(folder.read(results_file));
+  return outcome;
 }
 
 }  // namespace onnx2cpp::cli

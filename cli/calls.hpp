@@ -7,9 +7,9 @@
 // Samples, as the harness takes them.
 namespace onnx2cpp::cli {
 
-harness::Call run_call(const Job& job, const Sample& sample);
+harness::PlannedCall run_call(const Job& job, const Sample& sample);
 /// The sample is a demap_sample. LLRs may be off by one.
-harness::Call demap_call(const Job& job, const Sample& sample);
+harness::PlannedCall demap_call(const Job& job, const Sample& sample);
 
 /// Whether these outputs pass for the sample's expected ones, as the harness would judge.
 bool match(const Job& job, const Sample& sample, const std::vector<TensorData>& outputs);

@@ -9,6 +9,7 @@
 #include "cli/number.hpp"
 #include "cli/request.hpp"
 #include "codegen/generate/model_name.hpp"
+#include "codegen/target/target.hpp"
 #include "rmodel/support/suggestion.hpp"
 
 namespace onnx2cpp::cli {
@@ -28,6 +29,9 @@ constexpr std::array commands{
     CommandEntry{Command::verify, "verify",
                  "Build and run a model, and compare with test data or the interpreter."},
     CommandEntry{Command::bench, "bench", "Build and run a model, and print its latency."},
+    CommandEntry{Command::profile, "profile",
+                 "Build and run a model, and print each kernel's time and rate."},
+    CommandEntry{Command::tune, "tune", "Time other schedules of a model, and save the best for --schedule."},
 };
 constexpr CommandEntry header_command{Command::header, "",
                                       "Compile an ONNX model to one self-contained C++ and CUDA header."};
@@ -47,6 +51,14 @@ class Section {
 
   void list(const char* name, const char* placeholder, std::vector<std::string>& values, const char* help) {
     add(name, placeholder, help, [&values](const std::string& given) { values.push_back(given); });
+  }
+
+  /// Both repeats and commas add to it.
+  void words(const char* name, const char* placeholder, std::vector<std::string>& values, const char* help) {
+    add(name, placeholder, help, [&values](const std::string& given) {
+      for (const std::string& word : CLI::detail::split(given, ','))
+        values.push_back(CLI::detail::trim_copy(word));
+    });
   }
 
   /// Its repeats form one list, with commas between.
@@ -141,9 +153,16 @@ void declare_model_options(CLI::App& app, Request& request) {
   code.choice("--backend", {"all", "cpu", "cuda"}, options.backend, "Which sessions the header holds");
   code.choice("--gemm", {"auto", "builtin", "library"}, options.gemm, "Which GEMMs call CBLAS and cuBLAS");
   code.choice("--convolution", {"auto", "direct"}, options.convolution, "direct: never Winograd's method");
+  code.text("--dump-after", "PASS", options.dump_after, "Print the program after that pass, or after all");
   code.list("--custom-ops", "FILE.json", options.custom_ops,
             "Declare operators of your own, with their code");
   code.text("--weights", "FILE", options.weights, "Put large constants in a side file");
+
+  Section speed(app, "Speed alone");
+  speed.words("--target", "NAME", options.targets, "The CPU or GPU to schedule for, such as avx512 or orin");
+  speed.list("--size", "SYMBOL=N", assignments.sizes,
+             "Schedule for this value of a free dimension, and call with it");
+  speed.text("--schedule", "FILE", options.schedule, "Follow a schedule that `tune` has saved");
 }
 
 void declare_file_options(CLI::App& app, Request& request) {
@@ -153,6 +172,7 @@ void declare_file_options(CLI::App& app, Request& request) {
                request.command == Command::build ? "The shared library" : "The header");
     files.text("--depfile", "FILE", request.depfile, "Also write a Make rule that lists the files read");
   }
+  if (request.command == Command::tune) files.text("-o,--output", "FILE", request.output, "The schedule");
   files.flag("--c-api", request.options.c_api, "Also write NAME.h and NAME.cpp, the C interface");
   files.flag("--oai-demapper", request.options.oai_demapper, "Also write NAME_oai.cpp, the gNB plugin");
   files.text("--save-ir", "FILE.rmodel", request.save_ir, "Also save the model as it was read");
@@ -162,23 +182,24 @@ void declare_command_options(CLI::App& app, Request& request) {
   const auto is = [&](auto... any) { return ((request.command == any) || ...); };
   Section own(app, "Options");
   own.flag("-q,--quiet", request.quiet, "Print no summary and no progress");
-  if (is(Command::inspect, Command::bench)) own.flag("--json", request.json, "Print JSON");
+  if (is(Command::inspect, Command::bench, Command::profile)) own.flag("--json", request.json, "Print JSON");
   if (is(Command::inspect)) own.flag("--dot", request.dot, "Print the kernel plan for Graphviz");
-  if (is(Command::inspect, Command::verify, Command::bench)) {
-    own.list("--size", "SYMBOL=N", request.assignments.sizes,
-             "A free dimension's value in the call; it stays free");
-  }
-  if (is(Command::build, Command::verify, Command::bench)) {
+  if (!is(Command::header, Command::inspect)) {
     own.choice("--device", {"cpu", "cuda"}, request.on_cuda, "Where the model runs (cpu)");
     own.text("--keep", "DIR", request.keep, "Leave the program and its sources there");
   }
-  if (is(Command::verify, Command::bench)) {
+  if (!is(Command::header, Command::inspect, Command::build)) {
     own.text("--data", "DIR", request.data, "A folder of input_K.pb and output_K.pb");
     own.joined("--session", "KEY=VALUE,...", request.session_options,
                "Session options, such as launch=resident");
   }
-  if (is(Command::verify)) {
+  if (is(Command::tune)) {
+    own.number("--budget", "SECONDS", request.budget_seconds, "How long to search (120)");
+    own.flag("--elsewhere", request.is_elsewhere, "Another machine times the folders of --keep");
+  }
+  if (is(Command::verify))
     own.text("--dump", "DIR", request.dump, "Write the outputs and inputs there, as .npy files");
+  if (is(Command::verify, Command::tune)) {
     own.number("--rtol", "X", request.relative_tolerance, "Relative tolerance (1e-3)");
     own.number("--atol", "X", request.absolute_tolerance, "Absolute tolerance (1e-5 of the largest value)");
   }
@@ -234,10 +255,17 @@ void check_combination(const Request& request) {
     if (!holds) throw UsageError(message);
   };
   require(!request.model.empty(), "name a model, as in: onnx2cpp model.onnx -o model.hxx");
-  require(request.command != Command::header || !request.output.empty() || !request.save_ir.empty(),
+  require(request.command != Command::header || !request.output.empty() || !request.save_ir.empty() ||
+              !request.options.dump_after.empty(),
           "name the header to write, as in: -o model.hxx");
   require(request.command != Command::build || !request.output.empty(),
           "name the library to write, as in: -o libmodel.so");
+  require(request.command != Command::tune || !request.output.empty(),
+          "name the schedule to write, as in: -o model.schedule.json");
+  require(request.options.dump_after.empty() || !(request.json || request.dot),
+          "--dump-after would mix its listing into --json or --dot");
+  require(!request.is_elsewhere || !request.keep.empty(),
+          "--elsewhere needs --keep, which names the folder to take there");
   require(request.depfile.empty() || !request.output.empty(), "--depfile needs -o, which names its target");
   require(!request.json || !request.dot, "--json and --dot exclude each other");
   require(request.data.empty() || request.assignments.sizes.empty(),
@@ -248,6 +276,7 @@ void check_combination(const Request& request) {
   const std::string idle = harness::idle_option(request.session_options, request.on_cuda);
   require(idle.empty(), idle.c_str());
   try {
+    codegen::target_named(request.options.targets);
     if (!request.options.name.empty()) codegen::check_model_name(request.options.name);
   } catch (const Error& error) {
     throw UsageError(error.what());

@@ -16,6 +16,8 @@ void write_header(const Job& job);
 void build_library(const Job& job);
 void inspect(const Job& job);
 void bench(const Job& job);
+void profile(const Job& job);
+void tune(const Job& job);
 /// Throws Error on a mismatch, after printing it.
 void verify(const Job& job);
 

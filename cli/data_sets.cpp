@@ -4,8 +4,8 @@
 #include <filesystem>
 #include <span>
 
-#include "codegen/generate/chosen_outputs.hpp"
-#include "codegen/generate/specialize.hpp"
+#include "codegen/model/chosen_outputs.hpp"
+#include "codegen/model/specialize.hpp"
 #include "parser/parser.hpp"
 #include "rmodel/graph/packing.hpp"
 #include "rmodel/ir/interpreter.hpp"

@@ -3,7 +3,7 @@
 #include <nlohmann/json.hpp>
 #include <unordered_map>
 
-#include "cli/kernel_plan.hpp"
+#include "cli/kernel_summary.hpp"
 #include "cli/samples.hpp"
 #include "cli/summary.hpp"
 #include "cli/terminal.hpp"
@@ -13,22 +13,24 @@ namespace onnx2cpp::cli {
 namespace {
 
 using Json = nlohmann::ordered_json;
-using Plans = std::vector<KernelPlan>;
+using Plans = std::vector<EntrySummary>;
 
-std::string as_text(const codegen::Description& description, const Plans& plans) {
+std::string as_text(const codegen::Generation& generation, const Plans& plans) {
+  const codegen::Description& description = generation.description();
   std::string text = description.name + "\n" + signature_text(description);
   text +=
       fmt::format("  free dimensions: {}\n",
                   description.dimensions.empty() ? "none" : printable(codegen::join(description.dimensions)));
-  for (const KernelPlan& plan : plans) {
-    text += fmt::format("\n{} {}: {}, arena of {} bytes\n", plan.device, plan.entry,
-                        counted(plan.kernels.size(), "kernel"), printable(plan.arena_bytes.text));
+  for (const EntrySummary& plan : plans) {
+    text +=
+        fmt::format("\n{} {}: {}, arena of {} bytes\n  for {}\n", plan.device, plan.entry,
+                    counted(plan.kernels.size(), "kernel"), printable(plan.arena_bytes.text), plan.target);
     std::size_t number = 0;
     for (const KernelSummary& kernel : plan.kernels) {
-      text += fmt::format("  {:3} {}{}\n      FLOPs: {}; bytes: {}\n", number++,
+      text += fmt::format("  {:3} {}{}\n      FLOPs: {}; bytes: {}; {}\n", number++,
                           kernel.place.empty() ? "" : "[" + kernel.place + "] ",
                           kernel.nodes.empty() ? "(a copy)" : printable(codegen::join(kernel.nodes)),
-                          printable(kernel.flops.text), printable(kernel.bytes.text));
+                          printable(kernel.flops.text), printable(kernel.bytes.text), kernel.method);
       if (!kernel.refusal.empty())
         text += fmt::format("      not fused with the next: {}\n", printable(kernel.refusal));
     }
@@ -38,23 +40,29 @@ std::string as_text(const codegen::Description& description, const Plans& plans)
 
 Json to_json(const Amount& amount) { return amount.value ? Json(*amount.value) : Json(amount.text); }
 
-std::string as_json(const codegen::Description& description, const Plans& plans) {
+std::string as_json(const codegen::Generation& generation, const Plans& plans) {
+  const codegen::Description& description = generation.description();
   Json report = Json::parse(codegen::to_json(description, ""));
   report.erase("fingerprint");
-  for (const KernelPlan& plan : plans) {
+  for (const EntrySummary& plan : plans) {
     Json kernels = Json::array();
     for (const KernelSummary& kernel : plan.kernels) {
       kernels.push_back({{"nodes", kernel.nodes},
                          {"place", kernel.place},
+                         {"method", kernel.method},
                          {"flops", to_json(kernel.flops)},
                          {"bytes", to_json(kernel.bytes)},
                          {"refusal", kernel.refusal}});
     }
     report["plans"].push_back({{"device", plan.device},
                                {"entry", plan.entry},
+                               {"target", plan.target},
                                {"arena_bytes", to_json(plan.arena_bytes)},
                                {"kernels", kernels}});
   }
+  const codegen::Compilation& compilation = generation.compilation();
+  report["schedule"] = Json::parse(
+      schedule_text(compilation.wanted, generation.model(), generation.options(), &compilation.offers));
   return report.dump(2, ' ', true, Json::error_handler_t::replace) + "\n";
 }
 
@@ -81,7 +89,7 @@ std::string dot_label(const KernelSummary& kernel) {
          fmt::format("FLOPs: {}\\nbytes: {}", dot_text(kernel.flops.text), dot_text(kernel.bytes.text));
 }
 
-std::string dot_cluster(const KernelPlan& plan) {
+std::string dot_cluster(const EntrySummary& plan) {
   const std::string prefix = plan.device + "_" + plan.entry;
   std::string text =
       fmt::format("  subgraph cluster_{} {{\n    label=\"{} {}\";\n", prefix, plan.device, plan.entry);
@@ -109,18 +117,26 @@ std::string dot_cluster(const KernelPlan& plan) {
   return text + "  }\n";
 }
 
-std::string as_dot(const codegen::Description& description, const Plans& plans) {
+std::string as_dot(const codegen::Generation& generation, const Plans& plans) {
+  const codegen::Description& description = generation.description();
   std::string text = fmt::format("digraph \"{}\" {{\n  node [shape=box];\n", description.name);
-  for (const KernelPlan& plan : plans) text += dot_cluster(plan);
+  for (const EntrySummary& plan : plans) text += dot_cluster(plan);
   return text + "}\n";
 }
 
 }  // namespace
 
 void inspect(const Job& job) {
-  const auto render = job.request.json ? as_json : job.request.dot ? as_dot : as_text;
-  print_result(
-      render(job.generation.description(), kernel_plans(job.generation.compilation(), requested_sizes(job))));
+  const codegen::Compilation& compilation = job.generation.compilation();
+  Plans plans;
+  for (const codegen::Device device : {codegen::Device::cpu, codegen::Device::cuda}) {
+    if (!compilation.has(device)) continue;
+    for (const codegen::EntryPoint& entry : compilation.entries) {
+      plans.push_back(summarize(entry, device, requested_sizes(job)));
+      plans.back().target = describe(compilation.target, device);
+    }
+  }
+  print_result((job.request.json ? as_json : job.request.dot ? as_dot : as_text)(job.generation, plans));
 }
 
 }  // namespace onnx2cpp::cli

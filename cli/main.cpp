@@ -7,6 +7,7 @@
 
 #include "cli/assignments.hpp"
 #include "cli/commands.hpp"
+#include "cli/summary.hpp"
 #include "cli/terminal.hpp"
 #include "codegen/custom/declaration.hpp"
 #include "parser/parser.hpp"
@@ -39,6 +40,9 @@ void complete(Request& request, RModel& model) {
   model.source_files.insert(model.source_files.end(), constant_files.begin(), constant_files.end());
   for (const std::string& file : custom::read_declarations(options.custom_ops).files)
     model.source_files.push_back(file);
+  // `tune` may write the file that it starts from.
+  if (!options.schedule.empty() && request.command != Command::tune)
+    model.source_files.push_back(options.schedule);
   if (request.command == Command::header || request.command == Command::inspect) return;
   options.c_api = true;
   if (!request.on_cuda) options.backend = Backend::cpu;
@@ -48,11 +52,16 @@ void run(Request request) {
   RModel model = read_model(request.model);
   complete(request, model);
   // Beside other outputs it is written with them, so that a failure leaves none.
-  if (request.output.empty() && !request.save_ir.empty()) save_rmodel(model, request.save_ir);
-  if (request.command == Command::header && request.output.empty()) return;
+  if ((request.output.empty() || request.command == Command::tune) && !request.save_ir.empty())
+    save_rmodel(model, request.save_ir);
+  const bool has_no_output = request.command == Command::header && request.output.empty();
+  if (has_no_output && request.options.dump_after.empty()) return;
 
-  const auto generation =
-      concerning(request.model, [&] { return codegen::Generation(model, request.options); });
+  const auto generation = concerning(request.model, [&] {
+    return codegen::Generation(model, request.options, {request.command == Command::inspect && request.json});
+  });
+  if (!request.quiet) print_message(lapsed_decisions_text(generation.compilation()));
+  if (has_no_output) return;
   const Job job{request, model, generation};
   switch (request.command) {
     case Command::header: return write_header(job);
@@ -60,6 +69,8 @@ void run(Request request) {
     case Command::build: return build_library(job);
     case Command::verify: return verify(job);
     case Command::bench: return bench(job);
+    case Command::profile: return profile(job);
+    case Command::tune: return tune(job);
   }
 }
 

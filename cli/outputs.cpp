@@ -1,7 +1,7 @@
+#include "cli/build_folder.hpp"
 #include "cli/commands.hpp"
 #include "cli/summary.hpp"
 #include "cli/terminal.hpp"
-#include "cli/workspace.hpp"
 #include "codegen/generate/depfile.hpp"
 #include "rmodel/graph/storage.hpp"
 #include "rmodel/support/input_file.hpp"
@@ -41,18 +41,21 @@ void write_header(const Job& job) {
 
 void build_library(const Job& job) {
   const Request& request = job.request;
-  Workspace workspace(request, job.generation);
+  BuildFolder folder(request);
+  const BuildFolder::Sources sources = folder.add_model(job.generation);
+  const std::string library = "lib" + request.options.name + ".so";
   const std::string c_header = request.options.name + ".h";
   std::vector<OutputFile> files{{.path = request.output, .contents = "", .is_executable = true}};
-  files.push_back(workspace.copy_of(c_header, beside(request.output, c_header)));
+  files.push_back(folder.copy_of(c_header, beside(request.output, c_header)));
   if (!request.options.weights.empty())
-    files.push_back(workspace.copy_of(workspace.weights_name(), request.options.weights));
+    files.push_back(folder.copy_of(sources.weights, request.options.weights));
   files = with_common_files(job, std::move(files));
   check_destinations(files, job.source.source_files);
 
-  workspace.build_library();
-  files.front().contents = workspace.read(workspace.library_name());
-  if (!request.keep.empty()) workspace.copy_to(request.keep, job.source.source_files);
+  folder.add_library(library, sources.to_compile);
+  folder.build("compiling " + request.options.name);
+  files.front().contents = folder.read(library);
+  if (!request.keep.empty()) folder.copy_to(request.keep, job.source.source_files);
   write_outputs(job, files, "");
 }
 

@@ -5,8 +5,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <sched.h>
 #include <chrono>
 #include <filesystem>
+#include <map>
 
 #include "rmodel/support/input_file.hpp"
 
@@ -30,13 +32,13 @@ std::vector<char*> pointers_to(std::vector<std::string>& texts) {
 
 /// The child leads a process group, so that a compiler's own children can be ended with it, and its
 /// temporary files go into the folder.
-pid_t spawn(CommandLine command, const std::string& folder, const sigset_t& mask) {
+pid_t spawn(CommandLine command, const std::string& folder, const std::string& log, const sigset_t& mask) {
   std::vector<std::string> environment{"TMPDIR=" + folder};
   for (char** entry = environ; *entry != nullptr; ++entry) {
     if (!std::string_view(*entry).starts_with("TMPDIR=")) environment.emplace_back(*entry);
   }
-  const std::string output = folder + "/.output";
-  const std::string errors = folder + "/.errors";
+  const std::string output = log + ".output";
+  const std::string errors = log + ".errors";
   posix_spawn_file_actions_t files;
   posix_spawn_file_actions_init(&files);
   posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
@@ -54,6 +56,21 @@ pid_t spawn(CommandLine command, const std::string& folder, const sigset_t& mask
   if (error != 0) fail("'{}' can't be started: {}", command.front(), reason(error));
   return child;
 }
+
+/// Those that are left are killed with it.
+struct Children {
+  Children() = default;
+  Children(const Children&) = delete;
+  Children& operator=(const Children&) = delete;
+  ~Children() {
+    for (const auto& [child, number] : numbers) {
+      kill(-child, SIGKILL);
+      waitpid(child, nullptr, 0);
+    }
+  }
+
+  std::map<pid_t, std::size_t> numbers;
+};
 
 class ProgressLine {
  public:
@@ -102,26 +119,37 @@ Scratch::~Scratch() {
   sigprocmask(SIG_SETMASK, &before_, nullptr);
 }
 
-int Scratch::wait_for(pid_t child, const std::string& activity) const {
+std::size_t core_count() {
+  cpu_set_t cores;
+  return sched_getaffinity(0, sizeof cores, &cores) == 0 ? static_cast<std::size_t>(CPU_COUNT(&cores)) : 1;
+}
+
+std::vector<Outcome> Scratch::run_all(const std::vector<CommandLine>& commands, const std::string& activity,
+                                      Clock::time_point deadline) const {
   constexpr timespec tick{0, 250'000'000};
+  const auto log_of = [&](std::size_t number) { return fmt::format("{}/.{}", folder_, number); };
+  std::vector<Outcome> outcomes(commands.size(), {0, SIGKILL, "", ""});
+  Children running;
   ProgressLine progress(activity);
-  int status = 0;
-  while (waitpid(child, &status, WNOHANG) == 0) {
-    if (const int signal = sigtimedwait(&held_, nullptr, &tick); signal > 0 && signal != SIGCHLD) {
-      kill(-child, SIGKILL);
-      waitpid(child, &status, 0);
+  for (std::size_t next = 0; (next < commands.size() || !running.numbers.empty()) && Clock::now() < deadline;
+       progress.update()) {
+    for (; next < commands.size() && running.numbers.size() < core_count(); ++next)
+      running.numbers.emplace(spawn(commands[next], folder_, log_of(next), before_), next);
+    const std::size_t ended = std::erase_if(running.numbers, [&](const auto& child) {
+      int status = 0;
+      if (waitpid(child.first, &status, WNOHANG) == 0) return false;
+      outcomes[child.second] = {WEXITSTATUS(status), WIFSIGNALED(status) ? WTERMSIG(status) : 0,
+                                InputFile(log_of(child.second) + ".output").contents(),
+                                InputFile(log_of(child.second) + ".errors").contents()};
+      return true;
+    });
+    if (const int signal = ended == 0 ? sigtimedwait(&held_, nullptr, &tick) : 0;
+        signal > 0 && signal != SIGCHLD) {
       raise(signal);  // It takes effect once the destructor has removed the folder.
       fail("interrupted");
     }
-    progress.update();
   }
-  return status;
-}
-
-Outcome Scratch::run(const CommandLine& command, const std::string& activity) const {
-  const int status = wait_for(spawn(command, folder_, before_), activity);
-  return {WEXITSTATUS(status), WIFSIGNALED(status) ? WTERMSIG(status) : 0,
-          InputFile(folder_ + "/.output").contents(), InputFile(folder_ + "/.errors").contents()};
+  return outcomes;
 }
 
 }  // namespace onnx2cpp::cli

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <csignal>
 #include <string>
 #include <vector>
@@ -8,6 +9,11 @@ namespace onnx2cpp::cli {
 
 /// A program and its arguments. No shell ever sees them.
 using CommandLine = std::vector<std::string>;
+
+using Clock = std::chrono::steady_clock;
+
+/// That this process may use.
+std::size_t core_count();
 
 struct Outcome {
   int status = 0;  ///< The exit status; meaningless if a signal ended it.
@@ -28,11 +34,14 @@ class Scratch {
   const std::string& folder() const { return folder_; }
 
   /// On a terminal a long wait shows `activity` and the seconds, unless that is empty.
-  Outcome run(const CommandLine& command, const std::string& activity) const;
+  Outcome run(const CommandLine& command, const std::string& activity) const {
+    return run_all({command}, activity).front();
+  }
+  /// Runs as many at once as there are cores. Those that haven't ended by the deadline end with SIGKILL.
+  std::vector<Outcome> run_all(const std::vector<CommandLine>& commands, const std::string& activity,
+                               Clock::time_point deadline = Clock::time_point::max()) const;
 
  private:
-  int wait_for(pid_t child, const std::string& activity) const;
-
   std::string folder_;
   sigset_t held_{};
   sigset_t before_{};

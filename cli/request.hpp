@@ -16,7 +16,7 @@ class UsageError : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-enum class Command : std::uint8_t { header, inspect, build, verify, bench };
+enum class Command : std::uint8_t { header, inspect, build, verify, bench, profile, tune };
 
 /// Options that name tensors, as typed. Names may hold the separators, so splitting them needs the model.
 struct Assignments {
@@ -42,10 +42,12 @@ struct Request {
   bool json = false;
   bool dot = false;
   bool on_cuda = false;
+  bool is_elsewhere = false;
   std::string keep;
   std::string data;
   std::string dump;
   std::string session_options;
+  std::optional<double> budget_seconds;
   std::optional<double> relative_tolerance;
   std::optional<double> absolute_tolerance;
 };

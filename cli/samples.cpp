@@ -5,13 +5,11 @@
 #include <string_view>
 #include <utility>
 
-#include "cli/assignments.hpp"
 #include "cli/number.hpp"
-#include "codegen/generate/conversion.hpp"
+#include "codegen/model/conversion.hpp"
 #include "rmodel/graph/packing.hpp"
 #include "rmodel/ir/custom_call.hpp"
 #include "rmodel/support/fail.hpp"
-#include "rmodel/support/suggestion.hpp"
 
 namespace onnx2cpp::cli {
 namespace {
@@ -115,12 +113,9 @@ Sizes shape_at(const Description::Tensor& input, const Sizes& dims) {
 std::vector<std::optional<std::int64_t>> requested_sizes(const Job& job) {
   const std::vector<std::string>& names = job.generation.description().dimensions;
   std::vector<std::optional<std::int64_t>> sizes(names.size());
-  for (const auto& [name, size] : read_sizes("--size", job.request.assignments.sizes)) {
-    const auto found = std::find(names.begin(), names.end(), name);
-    if (found == names.end())
-      fail("--size: the model has no free dimension '{}'{}", name, suggestion(name, names));
-    if (size > ir::max_dimension) fail("--size: '{}' is past the limit of {}", name, ir::max_dimension);
-    sizes[static_cast<std::size_t>(found - names.begin())] = size;
+  for (const auto& [name, size] : job.request.options.sizes) {
+    if (const auto found = std::ranges::find(names, name); found != names.end())
+      sizes[static_cast<std::size_t>(found - names.begin())] = size;
   }
   return sizes;
 }

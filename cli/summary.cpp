@@ -1,6 +1,7 @@
 #include "cli/summary.hpp"
 
 #include <fmt/core.h>
+#include <algorithm>
 
 #include "cli/terminal.hpp"
 #include "codegen/text/text.hpp"
@@ -13,9 +14,8 @@ std::string line(std::string_view heading, std::string_view text) {
 }
 
 std::string kernels_in(const codegen::Schedule& schedule) {
-  std::size_t count = 0;
-  ir::for_each_step(schedule.program.body,
-                    [&](const ir::Step& step) { count += step.as<ir::Kernel>() != nullptr ? 1 : 0; });
+  std::size_t count = schedule.cpu_kernels.size();
+  codegen::cuda::for_each_launch(schedule.launches, [&](const auto&) { ++count; });
   return counted(count, "kernel");
 }
 
@@ -56,6 +56,22 @@ std::string signature_text(const codegen::Description& description) {
 std::string kernel_counts_text(const codegen::Compilation& compilation) {
   return kernels_line("cpu", codegen::Device::cpu, compilation) +
          kernels_line("cuda", codegen::Device::cuda, compilation);
+}
+
+std::string lapsed_decisions_text(const codegen::Compilation& compilation) {
+  const codegen::SavedSchedule& wanted = compilation.wanted;
+  std::size_t lapsed = wanted.unknown_decisions;
+  for (const auto& [question, value] : wanted.decisions) {
+    const auto offer = compilation.offers.find(question);
+    const bool is_asked =
+        std::ranges::count(compilation.entries, question.entry, &codegen::EntryPoint::name) != 0 &&
+        (question.device == "any" ||
+         compilation.has(question.device == "cpu" ? codegen::Device::cpu : codegen::Device::cuda));
+    lapsed += is_asked && (offer == compilation.offers.end() || offer->second.value != value) ? 1 : 0;
+  }
+  if (lapsed == 0) return "";
+  return fmt::format("{}: {} of its {} no longer apply, and are made as usual", compilation.options.schedule,
+                     lapsed, counted(wanted.decisions.size() + wanted.unknown_decisions, "decision"));
 }
 
 std::string linking_text(const codegen::Emission& emission, const Options& options) {

@@ -78,11 +78,6 @@ CommandLine default_flags(const CommandLine& compiler, const CommandLine& given,
   return names_target || is_cross ? CommandLine{"-O2"} : CommandLine{"-O2", "-march=native"};
 }
 
-bool has_gpu() {
-  const auto exists = [](const char* device) { return access(device, F_OK) == 0; };
-  return exists("/dev/nvidiactl") || exists("/dev/nvgpu") || exists("/dev/dxg");
-}
-
 /// The header says so too, but an old nvcc would stop earlier, at our flags.
 void check_cuda_release(const std::string& version, const std::string& compiler) {
   constexpr std::string_view label = "release ";
@@ -133,6 +128,11 @@ CommandLine through_nvcc(const CommandLine& flags) {
 
 }  // namespace
 
+bool has_gpu() {
+  const auto exists = [](const char* device) { return access(device, F_OK) == 0; };
+  return exists("/dev/nvidiactl") || exists("/dev/nvgpu") || exists("/dev/dxg");
+}
+
 Toolchain::Toolchain(bool with_cuda, bool with_threads, const Scratch& scratch)
     : compiler_(program_in("CXX")) {
   if (compiler_.empty()) compiler_ = {"c++"};
@@ -182,19 +182,6 @@ CommandLine Toolchain::program_command(const std::string& source, const std::str
   return compiler_ + CommandLine{folder + "/" + source, "-iquote", folder, "-o", folder + "/" + program} +
          flags_ +
          CommandLine{"-O1", "-fno-fast-math", "-fno-unsafe-math-optimizations", "-fexceptions", "-ldl"};
-}
-
-std::string shell_text(const CommandLine& command) {
-  constexpr std::string_view plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789+,-./=_";
-  std::string text;
-  for (const std::string& word : command) {
-    const char* quote = !word.empty() && word.find_first_not_of(plain) == std::string::npos ? "" : "'";
-    text += text.empty() ? quote : std::string(" ") + quote;
-    for (const char character : word)
-      text += character == '\'' ? std::string("'\\''") : std::string(1, character);
-    text += quote;
-  }
-  return text;
 }
 
 }  // namespace onnx2cpp::cli

@@ -15,6 +15,9 @@ struct LibraryRecipe {
   bool needs_cublas = false;
 };
 
+/// Whether this machine has a GPU's driver.
+bool has_gpu();
+
 /// The compilers and flags that CXX, CXXFLAGS, CUDACXX and CUDAFLAGS name. Files are given by their names
 /// inside a folder, so that the same commands can be written down for another one.
 class Toolchain {
@@ -33,8 +36,5 @@ class Toolchain {
   CommandLine flags_;
   CommandLine cuda_compiler_;  ///< With its flags; empty for the CPU alone.
 };
-
-/// The command as a POSIX shell would need it.
-std::string shell_text(const CommandLine& command);
 
 }  // namespace onnx2cpp::cli

@@ -7,7 +7,7 @@
 
 #include "cli/calls.hpp"
 #include "cli/terminal.hpp"
-#include "rmodel/ops/schedule.hpp"
+#include "rmodel/ops/node_order.hpp"
 #include "rmodel/support/fail.hpp"
 
 namespace onnx2cpp::cli {
@@ -39,9 +39,9 @@ std::vector<Layer> layers_of(const Job& job, const Sample& sample) {
                      if (buffer.elements.empty()) computed.insert(buffer.name);
                    });
   const Graph& graph = job.generation.model().graph;
-  const ops::Schedule schedule(graph);
+  const ops::NodeOrder nodes(graph);
   std::vector<Layer> layers;
-  for (const ROperator* node : schedule.order(graph)) {
+  for (const ROperator* node : nodes.order(graph)) {
     for (const std::string& output : node->outputs) {
       if (!output.empty() && computed.contains(output)) layers.push_back({output, ops::describe(*node)});
     }
@@ -65,7 +65,9 @@ Request probing_request(const Job& job) {
                      .c_api = true,
                      .custom_ops = given.custom_ops,
                      .convolution = given.convolution,
-                     .nchwc_block = given.nchwc_block};
+                     .nchwc_block = given.nchwc_block,
+                     .targets = given.targets,
+                     .sizes = given.sizes};
   for (const ValueInfo& input : job.generation.model().graph.inputs) {
     if (const auto found = given.int16.find(input.name); found != given.int16.end())
       request.options.int16.insert(*found);

@@ -38,6 +38,10 @@ struct Options {
   std::vector<int> flip_bits;        ///< The bits for which the model's positive means 1.
   std::vector<std::string> outputs;  ///< Any tensors of the graph. Empty: the model's own outputs.
   std::optional<int> nchwc_block;
+  std::vector<std::string> targets;           ///< At most one CPU and one GPU.
+  std::map<std::string, std::int64_t> sizes;  ///< By symbol: the values to schedule for. They stay free.
+  std::string schedule;                       ///< The path of a file that `tune` wrote.
+  std::string dump_after;                     ///< A pass, or "all". The listing goes to standard output.
 };
 
 }  // namespace onnx2cpp

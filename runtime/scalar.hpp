@@ -140,11 +140,17 @@ ONNX2CPP_SCALAR To cast(From value) {
 }
 
 // clang-format off
-template <class T> ONNX2CPP_SCALAR T select(bool condition, T then, T otherwise) { return condition ? then : otherwise; }
-template <class T> ONNX2CPP_SCALAR bool may_compare(T left, T right) { return !assumes_finite || !(is_nan(left) || is_nan(right)); }
+template <class T> ONNX2CPP_SCALAR T select(bool condition, T then, T otherwise) {
+  return condition ? then : otherwise;
+}
+template <class T> ONNX2CPP_SCALAR bool may_compare(T left, T right) {
+  return !assumes_finite || !(is_nan(left) || is_nan(right));
+}
 template <class T> ONNX2CPP_SCALAR bool equal(T left, T right) { return may_compare(left, right) && left == right; }
 template <class T> ONNX2CPP_SCALAR bool less(T left, T right) { return may_compare(left, right) && left < right; }
-template <class T> ONNX2CPP_SCALAR bool less_equal(T left, T right) { return may_compare(left, right) && left <= right; }
+template <class T> ONNX2CPP_SCALAR bool less_equal(T left, T right) {
+  return may_compare(left, right) && left <= right;
+}
 ONNX2CPP_SCALAR bool logical_and(bool left, bool right) { return left && right; }
 ONNX2CPP_SCALAR bool logical_or(bool left, bool right) { return left || right; }
 ONNX2CPP_SCALAR bool logical_not(bool value) { return !value; }

@@ -55,7 +55,9 @@ template <class T> constexpr T select(bool condition, T then, T otherwise) { ret
 template <class T> constexpr T min(T left, T right) { return left < right || left != left ? left : right; }
 template <class T> constexpr T max(T left, T right) { return left > right || left != left ? left : right; }
 template <class T> constexpr T abs(T value) { return value > T{0} ? value : static_cast<T>(T{0} - value); }
-template <class T> constexpr T div(T left, T right) { return right == 0 ? 0 : right == -1 ? mul(left, right) : left / right; }
+template <class T> constexpr T div(T left, T right) {
+  return right == 0 ? 0 : right == -1 ? mul(left, right) : left / right;
+}
 // clang-format on
 
 template <class T>

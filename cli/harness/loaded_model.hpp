@@ -38,6 +38,12 @@ class LoadedModel {
   LoadedModel(const LoadedModel&) = delete;
   LoadedModel& operator=(const LoadedModel&) = delete;
 
+  /// Of the library, beside the model's interface.
+  template <class Function>
+  Function* function(const char* name) const {
+    return reinterpret_cast<Function*>(dlsym(library_, name));
+  }
+
   const char* describe() const { return describe_(); }
   /// Null on the CPU.
   const char* launch() const { return launch_ != nullptr ? launch_(session_) : nullptr; }

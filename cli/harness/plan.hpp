@@ -7,11 +7,12 @@
 #include <type_traits>
 #include <vector>
 
-// The harness is the program that `verify` and `bench` build beside a model's library. It is C++17 and needs
-// only the standard library. A plan tells it what to do.
+// The harness is the program that the commands which run a model build beside a model's library. It is C++17
+// and needs only the standard library. A plan tells it what to do.
 namespace onnx2cpp::harness {
 
 constexpr const char* plan_file = "plan.bin";
+constexpr const char* times_file = "times.bin";
 constexpr int mismatch_status = 1;
 constexpr int failure_status = 2;
 
@@ -20,6 +21,9 @@ enum class Task : std::uint8_t {
   trace,  ///< Prints, for each output, its number of mismatches and its error relative to its largest value.
   bench,
   bench_json,
+  profile,
+  profile_json,
+  tune,
 };
 
 struct Output {
@@ -35,7 +39,7 @@ struct Output {
   double tolerance_of_largest = 0;  ///< Times the largest expected magnitude; added to the absolute one.
 };
 
-struct Call {
+struct PlannedCall {
   std::string label;  ///< Under bench_json, JSON members that end in a comma.
   bool is_demap = false;
   std::vector<std::uint64_t> dims;
@@ -44,13 +48,39 @@ struct Call {
   std::vector<Output> outputs;
 };
 
+struct KernelTime {
+  std::string label;  ///< Under profile_json, JSON members that end in a comma.
+  double flops = 0;   ///< These two are of one start.
+  double bytes = 0;
+  double us = 0;  ///< These two are measured, for a whole call.
+  double starts = 0;
+};
+
+struct Timing {
+  std::vector<KernelTime> kernels;
+  double us = 0;
+};
+
+/// One of several builds of a model, which are timed in turn.
+struct Entrant {
+  std::string name;
+  std::string library;  ///< Relative to the program, like the weights.
+  std::string weights;
+  std::vector<Timing> timings;  ///< For each call.
+  std::string fault;            ///< Why it has no times.
+};
+
 struct Plan {
   Task task = Task::verify;
-  std::vector<Call> calls;
+  std::vector<PlannedCall> calls;
   std::string name;
   int device = 0;
   std::string session_options;
   std::string weights;  ///< Relative to the program.
+  /// For `profile` and `tune`. The others must compute what the first does.
+  std::vector<Entrant> entrants;
+  std::uint64_t turns = 0;
+  std::string identity;  ///< Of the entrants' code and calls.
 };
 
 /// Writes values to bytes, or reads them back. The plan is made with its program, so it has no version.
@@ -60,7 +90,8 @@ class Archive {
   explicit Archive(std::string& bytes) : bytes_(bytes) {}
 
   void one(Plan& plan) {
-    all(plan.task, plan.calls, plan.name, plan.device, plan.session_options, plan.weights);
+    all(plan.task, plan.calls, plan.name, plan.device, plan.session_options, plan.weights, plan.entrants,
+        plan.turns, plan.identity);
   }
 
  private:
@@ -68,7 +99,14 @@ class Archive {
   void all(Values&... values) {
     (one(values), ...);
   }
-  void one(Call& call) { all(call.label, call.is_demap, call.dims, call.inputs, call.absent, call.outputs); }
+  void one(PlannedCall& call) {
+    all(call.label, call.is_demap, call.dims, call.inputs, call.absent, call.outputs);
+  }
+  void one(KernelTime& kernel) { all(kernel.label, kernel.flops, kernel.bytes, kernel.us, kernel.starts); }
+  void one(Timing& timing) { all(timing.kernels, timing.us); }
+  void one(Entrant& entrant) {
+    all(entrant.name, entrant.library, entrant.weights, entrant.timings, entrant.fault);
+  }
   void one(Output& output) {
     all(output.name, output.type, output.bits, output.counts, output.expected_shape, output.expected,
         output.relative_tolerance, output.absolute_tolerance, output.tolerance_of_largest);

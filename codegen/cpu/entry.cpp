@@ -1,6 +1,7 @@
 #include "codegen/cpu/entry.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "codegen/cpu/vector_printer.hpp"
 #include "codegen/loops/parameters.hpp"
@@ -174,6 +175,7 @@ class EntryWriter {
     });
     scratch_bytes_ = max(scratch_bytes_, plan.scratch_bytes);
     text_.may_call_blas |= plan.is_for_library;
+    if (text_.is_marked) call_.line("if (onnx2cpp_mark({})) return;", marks_++);
 
     for (const Buffer* buffer : buffers_written(step, plan)) {
       if (const auto slot = memory_.elastic_slot_of.find(buffer); slot != memory_.elastic_slot_of.end())
@@ -200,6 +202,7 @@ class EntryWriter {
   Code call_{names_};
   Expr counter_;  ///< Of the innermost loop around the step at hand.
   Expr scratch_bytes_ = 0;
+  int marks_ = 0;
 };
 
 }  // namespace

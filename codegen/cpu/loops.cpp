@@ -1,6 +1,7 @@
 // Writes the loops of one nest.
 
 #include <algorithm>
+#include <array>
 
 #include "codegen/cpu/vector_printer.hpp"
 #include "rmodel/ir/index_math.hpp"
@@ -31,6 +32,7 @@ class LoopWriter {
   }
 
   void write() {
+    code_.name_axes(nest_.shape, nest_.reduced, !nest_.shape.empty() && nest_.shape[0]->has_late_dim);
     const auto write_element = [&] {
       if (!plan_.lane_axis) return write_scalar();
       code_.need("simd_loops.hpp");

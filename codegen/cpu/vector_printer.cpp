@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <iterator>
+#include <utility>
 
 #include "codegen/passes/analysis.hpp"
 #include "codegen/schedule/vector_forms.hpp"

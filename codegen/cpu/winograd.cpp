@@ -63,9 +63,11 @@ void write_patch(KernelCode& code, const MatMul& product, const Pairing& pairing
     at[axis.row_axis] = floor_div(at[axis.row_axis], axis.distance) * axis.distance + at[axis.row_axis];
     has_second.push_back(at[axis.row_axis] + axis.distance < rows[axis.row_axis]);
   }
+  const Strides strides(product);
   std::vector<std::string> fields;
-  for (const Expr field : {start_of_row(*product.view, at), linearize(at, rows) * product.columns,
-                           has_second[has_second.size() - 2], has_second.back()})
+  for (const Expr field :
+       {strides.first + offset_along(strides.rows, at), linearize(at, rows) * product.columns,
+        has_second[has_second.size() - 2], has_second.back()})
     fields.push_back(code.declare(field));
   code.line("return winograd::Patch{{{}}};", join(fields));
 }
@@ -77,7 +79,7 @@ void write_winograd(KernelCode& code, const MatMul& product, const CpuKernel& pl
   code.need("winograd.hpp");
   const std::int64_t columns = *product.columns.as_int();
   const TileLoop& loop = plan.loops.front();
-  const Shape rows = extents_of(product.view->rows);
+  const Shape& rows = product.view->rows;
 
   // The line's and the pixel's, of each.
   std::vector<int> taps(2 - pairing.axes.size(), 1);

@@ -7,16 +7,13 @@
 namespace onnx2cpp::codegen::cuda {
 namespace {
 
-constexpr std::int64_t gemm_shared_bytes = 36864;
-
 void write_gemm(DeviceFunction& function, const GpuKernel& plan) {
   const std::string kernel = gemm_kernel(plan, function.entry.module);
   const std::string value = gemm_value(
       *plan.stages.front().as<ir::MatMul>(), [&](ir::Expr size) { return function.print(size); },
       function.names(), function.weights());
-  function.line("static_assert(threads == {0}::threads && shared_bytes >= {0}::shared_bytes);", kernel);
   function.line("cuda::run_gemm({}{{{}}}, place);", kernel, value);
-  function.shared_bytes = std::max(function.shared_bytes, gemm_shared_bytes);
+  function.shared_bytes = std::max<std::int64_t>(function.shared_bytes, layout::gemm_shared_bytes);
 }
 
 void write_routine(DeviceFunction& function, const ir::Call& call) {
@@ -33,6 +30,7 @@ void write_routine(DeviceFunction& function, const ir::Call& call) {
 void write_over_grid(DeviceFunction& function, const Piece& piece) {
   const Elements& elements = piece.elements;
   const ir::Expr count = ir::product(elements.shape);
+  name_axes(function, elements, false);
   for_each_item(function, count, piece.lanes, [&] {
     declare_indices(function, ir::index(item_position, count), elements.shape, 0);
     // Dense offsets then need none of those divisions.

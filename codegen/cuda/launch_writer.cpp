@@ -1,6 +1,7 @@
 #include "codegen/cuda/launch_writer.hpp"
 
 #include <algorithm>
+#include <unordered_set>
 
 #include "codegen/custom/emit.hpp"
 #include "codegen/passes/analysis.hpp"
@@ -60,6 +61,8 @@ class LaunchWriter {
     for (const ir::Check& check : block.checks) write(check);
     for (const GpuLaunch& launch : launches) {
       const ir::Step& step = *launch.strands[0].steps[0];
+      if (module_.text.is_marked && !launch.is_for_host)
+        host_.line("if (onnx2cpp_mark({})) return;", marks_++);
       if (launch.is_for_host) {
         write_control(step, launch.inner);
       } else if (!write_custom(step) && !write_product(step, launch.strands[0])) {
@@ -260,6 +263,7 @@ class LaunchWriter {
   std::string space_;
   WrittenLaunches& result_;
   Code& host_;
+  int marks_ = 0;
   bool may_be_halted_ = false;  ///< An earlier kernel tests a check.
 };
 

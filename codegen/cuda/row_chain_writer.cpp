@@ -22,6 +22,7 @@ class RowChainWriter {
       : code_(function), plan_(plan), range_(range) {}
 
   void write() {
+    code_.name_axes({plan_.rows}, {}, true);
     declare_warp_layers();
     while (arrays_.size() < plan_.row_loads.size()) arrays_.push_back(code_.fresh_name('f'));
     code_.await_earlier_kernels();
@@ -77,6 +78,7 @@ class RowChainWriter {
   void write_row_loads(const char* suffix) {
     for (std::size_t next = 0; next < arrays_.size(); ++next) {
       const RowLoad& early = plan_.row_loads[next];
+      code_.name_axes(early.shape, {}, true);
       code_.scoped([&] {
         code_.hoist({early.load}, beyond_row, false);
         for_each_element(early.shape, [&] {
@@ -117,6 +119,7 @@ class RowChainWriter {
     const Elements& elements = piece.elements;
     ir::Index index = ir::indices(elements.shape);
     index[0] = 0;
+    name_axes(code_, elements, true);
     if (!elements.reduce) code_.hoist(elements.values, beyond_row, false);
     for_each_element(elements.shape, [&] {
       for (std::size_t next = 0; next < arrays_.size(); ++next) {

@@ -9,9 +9,6 @@ namespace {
 
 using ir::Expr;
 
-// For each thread, as the generated code asserts.
-constexpr std::int64_t queue_bytes = 40;
-
 // A report is a store, which would keep loads from overlapping. The update's own offset makes it.
 Expr unreported(Expr key) {
   return ir::rewrite(key, [](Expr node) {
@@ -29,6 +26,7 @@ class ScatterWriter {
         threads_(kernel.threads) {}
 
   void write() {
+    code_.name_axes(scatter_.shape, {}, false);
     for_each_item(code_, plan_.items(), plan_.lanes, [&] {
       const Expr item = ir::index(item_position, plan_.items());
       declare_indices(code_, ir::floor_mod(item, ir::product(plan_.parallel)), plan_.parallel, 0);
@@ -49,8 +47,7 @@ class ScatterWriter {
 
   void write_for_warp(Expr owner) {
     code_.include("runtime/cuda/scatter.cuh");
-    code_.shared_bytes = std::max(code_.shared_bytes, queue_bytes * threads_);
-    code_.line("static_assert(shared_bytes >= threads * cuda::scatter_queue_bytes);");
+    code_.shared_bytes = std::max(code_.shared_bytes, std::int64_t{layout::scatter_queue_bytes} * threads_);
     const std::string count = code_.loop_end(ir::product(plan_.walked));
     const std::string own = plan_.owners == 1 ? "" : code_.declare(owner);
     write_function_of_position("is_own", [&] {

@@ -1,6 +1,7 @@
 #include "codegen/cuda/stage_writer.hpp"
 
 #include <algorithm>
+#include <array>
 #include <utility>
 
 #include "codegen/text/text.hpp"
@@ -12,11 +13,9 @@ namespace {
 using ir::Expr;
 using std::int64_t;
 
-constexpr int64_t longest_plain_sum = 1024;
-
 std::string accumulator_for(const ir::Reduce& reduce, int lanes) {
-  const bool is_long =
-      reduce.value.type() == DType::float32 && ir::product(reduce.reduced)->high / lanes > longest_plain_sum;
+  const bool is_long = reduce.value.type() == DType::float32 &&
+                       ir::product(reduce.reduced)->high / lanes > layout::longest_plain_sum;
   const std::string type = cpp_type(reduce.value.type());
   const auto plain = [&](const char* name) {
     return fmt::format("cuda::{}<{}> total{{{}}}", name, type,
@@ -80,6 +79,10 @@ std::string write_reduction(DeviceFunction& function, const Piece& piece, Form f
 }
 
 }  // namespace
+
+void name_axes(Code& code, const Elements& elements, bool has_rows) {
+  code.name_axes(elements.shape, elements.reduce ? elements.reduce->reduced : ir::Shape(), has_rows);
+}
 
 void for_each_item(DeviceFunction& function, Expr count, int lanes, const Code::Body& body) {
   const std::string share = lanes == 1 ? "" : fmt::format(" / {}", lanes);

@@ -6,6 +6,7 @@
 
 namespace onnx2cpp::codegen::cuda {
 
+void name_axes(Code& code, const Elements& elements, bool has_rows);
 /// Deals `item` out to groups of `lanes` threads of all blocks. The code needs `place`.
 void for_each_item(DeviceFunction& function, ir::Expr count, int lanes, const Code::Body& body);
 void declare_indices(Code& code, ir::Expr item, const ir::Shape& shape, std::size_t first_position,

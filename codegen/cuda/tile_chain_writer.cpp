@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <unordered_set>
 
 #include "codegen/cuda/stage_writer.hpp"
 #include "codegen/passes/analysis.hpp"
@@ -96,6 +97,7 @@ class TileChainWriter {
     const int64_t items = piece.elements.items_in(plan_.tile_rows);
     const int64_t strip = piece.elements.strip_rows();
     const int64_t strips = plan_.tile_rows / strip;
+    name_axes(code_, piece.elements, true);
     const int groups = plan_.threads / piece.lanes;
     const std::string thread = piece.first_warp == 0 ? "threadIdx.x"
                                                      : fmt::format("(threadIdx.x + {}) % threads",

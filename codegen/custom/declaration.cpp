@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <map>
 
-#include "codegen/custom/json_field.hpp"
 #include "codegen/custom/source.hpp"
 #include "codegen/custom/triton.hpp"
+#include "codegen/text/json_field.hpp"
 #include "codegen/text/text.hpp"
 #include "rmodel/graph/limits.hpp"
 #include "rmodel/ops/table.hpp"

@@ -3,10 +3,12 @@
 #include <string>
 
 #include "codegen/custom/declaration.hpp"
-#include "codegen/custom/json_field.hpp"
+#include "codegen/text/json_field.hpp"
 
 // What Triton's compiler leaves behind. All of these throw Error.
 namespace onnx2cpp::custom {
+
+using codegen::Field;
 
 /// The kernel with its block and shared memory, but without its code, arguments and grid.
 GpuCode read_triton_metadata(const Field& metadata);

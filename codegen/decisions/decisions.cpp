@@ -14,8 +14,13 @@ void Chooser::number_steps(const ir::Program& program) {
   if (offers_ == nullptr) return;
   ir::for_each_step(program.body, [&](const ir::Step& step) {
     const std::string node = step.nodes.empty() ? "" : step.nodes.back();
+    const std::string kind = step.as<ir::MatMul>() != nullptr ? "product" : "value";
     for (const ir::Buffer* result : ir::writes_of(step)) {
-      if (!steps_.contains(result)) steps_.emplace(result, std::pair(node, step_counts_[node]++));
+      // An output is first written by a copy that belongs to no node.
+      auto& [owner, name] = steps_[result];
+      if (!name.empty() && (!owner.empty() || node.empty())) continue;
+      owner = node;
+      name = kind + " " + std::to_string(step_counts_[{node, kind}]++);
     }
   });
 }
@@ -34,6 +39,13 @@ std::int64_t Chooser::choose(const ir::Buffer* result, Knob knob, std::int64_t u
   const std::int64_t value = applies ? wanted->second : usual;
   offers_->insert_or_assign(question, Offer{value, usual, std::move(others), result});
   return value;
+}
+
+const ir::Buffer* subject_of(const ir::Kernel& kernel) {
+  for (const ir::Step& stage : kernel.stages) {
+    if (const auto* product = stage.as<ir::MatMul>()) return product->output;
+  }
+  return ir::writes_of(kernel.stages.front()).front();
 }
 
 std::vector<std::int64_t> doublings(std::int64_t first, std::int64_t last) {

@@ -63,7 +63,7 @@ struct Question {
   std::string device;  ///< "cpu", "cuda", or "any" for one that both share.
   std::string entry;
   std::string node;  ///< The user's text.
-  int step = 0;      ///< Among that node's.
+  std::string step;  ///< Among that node's: "product 0", "value 0" and so on.
   Knob knob{};
   int piece = 0;  ///< Among the step's loops.
 
@@ -105,9 +105,13 @@ class Chooser {
   const Decisions* wanted_ = nullptr;
   Offers* offers_ = nullptr;
   Question scope_;
-  std::unordered_map<const ir::Buffer*, std::pair<std::string, int>> steps_;
-  std::unordered_map<std::string, int> step_counts_;
+  std::unordered_map<const ir::Buffer*, std::pair<std::string, std::string>> steps_;
+  std::map<std::pair<std::string, std::string>, int> step_counts_;
 };
+
+/// What a kernel's decisions are filed under: its first product, which changes least, or else its first
+/// stage.
+const ir::Buffer* subject_of(const ir::Kernel& kernel);
 
 /// `first`, and its doubles up to `last`.
 std::vector<std::int64_t> doublings(std::int64_t first, std::int64_t last);

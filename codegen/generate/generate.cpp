@@ -6,7 +6,9 @@ namespace onnx2cpp {
 
 void generate(const RModel& model, const std::string& path, const Options& options) {
   const codegen::Generation generation(model, codegen::named_after(path, options));
-  write_files(generation.emit(path).files, model.source_files);
+  std::vector<std::string> inputs = model.source_files;
+  if (!options.schedule.empty()) inputs.push_back(options.schedule);
+  write_files(generation.emit(path).files, inputs);
 }
 
 }  // namespace onnx2cpp

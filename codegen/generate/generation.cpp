@@ -2,12 +2,12 @@
 
 #include <fmt/format.h>
 
-#include "codegen/generate/chosen_outputs.hpp"
 #include "codegen/generate/model_name.hpp"
-#include "codegen/generate/specialize.hpp"
 #include "codegen/header/c_interface.hpp"
 #include "codegen/header/header.hpp"
 #include "codegen/header/oai_plugin.hpp"
+#include "codegen/model/chosen_outputs.hpp"
+#include "codegen/model/specialize.hpp"
 
 namespace onnx2cpp::codegen {
 namespace {
@@ -17,9 +17,9 @@ const Options& with_legal_name(const Options& options) {
   return options;
 }
 
-Compilation compile_or_advise(const RModel& model, const Options& options) {
+Compilation compile_or_advise(const RModel& model, const Options& options, const Probing& probing) {
   try {
-    return compile(model, options);
+    return compile(model, options, probing);
   } catch (const Error& error) {
     const std::string advice = outputs_advice(model, options);
     if (advice.empty()) throw;
@@ -35,9 +35,10 @@ Options named_after(const std::string& path, Options options) {
   return options;
 }
 
-Generation::Generation(const RModel& model, const Options& options)
-    : model_(specialize(model, with_legal_name(options))),
-      compilation_(compile_or_advise(model_, options)),
+Generation::Generation(const RModel& model, const Options& options, const Probing& probing)
+    : options_(options),
+      model_(specialize(model, with_legal_name(options))),
+      compilation_(compile_or_advise(model_, options, probing)),
       description_(describe(model_, compilation_)) {}
 
 Emission Generation::emit(const std::string& header_path) const {

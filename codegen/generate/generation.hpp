@@ -26,10 +26,12 @@ struct Emission {
 class Generation {
  public:
   /// Throws Error unless `options.name` is legal.
-  Generation(const RModel& model, const Options& options);
+  Generation(const RModel& model, const Options& options, const Probing& probing = {});
 
   /// With the options' shapes, dims, constants and outputs applied.
   const RModel& model() const { return model_; }
+  /// As they were given.
+  const Options& options() const { return options_; }
   const Compilation& compilation() const { return compilation_; }
   const Description& description() const { return description_; }
 
@@ -37,6 +39,7 @@ class Generation {
 
  private:
   ir::Context context_;
+  Options options_;
   RModel model_;
   Compilation compilation_;
   Description description_;

@@ -1,6 +1,8 @@
 #pragma once
 
-#include "codegen/decisions/decisions.hpp"
+#include <map>
+
+#include "codegen/decisions/schedule_file.hpp"
 #include "codegen/demap/calibration.hpp"
 #include "codegen/options.hpp"
 #include "codegen/schedule/schedule.hpp"
@@ -11,7 +13,10 @@ namespace onnx2cpp::codegen {
 /// A member function of the sessions. Each device that the header holds has a schedule for it.
 struct EntryPoint {
   std::string name;
-  std::map<Device, Schedule> schedules;
+  std::string comment;
+  /// The message of a call whose scalar argument is 0, if that is refused.
+  std::string zero_refusal{};
+  std::map<Device, Schedule> schedules{};
 };
 
 /// All that a header is made from. It needs the ir::Context in which it was compiled.
@@ -24,6 +29,9 @@ struct Compilation {
   int demap_inputs = 0;                           ///< 2 or 4, where there is a `demap`.
   std::optional<demap::Mismatch> demap_mismatch;  ///< Where `demap` needs a scale.
   std::uint64_t custom_checksum = 0;              ///< Of the files behind `options.custom_ops`.
+  SavedSchedule wanted;                           ///< What it was scheduled by.
+  Offers offers;           ///< Where there were decisions to follow, or they were asked for.
+  bool is_marked = false;  ///< As in DeviceText.
 
   bool has(Device device) const { return entries.front().schedules.contains(device); }
 };

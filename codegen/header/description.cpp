@@ -1,9 +1,10 @@
 #include "codegen/header/description.hpp"
 
+#include <map>
 #include <nlohmann/json.hpp>
 #include <set>
 
-#include "codegen/generate/specialize.hpp"
+#include "codegen/model/specialize.hpp"
 #include "rmodel/support/fail.hpp"
 
 namespace onnx2cpp::codegen {
@@ -97,6 +98,12 @@ Description describe(const RModel& model, const Compilation& compilation) {
     description.outputs.push_back(std::move(tensor));
   }
   return description;
+}
+
+std::vector<std::string> dimension_names(const Graph& graph, const ir::Program& program) {
+  Description description;
+  describe_inputs(graph, program, description);
+  return description.dimensions;
 }
 
 std::string type_text(const Description::Tensor& tensor) {

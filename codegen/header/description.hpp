@@ -44,6 +44,9 @@ struct Description {
 /// `model` is what was compiled: its inputs' declared shapes decide the free dimensions.
 Description describe(const RModel& model, const Compilation& compilation);
 
+/// Description::dimensions, given the graph and its program.
+std::vector<std::string> dimension_names(const Graph& graph, const ir::Program& program);
+
 /// Such as "float32[batch, 2]".
 std::string type_text(const Description::Tensor& tensor);
 

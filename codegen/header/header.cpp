@@ -2,6 +2,7 @@
 #include "codegen/header/header.hpp"
 
 #include <array>
+#include <map>
 
 #include "codegen/header/sessions.hpp"
 #include "codegen/header/signature.hpp"
@@ -9,6 +10,7 @@
 #include "codegen/text/embedded.hpp"
 #include "codegen/text/templates.hpp"
 #include "codegen/text/text.hpp"
+#include "codegen/text/wrap.hpp"
 #include "rmodel/support/fail.hpp"
 #include "runtime/checksum.hpp"
 
@@ -20,6 +22,29 @@ constexpr std::size_t most_embedded_bytes = std::size_t{256} << 20;
 
 // Stands for the weights in the text, until the file is written.
 constexpr std::string_view weights_mark = "@weights@\n";
+
+constexpr std::string_view map_mark = "@map@\n";
+
+std::string wrapped(const std::string& lines) {
+  std::string text;
+  for (const std::string_view line : lines_of(lines)) append_wrapped(line, text);
+  return text;
+}
+
+// Lists the lines at which the templates' headings stand.
+std::string with_map(std::string text) {
+  constexpr std::string_view heading_mark = "// ==== ";
+  std::vector<std::pair<std::size_t, std::string_view>> headings;
+  const std::vector<std::string_view> lines = lines_of(text);
+  for (std::size_t line = 0; line < lines.size(); ++line) {
+    if (lines[line].starts_with(heading_mark))
+      headings.emplace_back(line, lines[line].substr(heading_mark.size()));
+  }
+  std::string map;
+  for (const auto& [line, heading] : headings)
+    map += fmt::format("//   {:>6}  {}\n", line + headings.size(), heading);
+  return text.replace(text.find("\n" + std::string(map_mark)) + 1, map_mark.size(), map);
+}
 
 std::string linking_comment(const DeviceText& text, const char* macro, const char* library) {
   if (text.needs_blas) return fmt::format("link {}", library);
@@ -55,14 +80,14 @@ std::string usage_comment(const Compilation& compilation, const DeviceText& cpu,
 std::string weights_definition(const Options& options, const WeightTable& table,
                                const std::vector<std::byte>& bytes, std::uint64_t sum) {
   if (!options.weights.empty()) {
-    return fill_template("weights_file.hxx.in", {{"listing", table.listing()},
+    return fill_template("weights_file.hxx.in", {{"listing", wrapped(table.listing())},
                                                  {"file", string_literal(file_name_of(options.weights))},
                                                  {"checksum", fmt::format("{:#x}U", sum)}});
   }
   if (bytes.size() > most_embedded_bytes)
     fail("{} MB of weights are too much for a header; add --weights FILE", bytes.size() >> 20);
   return fill_template("weights_embedded.hxx.in",
-                       {{"listing", table.listing()}, {"bytes", std::string(weights_mark)}});
+                       {{"listing", wrapped(table.listing())}, {"bytes", std::string(weights_mark)}});
 }
 
 // As text the weights take three times their size, so it is made a piece at a time.
@@ -110,8 +135,8 @@ Header emit_header(const Compilation& compilation) {
 
   std::map<std::string, std::string> holes{{"name", options.name},
                                            {"version", std::string(generator_version())},
-                                           {"ports", signature_comment(compilation.reference)},
-                                           {"usage", usage_comment(compilation, cpu, cuda)},
+                                           {"ports", wrapped(signature_comment(compilation.reference))},
+                                           {"usage", wrapped(usage_comment(compilation, cpu, cuda))},
                                            {"runtime_namespace", runtime_namespace()},
                                            {"signature", signature_struct(compilation)},
                                            {"weights_bytes", std::to_string(bytes.size())},
@@ -129,7 +154,8 @@ Header emit_header(const Compilation& compilation) {
   holes["fingerprint"] = header.fingerprint;
   holes["runtime"] = std::move(runtime);
   holes["weights"] = weights_definition(options, table, bytes, weights_sum);
-  std::string text = fill_template("header.hxx.in", holes);
+  holes["map"] = map_mark;
+  std::string text = with_map(fill_template("header.hxx.in", holes));
   if (options.weights.empty()) {
     header.text = with_weights(std::move(text), std::move(bytes));
   } else {

@@ -11,73 +11,95 @@
 namespace onnx2cpp::codegen {
 namespace {
 
-/// A call's arguments as the engine takes them.
-struct Arguments {
-  std::vector<std::string> dims;
-  std::vector<std::string> ports;
-  std::string scalar = "0";
-  std::string check{};  ///< A statement that comes first.
+/// An entry point as a member of a session. A scalar argument comes last, and is 0 unless it is given.
+class Member {
+ public:
+  explicit Member(const EntryPoint& entry)
+      : entry_(entry), program_(entry.schedules.begin()->second.program), names_(program_) {
+    for (const ir::Port& port : program_.inputs) {
+      const std::string& name = names_.of(port.buffer);
+      port.buffer->role == ir::Role::argument
+          ? void(scalar_ = name)
+          : void(tensors_.add("const " + cpp_type(port.type) + "*", name));
+    }
+    tensors_.add(output_parameters(program_, names_));
+  }
+
+  void write_for_cpu(Statements& out) {
+    out.verbatim("/// " + entry_.comment);
+    define(out, entry_.name, {}, "std::size_t&", [&] {
+      out.line("const detail::Turn turn(is_busy_);");
+      out.line("detail::cpu_{}::call({});", entry_.name,
+               join(Parameters().add("", "workspace_").add(run_parameters(program_, names_)).names));
+    });
+  }
+
+  void write_for_gpu(std::size_t number, Statements& out) {
+    const auto call = [&](const std::string& function, const char* count_prefix) {
+      std::string ports;
+      for (const std::string& port : tensors_.names) ports += port + ", ";
+      for (const std::string& count : count_parameters(program_, names_, "").names)
+        ports += count_prefix + count + ", ";
+      declare_dims(Presence::by_pointer, out);
+      out.line("const void* const ports[] = {{{}nullptr}};", ports);
+      out.line("Engine::of(engine_).{}, dims, const_cast<void* const*>(ports), {});", function,
+               scalar_.empty() ? "0" : scalar_);
+    };
+    out.verbatim("/// " + entry_.comment);
+    out.line("/// Takes host pointers, and returns when the outputs are there.");
+    define(out, entry_.name, {}, "std::size_t&", [&] { call(fmt::format("run({}", number), "&"); });
+    out.line(
+        "/// Takes device pointers, and returns once the work is on the stream. The caller may be capturing "
+        "it.");
+    define(out, number == 0 ? "enqueue" : "enqueue_" + entry_.name,
+           Parameters().add("cudaStream_t", "stream"), "std::size_t*",
+           [&] { call(fmt::format("enqueue({}, stream", number), ""); });
+  }
+
+  /// Each array ends in a spare element, so that none is empty.
+  void declare_dims(Presence presence, Statements& out) {
+    std::string values;
+    for (const std::string& dim : size_arguments(program_, names_, presence))
+      values += fmt::format("static_cast<int64_t>({}), ", dim);
+    out.line("const int64_t dims[] = {{{}0}};", values);
+  }
+
+ private:
+  void define(Statements& out, const std::string& name, Parameters parameters, const char* count_type,
+              const Statements::Body& body) {
+    parameters.add(dimension_parameters(program_, names_))
+        .add(tensors_)
+        .add(count_parameters(program_, names_, count_type));
+    if (!scalar_.empty()) parameters.add("float", scalar_ + " = 0");
+    out.function(fmt::format("ONNX2CPP_TAGGED void {}({})", name, join(parameters.declarations)), [&] {
+      if (!entry_.zero_refusal.empty())
+        out.line("if ({} == 0) detail::fail({});", scalar_, string_literal(entry_.zero_refusal));
+      body();
+    });
+  }
+
+  const EntryPoint& entry_;
+  const ir::Program& program_;
+  Names names_;
+  Parameters tensors_;
+  std::string scalar_;
 };
 
-// Each array ends in a spare element, so that none is empty.
-void declare_dims(const std::vector<std::string>& dims, Statements& out) {
-  std::string values;
-  for (const std::string& dim : dims) values += fmt::format("static_cast<int64_t>({}), ", dim);
-  out.line("const int64_t dims[] = {{{}0}};", values);
-}
-
-void write_call(const std::string& head, const std::string& call, const Arguments& arguments,
-                Statements& out) {
-  out.function("ONNX2CPP_TAGGED void " + head, [&] {
-    if (!arguments.check.empty()) out.line("{}", arguments.check);
-    declare_dims(arguments.dims, out);
-    std::string ports;
-    for (const std::string& port : arguments.ports) ports += port + ", ";
-    out.line("const void* const ports[] = {{{}nullptr}};", ports);
-    out.line("Engine::of(engine_).{}, dims, const_cast<void* const*>(ports), {});", call, arguments.scalar);
-  });
-}
-
-void write_demap_calls(const Compilation& compilation, Statements& out) {
-  const std::string parameters =
-      "std::size_t n, const int16_t* symbols, const int16_t* magnitudes, int16_t* llrs, float scale = 0";
-  const Arguments arguments{
-      {"n"}, {"symbols", "magnitudes", "llrs"}, "scale", demap_scale_check(compilation)};
-  out.line(
-      "/// From n (real, imaginary) pairs of each input to n * bits_per_symbol LLRs, all in host memory.");
-  write_call("demap(" + parameters + ")", "run(1", arguments, out);
-  out.line("/// Like `demap`, but as `enqueue` is to `run`.");
-  write_call("enqueue_demap(cudaStream_t stream, " + parameters + ")", "enqueue(1, stream", arguments, out);
-}
-
-std::string session_calls(const Compilation& compilation) {
-  const ir::Program& program = compilation.reference;
-  Names names(program);
-  const Parameters dims = dimension_parameters(program, names);
-  const Parameters tensors = input_parameters(program, names).add(output_parameters(program, names));
-  const Parameters counts = count_parameters(program, names, "std::size_t*");
+// All entry points have `run`'s dimensions.
+std::string gpu_members(const Compilation& compilation) {
+  const std::vector<EntryPoint>& entries = compilation.entries;
+  Names names(compilation.reference);
   Statements out;
   out.line("/// After this, no call that is no larger allocates or builds a graph.");
-  out.function("ONNX2CPP_TAGGED void reserve(" + join(dims.declarations) + ")", [&] {
-    declare_dims(size_arguments(program, names, Presence::all), out);
-    out.line("Engine::of(engine_).reserve(0, dims);");
-    if (compilation.entries.size() > 1 && !dims.names.empty())
-      out.line("Engine::of(engine_).reserve(1, dims);");
-  });
-
-  const std::vector<std::string> sizes = size_arguments(program, names, Presence::by_pointer);
-  Arguments arguments{sizes, tensors.names};
-  for (const std::string& count : counts.names) arguments.ports.push_back("&" + count);
-  out.line("/// Takes host pointers, and returns when the outputs are there.");
-  write_call("run(" + join(run_parameters(program, names).declarations) + ")", "run(0", arguments, out);
-
-  const Parameters enqueued = Parameters().add("cudaStream_t", "stream").add(dims).add(tensors).add(counts);
-  out.line(
-      "/// Takes device pointers, and returns once the work is on the stream. The caller may be capturing "
-      "it.");
-  write_call("enqueue(" + join(enqueued.declarations) + ")", "enqueue(0, stream",
-             {sizes, Parameters(tensors).add(counts).names}, out);
-  if (compilation.entries.size() > 1) write_demap_calls(compilation, out);
+  out.function(fmt::format("ONNX2CPP_TAGGED void reserve({})",
+                           join(dimension_parameters(compilation.reference, names).declarations)),
+               [&] {
+                 Member(entries.front()).declare_dims(Presence::all, out);
+                 for (std::size_t number = 0; number < entries.size(); ++number)
+                   out.line("Engine::of(engine_).reserve({}, dims);", number);
+               });
+  for (std::size_t number = 0; number < entries.size(); ++number)
+    Member(entries[number]).write_for_gpu(number, out);
   return out.printed();
 }
 
@@ -123,32 +145,29 @@ custom::Programs programs_on(Device device, const Compilation& compilation) {
 
 DeviceText cpu_text(const Compilation& compilation, WeightTable& weights) {
   const custom::Support custom = custom::cpu_support(programs_on(Device::cpu, compilation));
-  DeviceText text{.code = custom.definitions, .custom_sources = custom.sources};
+  DeviceText text{
+      .code = custom.definitions, .custom_sources = custom.sources, .is_marked = compilation.is_marked};
   Names names(compilation.reference);
   const Parameters dims = dimension_parameters(compilation.reference, names);
-  const Parameters run = run_parameters(compilation.reference, names);
+  Statements calls;
   std::string reserve;
   std::string construction;
   for (const EntryPoint& entry : compilation.entries) {
     const std::string space = "cpu_" + entry.name;
     cpu::write_entry(entry.schedules.at(Device::cpu), space, weights, text);
+    Member(entry).write_for_cpu(calls);
     reserve += fmt::format("detail::{}::reserve({});\n", space,
                            join(Parameters().add("", "workspace_").add(dims).names));
     if (dims.names.empty())
       construction += fmt::format("detail::{0}::frame_for(workspace_, detail::{0}::sizes_up_to());\n", space);
   }
-  text.code = fill_template(
-      "cpu_session.hxx.in",
-      {{"entry_points", text.code},
-       {"dimension_parameters", join(dims.declarations)},
-       {"reserve", reserve},
-       {"reserve_at_once", construction},
-       {"run_parameters", join(run.declarations)},
-       {"run_arguments", join(Parameters().add("", "workspace_").add(run).names)},
-       {"demap", compilation.entries.size() > 1
-                     ? fill_template("cpu_demap.hxx.in", {{"scale_check", demap_scale_check(compilation)}})
-                     : ""},
-       {"forwarding_members", forwarding_members(compilation.reference)}});
+  text.code = fill_template("cpu_session.hxx.in",
+                            {{"entry_points", text.code},
+                             {"dimension_parameters", join(dims.declarations)},
+                             {"reserve", reserve},
+                             {"reserve_at_once", construction},
+                             {"calls", calls.printed()},
+                             {"forwarding_members", forwarding_members(compilation.reference)}});
   return text;
 }
 
@@ -159,22 +178,23 @@ DeviceText gpu_text(const Compilation& compilation, WeightTable& weights) {
                       {custom.definitions, custom.runtime_headers, custom.sources},
                       {"an index is out of range"}};
   DeviceText& text = module.text;
+  text.is_marked = compilation.is_marked;
   text.runtime_headers.insert({"runtime/cuda/engine.cuh", "runtime/cuda/vector.cuh"});
   for (const EntryPoint& entry : compilation.entries)
     cuda::write_entry(entry.schedules.at(Device::cuda), entry.name, module);
-  std::vector<std::string> messages;
-  for (const std::string& message : module.messages) messages.push_back(string_literal(message) + ",");
+  Statements messages;
+  for (const std::string& message : module.messages) messages.line("{},", string_literal(message));
   text.code =
       fill_template("gpu_session.hxx.in",
                     {{"runtime_namespace", runtime_namespace()},
                      {"constants", module.weights.definitions()},
                      {"entries", text.code},
-                     {"messages", join(messages, "\n")},
+                     {"messages", messages.printed()},
                      {"loads", custom.loads + loading_code(module)},
                      {"repacking", repacking_code(module)},
                      {"model", model_code(module, compilation.entries)},
                      {"construction", stated_dim_count(compilation.reference) == 0 ? "reserve();" : ""},
-                     {"calls", session_calls(compilation)},
+                     {"calls", gpu_members(compilation)},
                      {"forwarding", forwarding_members(compilation.reference)}});
   return text;
 }

@@ -1,6 +1,7 @@
 #include "codegen/header/signature.hpp"
 
 #include <algorithm>
+#include <array>
 #include <map>
 #include <utility>
 
@@ -181,16 +182,6 @@ std::string forwarding_members(const ir::Program& program) {
   write_infer(program, names, out);
   write_run_untyped(program, out);
   return out.printed();
-}
-
-std::string demap_scale_check(const Compilation& compilation) {
-  const auto& mismatch = compilation.demap_mismatch;
-  if (!mismatch) return "";
-  const std::string remedy = mismatch->cure.empty() ? "" : ", or generate the model " + mismatch->cure;
-  const std::string message =
-      fmt::format("demap can't weight this model's LLRs for a decoder: {}. {}{}", mismatch->reason,
-                  compilation.options.oai_demapper ? "Set ONNX2CPP_LLR_SCALE" : "Pass a scale", remedy);
-  return fmt::format("if (scale == 0) detail::fail({});", string_literal(message));
 }
 
 std::string signature_comment(const ir::Program& program) {

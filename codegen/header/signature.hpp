@@ -16,9 +16,6 @@ std::string signature_struct(const Compilation& compilation);
 /// The members that only call the session's own `run`: `infer` and `run_untyped`.
 std::string forwarding_members(const ir::Program& program);
 
-/// The first statement of `demap`, where the model has no weighting: it refuses a call without a scale.
-std::string demap_scale_check(const Compilation& compilation);
-
 /// Comment lines that show the inputs and outputs.
 std::string signature_comment(const ir::Program& program);
 

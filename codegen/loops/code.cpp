@@ -1,5 +1,7 @@
 #include "codegen/loops/code.hpp"
 
+#include <algorithm>
+#include <array>
 #include <cmath>
 #include <limits>
 #include <unordered_set>
@@ -123,6 +125,26 @@ void Code::run_block(const Body& body) {
 const std::string& Code::name(const ir::Buffer* buffer) {
   used_buffers_.insert(buffer);
   return names_.of(buffer);
+}
+
+void Code::name_axes(const ir::Shape& kept, const ir::Shape& reduced, bool has_rows) {
+  constexpr std::array from_innermost{"column", "line", "plane"};
+  index_names_.clear();
+  for (std::size_t axis = 0; axis < kept.size() + reduced.size(); ++axis) {
+    const bool is_kept = axis < kept.size();
+    const Expr extent = is_kept ? kept[axis] : reduced[axis - kept.size()];
+    std::string name = !is_kept           ? "term"
+                       : kept.size() == 1 ? "element"
+                       : axis == 0        ? "row"
+                       : kept.size() - axis <= from_innermost.size()
+                           ? from_innermost.at(kept.size() - axis - 1)
+                           : "axis";
+    if (extent.op() == Op::dim && extent->dim_kind == ir::DimKind::free)
+      name = names_.of(extent).substr(std::string_view("dim_").size());
+    name = "i_" + (has_rows && axis == 0 ? "row" : name);
+    while (std::ranges::count(index_names_, name) != 0) name += std::to_string(axis);
+    index_names_.push_back(name);
+  }
 }
 
 Expr Code::stand_in(DType type, const std::string& text) {

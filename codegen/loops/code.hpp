@@ -68,7 +68,10 @@ class Code : public Statements {
 
   Names& names() const { return names_; }
   const std::string& name(const ir::Buffer* buffer);
-  std::string index_name(std::size_t position) const { return fmt::format("i{}", position); }
+  /// Names the indices from here on, after their free dimensions or else their places. A tile's first is its
+  /// row.
+  void name_axes(const ir::Shape& kept, const ir::Shape& reduced, bool has_rows);
+  const std::string& index_name(std::size_t position) const { return index_names_.at(position); }
   /// A name that no other call gives.
   std::string fresh_name(char prefix) { return prefix + std::to_string(next_name_++); }
 
@@ -101,6 +104,7 @@ class Code : public Statements {
   std::vector<std::unordered_map<ir::Expr, std::string>> scopes_;
   std::unordered_set<const ir::Buffer*> used_buffers_;
   std::unordered_set<ir::Expr> used_dims_;
+  std::vector<std::string> index_names_{"i_row"};
   int next_name_ = 0;
   bool is_hoisting_ = false;
   bool uses_status_ = false;

@@ -15,6 +15,8 @@ struct DeviceText {
   /// Needed beyond runtime/model.hpp, which includes what the shared printing needs.
   std::set<std::string> runtime_headers;
   std::string custom_sources;  ///< Of the user's operators, for the global scope.
+  /// Before each kernel, an entry point asks `onnx2cpp_mark(number)`, and ends if that is true.
+  bool is_marked = false;
   bool may_call_blas = false;
   bool needs_blas = false;  ///< Whatever the macros say.
 };

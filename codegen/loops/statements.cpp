@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "codegen/text/wrap.hpp"
+
 namespace onnx2cpp::codegen {
 namespace {
 
@@ -48,8 +50,11 @@ class Printer {
   }
 
   void put(std::string_view code) {
-    if (!code.empty() && code[0] != '#') text_.append(2 * depth_, ' ');
-    text_.append(code).push_back('\n');
+    std::string indent(code.empty() || code[0] == '#' ? 0 : 2 * depth_, ' ');
+    for (std::size_t first = 0, end = 0; end != std::string_view::npos; first = end + 1) {
+      end = code.find('\n', first);
+      append_wrapped(std::exchange(indent, "").append(code.substr(first, end - first)), text_);
+    }
   }
 
   std::string text_;

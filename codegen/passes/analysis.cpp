@@ -7,6 +7,7 @@
 #include <unordered_set>
 
 #include "codegen/target/tunables.hpp"
+#include "rmodel/ir/context.hpp"
 #include "rmodel/ir/index_math.hpp"
 #include "rmodel/ir/interpreter.hpp"
 #include "rmodel/ir/traverse.hpp"
@@ -16,6 +17,11 @@ namespace onnx2cpp::codegen {
 using namespace ir;  // NOLINT(google-build-using-namespace)
 
 namespace {
+
+Expr with_likely_dims(Expr size) {
+  const Substitution& values = Context::current().likely_dims;
+  return values.empty() || size.is_constant() ? size : substitute(size, values);
+}
 
 double typical_from(Expr node, double first, double last, double dimension) {
   switch (node.op()) {
@@ -42,7 +48,10 @@ const StepOrder::Positions& noted(const std::vector<StepOrder::Positions>& by_id
 
 }  // namespace
 
+std::optional<std::int64_t> likely(Expr size) { return with_likely_dims(size).as_int(); }
+
 double typical(Expr size, double dimension) {
+  size = with_likely_dims(size);
   if (size.is_constant()) return *size.as_double();
   std::unordered_map<Expr, double> values;
   for (const Expr node : post_order({size})) {

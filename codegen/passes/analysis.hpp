@@ -11,7 +11,9 @@
 // What several passes need to know or do.
 namespace onnx2cpp::codegen {
 
-/// A size for weighing costs. A dimension that isn't known counts as `dimension`.
+/// The value of a size that is constant, or that --size gives.
+std::optional<std::int64_t> likely(ir::Expr size);
+/// A size for weighing costs. A dimension without a likely value counts as `dimension`.
 double typical(ir::Expr size, double dimension);
 double typical(ir::Expr size);
 double typical(const ir::Shape& shape);

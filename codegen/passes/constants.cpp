@@ -16,7 +16,7 @@ using namespace ir;  // NOLINT(google-build-using-namespace)
 
 namespace {
 
-// Each entry point and device folds its own weights, which must not be held more than once.
+// Each entry point folds its own weights, which must not be held more than once.
 const Buffer* folded_weights(const Map& map, FoldedWeights& known) {
   const TensorData data = fold({Step{map}}, {map.output})[0];
   const std::span<const std::byte> bytes = data.bytes();

@@ -2,6 +2,7 @@
 // substitutes those that are worth it.
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <map>
 #include <unordered_set>
 
@@ -43,6 +44,12 @@ Shape domain_of(const Step& step) {
 struct Cost {
   int loads = 0;  ///< Of anything but constants.
   int operations = 0;
+
+  double most_repeats() const {
+    if (loads <= 1 && operations == 0) return INFINITY;
+    return operations == 0 || (loads <= 1 && operations <= 2) ? tuned::most_cheap_repeats
+                                                              : tuned::most_repeats;
+  }
 };
 
 // Index arithmetic is free: it mostly leaves the inner loop. So are casts that only widen.
@@ -146,7 +153,7 @@ class Planner {
   bool is_worth_inlining(const Map& map, std::size_t position) {
     if (map.output->role != Role::temporary || order_.is_read_whole(map.output)) return false;
     const Cost cost = cost_of(map.value);
-    if (cost.loads <= 1 && cost.operations == 0) return true;
+    if (std::isinf(cost.most_repeats())) return true;
     const Demand& demand = demands_[map.output];
     if (demand.is_countless) return false;
     // A strided stencil repeats no work of the one before it, but would hold a copy of its code for each tap.
@@ -156,10 +163,8 @@ class Planner {
       return false;
     double repeats = 0;
     for (const Site& site : demand.sites) repeats += repeats_at(site, map, position);
-    const bool pays = repeats <= (cost.operations == 0 || (cost.loads <= 1 && cost.operations <= 2)
-                                      ? tuned::most_cheap_repeats
-                                      : tuned::most_repeats);
-    return repeats <= tuned::most_searched_repeats && chooser_.decide(map.output, Knob::inlines, pays);
+    return repeats <= tuned::most_searched_repeats &&
+           chooser_.decide(map.output, Knob::inlines, repeats <= cost.most_repeats());
   }
 
   const StepOrder& order_;
@@ -235,6 +240,8 @@ class Substituter {
 };
 
 }  // namespace
+
+bool is_worth_repeating(Expr value, double repeats) { return repeats <= cost_of(value).most_repeats(); }
 
 void inline_maps(Program& program, const Chooser& chooser) {
   const StepOrder order(program);

@@ -40,20 +40,13 @@ bool pays(const Contraction& parts) {
           typical(parts.shape_of(parts.depth)) <= tuned::deepest_narrow_product);
 }
 
-struct Target {
-  Gemm gemm;
-  bool is_for_cpu;
-};
-
-bool takes_cpu_forms(const Target& target) { return target.is_for_cpu && target.gemm != Gemm::library; }
-
 // Windows that are read in place cost nothing to stage.
 bool pays_in_place(const Contraction& parts, const StepOrder& order) {
   return is_fixed(parts.right) && parts.batch.empty() && typical(parts.shape_of(parts.columns)) >= 2 &&
          viewed_windows(parts, order, false);
 }
 
-std::optional<Contraction> as_contraction(const Step& step, const StepOrder& order, const Target& target) {
+std::optional<Contraction> as_contraction(const Step& step, const StepOrder& order, Gemm gemm) {
   const auto* sum = step.as<Reduce>();
   if (sum == nullptr || sum->combine != Combine::sum || sum->value.op() != Op::mul ||
       (sum->value.type() != DType::float32 && sum->value.type() != DType::int32)) {
@@ -66,21 +59,16 @@ std::optional<Contraction> as_contraction(const Step& step, const StepOrder& ord
     return std::pair(is_fixed(c.right), c.columns.empty() ? 0 : c.columns.back() + 1);
   };
   if (merit(second) > merit(first)) std::swap(first, second);
-  const bool is_wanted = target.gemm == Gemm::library
-                             ? is_matrix_product(first)
-                             : pays(first) || (takes_cpu_forms(target) && pays_in_place(first, order));
+  const bool is_wanted =
+      gemm == Gemm::library ? is_matrix_product(first) : pays(first) || pays_in_place(first, order);
   return is_wanted ? std::optional(first) : std::nullopt;
 }
 
 // Turns one Reduce into the Maps of its factors, a MatMul, and a Map that puts its axes back.
 class ProductBuilder {
  public:
-  ProductBuilder(const StepOrder& order, std::size_t position, Contraction parts, const Target& target)
-      : order_(order),
-        position_(position),
-        sum_(*order[position].as<Reduce>()),
-        parts_(std::move(parts)),
-        has_cpu_forms_(takes_cpu_forms(target)) {
+  ProductBuilder(const StepOrder& order, std::size_t position, Contraction parts)
+      : order_(order), position_(position), sum_(*order[position].as<Reduce>()), parts_(std::move(parts)) {
     const Expr rows_per_matrix = product(parts_.shape_of(parts_.rows));
     multiply_ = {.rows = product(parts_.shape_of(parts_.batch)) * rows_per_matrix,
                  .depth = product(sum_.reduced),
@@ -90,7 +78,7 @@ class ProductBuilder {
 
   /// Empty if there is no MatMul for it.
   std::vector<Step> build() {
-    if (!(has_cpu_forms_ && take_bytes())) {
+    if (!take_bytes()) {
       if (sum_.value.type() != DType::float32) return {};
       take_floats();
     }
@@ -135,10 +123,10 @@ class ProductBuilder {
       parts_.right =
           parts_.right * load(per_column(epilogue_.scale, " scale"), parts_.index_of(parts_.columns));
     const std::optional<LeftSide> windows =
-        has_cpu_forms_ && is_fixed(parts_.right) ? viewed_windows(parts_, order_, false) : std::nullopt;
+        is_fixed(parts_.right) ? viewed_windows(parts_, order_, false) : std::nullopt;
     if (windows) parts_.depth = windows->depth;
     multiply_.right = add(parts_.staged_right());
-    multiply_.left = add(windows ? windows->map : parts_.staged_left());
+    multiply_.left = add(windows ? windows->image : parts_.staged_left());
     if (windows) multiply_.view = windows->view;
   }
 
@@ -179,8 +167,8 @@ class ProductBuilder {
     Contraction padded = parts_;
     padded.extents[inner] = whole_words;
     const std::optional<LeftSide> windows = viewed_windows(padded, order_, true);
-    if (const auto image = windows ? quantized_form(windows->map.value, order_) : std::nullopt) {
-      multiply_.left = add(new_map(windows->map.shape, image->stored));
+    if (const auto image = windows ? quantized_form(windows->image.value, order_) : std::nullopt) {
+      multiply_.left = add(new_map(windows->image.shape, image->stored));
       multiply_.view = windows->view;
       return whole_words;
     }
@@ -206,7 +194,6 @@ class ProductBuilder {
   std::size_t position_;
   const Reduce& sum_;
   Contraction parts_;
-  bool has_cpu_forms_;
   MatMul multiply_{};
   Epilogue epilogue_;
   std::vector<std::int32_t> shifts_;  ///< As in ByteWeights.
@@ -215,32 +202,24 @@ class ProductBuilder {
 
 }  // namespace
 
-void find_matmuls(Program& program, Gemm gemm, bool is_for_cpu) {
-  const Target target{gemm, is_for_cpu};
+void find_matmuls(Program& program, Gemm gemm) {
   const StepOrder order(program);
   Insertions products;
+  bool has_bytes = false;
   for (std::size_t position = 0; position < order.size(); ++position) {
     Step& step = order[position];
-    const std::optional<Contraction> parts = as_contraction(step, order, target);
+    const std::optional<Contraction> parts = as_contraction(step, order, gemm);
     if (!parts) continue;
-    std::vector<Step> steps = ProductBuilder(order, position, *parts, target).build();
+    std::vector<Step> steps = ProductBuilder(order, position, *parts).build();
     if (steps.empty()) continue;
     step = std::move(steps.back());
     steps.pop_back();
+    has_bytes |= steps.back().as<MatMul>()->zero_point != nullptr;
     products.emplace(&step, std::move(steps));
   }
   insert_steps(program, std::move(products));
   // A product of bytes leaves their dequantization behind.
-  if (has_cpu_forms(program)) remove_dead_steps(program);
-}
-
-bool has_cpu_forms(const Program& program) {
-  bool found = false;
-  for_each_step(program.body, [&](const Step& step) {
-    const auto* multiply = step.as<MatMul>();
-    found |= multiply != nullptr && (multiply->view || multiply->zero_point != nullptr);
-  });
-  return found;
+  if (has_bytes) remove_dead_steps(program);
 }
 
 }  // namespace onnx2cpp::codegen

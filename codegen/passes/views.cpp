@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <numeric>
+#include <utility>
 
 #include "codegen/target/tunables.hpp"
 #include "rmodel/ir/index_math.hpp"
@@ -17,28 +18,16 @@ namespace {
 
 constexpr int most_traced_maps = 16;
 
-// One axis of the image: start + slope * index, summed over the contraction's axes.
-struct Coordinate {
-  Expr start;
-  std::vector<std::int64_t> slopes;
-  Expr low;  ///< The range that the copy holds.
-  Expr extent;
-};
-
-std::optional<Coordinate> coordinate_of(Expr position, const Shape& extents) {
-  Coordinate coordinate{position, std::vector<std::int64_t>(extents.size()), 0, 1};
+// Its slopes are for the given axes.
+std::optional<View::Coordinate> coordinate_of(Expr position, Expr extent, const Axes& axes) {
+  View::Coordinate coordinate{extent, position, std::vector<std::int64_t>(axes.size()), false};
   for (const Expr variable : find_all(position, Op::index)) {
     const std::optional<Expr> stride = stride_of(position, variable);
     if (!stride || !stride->is_constant()) return std::nullopt;
-    const std::int64_t slope = coordinate.slopes[variable->payload] = *stride->as_int();
-    const Expr reach = (extents[variable->payload] - 1) * slope;
-    coordinate.start = coordinate.start - variable * slope;
-    coordinate.low = slope < 0 ? coordinate.low + reach : coordinate.low;
-    coordinate.extent = coordinate.extent + (slope < 0 ? -reach : reach);
+    coordinate.slopes.at(static_cast<std::size_t>(std::ranges::find(axes, variable->payload) -
+                                                  axes.begin())) = *stride->as_int();
+    coordinate.start = coordinate.start - variable * *stride;
   }
-  if (!coordinate.start.is_entry_size() || !coordinate.extent.is_entry_size()) return std::nullopt;
-  coordinate.low = coordinate.low + coordinate.start;
-  coordinate.extent = max(coordinate.extent, 0);
   return coordinate;
 }
 
@@ -87,61 +76,72 @@ std::optional<LeftSide> viewed_windows(const Contraction& parts, const StepOrder
   const Expr source = image_load(parts.left);
   if (!source.defined()) return std::nullopt;
   const Buffer* image = source->buffer;
+  const Index source_index = index_of(source);
   const std::size_t inner = parts.inner_depth();
-  bool is_padded = !source.operand(0).is(1);
-  for (const Expr variable : find_all(source, Op::index))
-    is_padded |= variable.operand(0) != parts.extents[variable->payload];
-
-  std::vector<Coordinate> coordinates;
-  for (const Expr position : index_of(source)) {
-    std::optional<Coordinate> coordinate = coordinate_of(position, parts.extents);
-    if (!coordinate) return std::nullopt;
-    // A copy of the whole may turn out to be needless.
-    if (!is_padded) coordinate->low = 0;
-    if (!is_padded) coordinate->extent = image->shape[coordinates.size()];
-    coordinates.push_back(std::move(*coordinate));
-  }
-
-  Axes layout(coordinates.size());
+  Axes layout(source_index.size());
   std::iota(layout.begin(), layout.end(), 0);
   std::stable_partition(layout.begin(), layout.end(), [&](std::size_t axis) {
-    return coordinates[axis].slopes[inner] == 0 ||
+    return !source_index[axis].uses_index(inner) ||
            (!needs_adjacent_terms && typical(image->shape[axis]) < tuned::fewest_transposed_channels &&
             comes_in_planes(image, axis, order));
   });
-  Shape shape;
-  Index at(layout.size());
-  Index starts;
-  for (const std::size_t axis : layout) {
-    at[axis] = index(shape.size(), coordinates[axis].extent) + coordinates[axis].low;
-    starts.push_back(coordinates[axis].start - coordinates[axis].low);
-    shape.push_back(coordinates[axis].extent);
-  }
-  if (typical(parts.shape_of(joined(parts.batch, parts.rows, parts.depth))) <
-      tuned::least_window_overlap * typical(shape))
-    return std::nullopt;
-
-  const auto strided = [&](const Axes& axes) {
-    std::vector<View::Axis> result;
-    for (const std::size_t axis : axes) {
-      Expr stride = 0;
-      for (std::size_t place = 0; place < layout.size(); ++place)
-        stride = stride * shape[place] + coordinates[layout[place]].slopes[axis];
-      if (!parts.extents[axis].is(1)) result.push_back({parts.extents[axis], stride});
-    }
-    return result;
-  };
   // The terms of a plane come together.
   Axes depth = parts.depth;
-  if (coordinates[layout.back()].slopes[inner] == 0)
+  if (!layout.empty() && !source_index[layout.back()].uses_index(inner))
     std::stable_partition(depth.begin(), depth.end(),
                           [&](std::size_t axis) { return axis == inner && !needs_adjacent_terms; });
-  View view{strided(joined(parts.batch, parts.rows, {})), strided(depth), 0};
-  for (std::size_t place = 0; place < shape.size(); ++place)
-    view.first = view.first * shape[place] + starts[place];
-  if (needs_adjacent_terms && (view.depth.empty() || !view.depth.back().stride.is(1))) return std::nullopt;
-  return LeftSide{new_map(shape, cast(parts.left.type(), load(image, at, is_inside(at, image->shape)))),
-                  std::move(view), std::move(depth)};
+
+  Axes rows = joined(parts.batch, parts.rows, {});
+  Axes terms = depth;
+  for (Axes* axes : {&rows, &terms})
+    std::erase_if(*axes, [&](std::size_t axis) { return parts.extents[axis].is(1); });
+  View view{parts.shape_of(rows), parts.shape_of(terms), {}};
+  const std::vector<Expr> masks = conjuncts_of(source.operand(0));
+  const auto is_mask = [&](Expr condition) {
+    return !condition.is(1) && std::ranges::count(masks, condition) != 0;
+  };
+  const auto is_lengthened = [&](Expr variable) {
+    return variable.operand(0) != parts.extents[variable->payload];
+  };
+  Index at(layout.size());
+  for (const std::size_t axis : layout) {
+    const Expr position = source_index[axis];
+    std::optional<View::Coordinate> coordinate =
+        coordinate_of(position, image->shape[axis], joined(rows, terms, {}));
+    if (!coordinate) return std::nullopt;
+    coordinate->may_leave =
+        std::ranges::any_of(conjuncts_of(in_range(position, coordinate->extent)), is_mask) ||
+        std::ranges::any_of(find_all(position, Op::index), is_lengthened);
+    at[axis] = index(view.image.size(), coordinate->extent);
+    view.image.push_back(*std::move(coordinate));
+  }
+  const View whole = padded(view);
+  const auto is_known = [](const View::Coordinate& axis) {
+    return axis.start.is_entry_size() && axis.extent.is_entry_size();
+  };
+  if (!std::ranges::all_of(view.image, is_known) || !std::ranges::all_of(view.axes(), &Expr::is_entry_size) ||
+      typical(view.axes()) < tuned::least_window_overlap * typical(whole.image_shape()))
+    return std::nullopt;
+  if (needs_adjacent_terms && (terms.empty() || stride_of(linearize(whole.position(), whole.image_shape()),
+                                                          indices(view.axes()).back()) != Expr(1)))
+    return std::nullopt;
+  return LeftSide{new_map(view.image_shape(), cast(parts.left.type(), load(image, at))), view,
+                  std::move(depth)};
+}
+
+View padded(View view) {
+  if (std::ranges::none_of(view.image, &View::Coordinate::may_leave)) return view;
+  const Shape extents = view.axes();
+  for (View::Coordinate& axis : view.image) {
+    axis = {1, 0, axis.slopes, false};
+    for (std::size_t next = 0; next < extents.size(); ++next) {
+      const Expr reach = (extents[next] - 1) * std::abs(axis.slopes[next]);
+      axis.extent = axis.extent + reach;
+      if (axis.slopes[next] < 0) axis.start = axis.start + reach;
+    }
+    axis.extent = max(axis.extent, 0);
+  }
+  return view;
 }
 
 }  // namespace onnx2cpp::codegen

@@ -7,17 +7,20 @@
 
 namespace onnx2cpp::codegen {
 
-/// A left side, and the Map that lays it out.
+/// A left side as a view, and the Map that lays its image out.
 struct LeftSide {
-  ir::Map map;
+  ir::Map image;
   ir::View view;
   Axes depth;  ///< In the view's order, which follows the memory.
 };
 
-/// Where a left factor is made of overlapping windows, a padded copy of its image and a view of that. So no
-/// element is copied once for each window. The innermost axis of the depth may have been lengthened, and
-/// under `needs_adjacent_terms` it has a stride of 1.
+/// Empty unless a left factor is made of overlapping windows. The innermost axis of the depth may have been
+/// lengthened, and under `needs_adjacent_terms` it has a stride of 1.
 std::optional<LeftSide> viewed_windows(const Contraction& parts, const StepOrder& order,
                                        bool needs_adjacent_terms);
+
+/// The view of an image that holds just the windows' elements, and their padding. A view that never leaves
+/// its image is returned as it is.
+ir::View padded(ir::View view);
 
 }  // namespace onnx2cpp::codegen

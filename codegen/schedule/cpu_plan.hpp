@@ -52,7 +52,7 @@ struct LineWalk {
 /// How a microkernel walks a product's depth: through the outer axes, and within those along a run of
 /// adjacent terms, several at a time. The last step moves back to end with the run.
 struct DepthSteps {
-  std::vector<ir::View::Axis> outer;
+  std::vector<Strides::Axis> outer;
   std::int64_t run = 1;
   std::int64_t terms = 1;
 

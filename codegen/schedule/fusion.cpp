@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <set>
+#include <utility>
 
 #include "codegen/passes/analysis.hpp"
 #include "codegen/passes/axes.hpp"

@@ -5,10 +5,13 @@
 #include <unordered_map>
 
 #include "rmodel/ir/program.hpp"
+#include "runtime/cuda/layout.hpp"
 
 // Which steps share a launch, and how a Kernel's work is spread over the GPU's threads.
 
 namespace onnx2cpp::codegen::cuda {
+
+namespace layout = onnx2cpp_runtime::layout;
 
 // The last index positions stand for loop variables that a plan adds.
 constexpr std::size_t item_position = ir::max_index_positions - 1;

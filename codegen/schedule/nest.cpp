@@ -91,16 +91,26 @@ std::vector<Expr> values_of(const std::vector<Nest>& nests) {
   return values;
 }
 
-Shape extents_of(const std::vector<View::Axis>& axes) {
-  Shape extents;
-  for (const View::Axis& axis : axes) extents.push_back(axis.extent);
-  return extents;
+Strides::Strides(const MatMul& product) {
+  if (!product.view) {
+    rows = {{product.rows, product.depth}};
+    depth = {{product.depth, 1}};
+    return;
+  }
+  for (const View::Coordinate& axis : product.view->image) first = first * axis.extent + axis.start;
+  const Shape extents = product.view->axes();
+  for (std::size_t next = 0; next < extents.size(); ++next) {
+    Expr stride = 0;
+    for (const View::Coordinate& axis : product.view->image)
+      stride = stride * axis.extent + axis.slopes[next];
+    (next < product.view->rows.size() ? rows : depth).push_back({extents[next], stride});
+  }
 }
 
-Expr start_of_row(const View& view, const Index& at) {
-  Expr start = view.first;
-  for (std::size_t axis = 0; axis < at.size(); ++axis) start = start + at[axis] * view.rows[axis].stride;
-  return start;
+Expr offset_along(const std::vector<Strides::Axis>& axes, const Index& at) {
+  Expr offset = 0;
+  for (std::size_t axis = 0; axis < at.size(); ++axis) offset = offset + at[axis] * axes[axis].stride;
+  return offset;
 }
 
 }  // namespace onnx2cpp::codegen::cpu

@@ -31,8 +31,21 @@ Nest nest_of(const ir::Step& stage);
 
 std::vector<ir::Expr> values_of(const std::vector<Nest>& nests);
 
-ir::Shape extents_of(const std::vector<ir::View::Axis>& axes);
-/// The offset of the row that has this index among a view's axes.
-ir::Expr start_of_row(const ir::View& view, const ir::Index& at);
+/// A product's left side where it lies. A row and a term each count through some axes in row-major order, and
+/// their element is that many strides from `first`.
+struct Strides {
+  struct Axis {
+    ir::Expr extent;
+    ir::Expr stride;
+  };
+
+  explicit Strides(const ir::MatMul& product);
+
+  std::vector<Axis> rows;
+  std::vector<Axis> depth;
+  ir::Expr first = 0;
+};
+
+ir::Expr offset_along(const std::vector<Strides::Axis>& axes, const ir::Index& at);
 
 }  // namespace onnx2cpp::codegen::cpu

@@ -5,6 +5,7 @@
 
 #include "codegen/passes/analysis.hpp"
 #include "codegen/passes/axes.hpp"
+#include "codegen/schedule/footprint.hpp"
 #include "codegen/target/tunables.hpp"
 #include "rmodel/ir/index_math.hpp"
 #include "rmodel/ir/traverse.hpp"
@@ -22,12 +23,6 @@ bool can_be_stage(const Step& step) {
   return step.as<Map>() != nullptr || step.as<Reduce>() != nullptr || step.as<MatMul>() != nullptr;
 }
 
-std::vector<Expr> loads_of(const Step& stage) {
-  std::vector<Expr> nodes = post_order(expressions_of(stage));
-  std::erase_if(nodes, [](Expr node) { return node.op() != Op::load; });
-  return nodes;
-}
-
 // One of the buffers, of which each row of the product may read any part.
 const Buffer* read_whole(const MatMul& product, const Widths& widths) {
   for (const Buffer* buffer : {product.right, product.zero_point, product.view ? product.left : nullptr}) {
@@ -36,15 +31,21 @@ const Buffer* read_whole(const MatMul& product, const Widths& widths) {
   return nullptr;
 }
 
-// One of the buffers, of which the stage reads more than its own row.
-const Buffer* read_across_rows(const Step& stage, const std::vector<Expr>& loads, Expr rows,
-                               const Widths& widths) {
-  if (const auto* multiply = stage.as<MatMul>()) return read_whole(*multiply, widths);
+// A buffer that the stage reads beyond its own row, and the halo of that.
+std::pair<const Buffer*, Halo> first_halo(const Step& stage, const std::vector<Expr>& loads, Expr rows,
+                                          const Widths& widths) {
+  // A product's kernels find their windows and right sides in whole buffers.
+  const Buffer* whole = stage.as<MatMul>() != nullptr ? read_whole(*stage.as<MatMul>(), widths) : nullptr;
+  const Buffer* crossed = whole;
+  Halo widest;
   for (const Expr node : loads) {
     const auto found = widths.find(node->buffer);
-    if (found != widths.end() && !offset_in_row(node, rows, found->second)) return node->buffer;
+    if (found == widths.end() || (crossed != nullptr && crossed != node->buffer)) continue;
+    const Halo halo = halo_of(node, rows, found->second);
+    if (!halo.is_zero()) crossed = node->buffer;
+    widest = {max(widest.before, halo.before), max(widest.after, halo.after)};
   }
-  return nullptr;
+  return {crossed, widest};
 }
 
 }  // namespace
@@ -71,8 +72,12 @@ std::string RowChains::obstacle(const Steps& steps, Expr rows) {
   }
   for (const Step* step : steps) {
     const Stage& stage = stage_of(step, rows);
-    if (const Buffer* buffer = read_across_rows(*stage.step, stage.loads, rows, widths))
-      return fmt::format("'{}' is read across rows", buffer->name);
+    const auto [buffer, halo] = first_halo(*stage.step, stage.loads, rows, widths);
+    if (buffer == nullptr) continue;
+    const bool is_known = halo.before.is_constant() && halo.after.is_constant() && !halo.is_zero();
+    return fmt::format(
+        "'{}' is read across rows{}", buffer->name,
+        is_known ? fmt::format(": up to {} before and {} after", halo.before->low, halo.after->low) : "");
   }
   return exceeded_limit(steps, rows);
 }
@@ -121,7 +126,7 @@ bool has_independent_rows(const Program& program, Expr rows) {
                      [&](const Buffer* buffer) { return widths.contains(buffer); }))
       continue;
     const std::optional<Step> stage = can_be_stage(step) ? with_rows(step, rows) : std::nullopt;
-    if (stage ? read_across_rows(*stage, loads_of(*stage), rows, widths) != nullptr
+    if (stage ? first_halo(*stage, loads_of(*stage), rows, widths).first != nullptr
               : step.as<MatMul>() == nullptr)
       return false;
     if (stage) {

@@ -3,6 +3,7 @@
 #include "codegen/schedule/cpu_plan.hpp"
 #include "codegen/schedule/gpu_plan.hpp"
 #include "codegen/schedule/memory.hpp"
+#include "codegen/target/target.hpp"
 
 namespace onnx2cpp::codegen {
 
@@ -19,5 +20,8 @@ struct Schedule {
   std::vector<cuda::GpuLaunch> launches;
   std::optional<cuda::RowEntry> row_entry;
 };
+
+/// Throws std::logic_error unless the schedule computes what its steps do when they run one by one.
+void verify(const Schedule& schedule, Device device);
 
 }  // namespace onnx2cpp::codegen

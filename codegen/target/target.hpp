@@ -12,6 +12,8 @@ namespace onnx2cpp::codegen {
 
 enum class Device : std::uint8_t { cpu, cuda };
 
+inline const char* device_name(Device device) { return device == Device::cpu ? "cpu" : "cuda"; }
+
 struct CpuTarget {
   std::string_view name;
   bool is_measured;    ///< Else the figures were read from its maker's manuals, and nothing was timed on it.

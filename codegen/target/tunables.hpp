@@ -66,7 +66,6 @@ constexpr double cache_share_of_heavy_tile =
     1.5;                                 // Of the second level, where the weights overflow half of it.
 constexpr double element_work = 4;       // Of a Map's element, in multiply-adds of a product.
 constexpr double task_work = 1 << 16;    // In multiply-adds: hides the cost of handing a tile to a thread.
-constexpr int64_t block_rows = 24;       // A multiple of the rows of every block in runtime/cpu/matmul.hpp.
 constexpr int64_t most_tile_blocks = 4;  // Larger tiles gain nothing more on their weights.
 constexpr int64_t stencil_tile_blocks =
     8;  // A lone stencil keeps nothing in a tile, whose ends only cut lines.

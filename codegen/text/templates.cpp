@@ -4,6 +4,7 @@
 
 #include "codegen/text/embedded.hpp"
 #include "codegen/text/text.hpp"
+#include "codegen/text/wrap.hpp"
 
 namespace onnx2cpp::codegen {
 namespace {
@@ -51,11 +52,16 @@ std::string fill_template(const std::string& name, const std::map<std::string, s
       append_indented(line.substr(0, hole.begin), filling(hole), text);
       continue;
     }
+    if (hole.name.empty()) {
+      text.append(line).push_back('\n');
+      continue;
+    }
+    std::string filled;
     for (; !hole.name.empty(); hole = find_hole(line)) {
-      text.append(line.substr(0, hole.begin)).append(filling(hole));
+      filled.append(line.substr(0, hole.begin)).append(filling(hole));
       line.remove_prefix(hole.end);
     }
-    text.append(line).push_back('\n');
+    for (const std::string_view part : lines_of(filled.append(line))) append_wrapped(part, text);
   }
   return text;
 }

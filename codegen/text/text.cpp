@@ -85,6 +85,19 @@ std::string string_literal(std::string_view text) {
   return result;
 }
 
+std::string shell_text(const std::vector<std::string>& command) {
+  constexpr std::string_view plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789+,-./=_";
+  std::string text;
+  for (const std::string& word : command) {
+    const char* quote = !word.empty() && word.find_first_not_of(plain) == std::string::npos ? "" : "'";
+    text += text.empty() ? quote : std::string(" ") + quote;
+    for (const char character : word)
+      text += character == '\'' ? std::string("'\\''") : std::string(1, character);
+    text += quote;
+  }
+  return text;
+}
+
 std::string lower_case(std::string text) {
   for (char& letter : text)
     letter = letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;

@@ -17,6 +17,9 @@ std::string comment_text(std::string_view text);
 /// A C and C++ string literal of exactly these bytes, quotes included.
 std::string string_literal(std::string_view text);
 
+/// A command as a POSIX shell would need it.
+std::string shell_text(const std::vector<std::string>& command);
+
 std::string upper_case(std::string text);
 std::string lower_case(std::string text);
 std::string replaced(std::string_view text, std::string_view from, std::string_view to);

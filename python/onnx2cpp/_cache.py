@@ -6,6 +6,7 @@ import os
 import shlex
 import shutil
 import subprocess
+import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -35,13 +36,15 @@ class Recipe:
     constants: tuple[tuple[str, bytes], ...]
     """Inputs, each with its value as a .npy file."""
     has_threads: bool = False
+    schedule: tuple[str, bytes] | None = None
+    """What messages call a schedule file, and its contents."""
 
     @property
     def has_weights_file(self) -> bool:
         return len(self.source) > _MOST_EMBEDDED_BYTES
 
 
-def run_generator(arguments: Sequence[str | Path], more_flags: str = "") -> None:
+def run_generator(arguments: Sequence[str | Path], more_flags: str = "") -> str:
     environment = os.environ | {"CXXFLAGS": f"{os.environ.get('CXXFLAGS', '')} {more_flags}"}
     done = subprocess.run(
         [GENERATOR, *arguments], env=environment, capture_output=True, encoding="utf-8", errors="replace"
@@ -50,6 +53,7 @@ def run_generator(arguments: Sequence[str | Path], more_flags: str = "") -> None
         raise Error(
             done.stderr.strip().removeprefix("onnx2cpp: ") or f"onnx2cpp ended with {done.returncode}"
         )
+    return done.stdout
 
 
 def _cache_folder() -> Path:
@@ -98,6 +102,7 @@ def _key(recipe: Recipe) -> str:
         recipe.arguments,
         recipe.constants,
         recipe.has_threads,
+        recipe.schedule and recipe.schedule[1],
         *_identify_machine(recipe.device),
     )
     digest = hashlib.sha256(ascii(settings).encode())
@@ -105,22 +110,36 @@ def _key(recipe: Recipe) -> str:
     return digest.hexdigest()[:32]
 
 
-def _build(recipe: Recipe, folder: Path) -> None:
-    inputs = folder / "inputs"
-    inputs.mkdir(parents=True)
-    source = inputs / "model"
+def _follow(recipe: Recipe, inputs: Path, command: Sequence[str | Path]) -> str:
+    """Runs the generator on the recipe's files, which it writes into the folder `inputs`."""
+    source, schedule = inputs / "model", inputs / "schedule"
     source.write_bytes(recipe.source)
-    arguments: list[str | Path] = ["build", source, "-o", folder / LIBRARY, "--name", NAME, "--quiet"]
-    arguments += ["--device", recipe.device, *recipe.arguments]
-    if recipe.has_weights_file:
-        arguments += ["--weights", folder / WEIGHTS]
+    arguments = [*command, source, "--name", NAME, "--quiet", *recipe.arguments]
     for number, (name, value) in enumerate(recipe.constants):
         (inputs / f"{number}.npy").write_bytes(value)
         arguments.append(f"--const={name}=@{inputs}/{number}.npy")
+    if recipe.schedule:
+        schedule.write_bytes(recipe.schedule[1])
+        arguments += ["--schedule", schedule]
     try:
-        run_generator(arguments, "-fopenmp" if recipe.has_threads else "")
+        return run_generator(arguments, "-fopenmp" if recipe.has_threads else "")
     except Error as error:
-        raise Error(str(error).replace(str(source), recipe.label)) from None
+        message = str(error).replace(str(source), recipe.label)
+        raise Error(
+            message.replace(str(schedule), recipe.schedule[0]) if recipe.schedule else message
+        ) from None
+
+
+def listing(recipe: Recipe, dump_after: str) -> str:
+    with tempfile.TemporaryDirectory() as inputs:
+        return _follow(recipe, Path(inputs), ["--dump-after", dump_after, "--backend", recipe.device])
+
+
+def _build(recipe: Recipe, folder: Path) -> None:
+    inputs = folder / "inputs"
+    inputs.mkdir(parents=True)
+    command: list[str | Path] = ["build", "-o", folder / LIBRARY, "--device", recipe.device]
+    _follow(recipe, inputs, command + (["--weights", folder / WEIGHTS] if recipe.has_weights_file else []))
     shutil.rmtree(inputs)
 
 

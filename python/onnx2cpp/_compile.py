@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Literal, Protocol
 
 import numpy as np
 
-from onnx2cpp._cache import Recipe, run_generator
+from onnx2cpp._cache import Recipe, listing, run_generator
 from onnx2cpp._model import Model
 
 if TYPE_CHECKING:
@@ -64,6 +64,10 @@ def compile(
     precision: Literal["fp32", "fp16"] = "fp32",
     gemm: Literal["auto", "builtin", "library"] = "auto",
     convolution: Literal["auto", "direct"] = "auto",
+    target: str | Sequence[str] = (),
+    sizes: Mapping[str, int] | None = None,
+    schedule: str | os.PathLike[str] | None = None,
+    dump_after: str | None = None,
     session: Mapping[str, str | int] | None = None,
 ) -> Model:
     """Compiles a model, given as a path, a ModelProto or its bytes, or loads it from the cache.
@@ -88,6 +92,8 @@ def compile(
         *_assignments("--shape", shape_texts),
         *(f"--outputs={name}" for name in ([outputs] if isinstance(outputs, str) else outputs)),
         *_assignments("--dim", dims),
+        *(f"--target={name}" for name in ([target] if isinstance(target, str) else target)),
+        *_assignments("--size", sizes),
         *_assignments("--max", max_sizes),
         *_assignments("--int16", int16, ":"),
         *(f"{option}={value}" for option, value in scalars.items() if value is not None),
@@ -97,4 +103,8 @@ def compile(
     source, label = _read_source(model)
     session = dict(session or {})
     has_threads = device == "cpu" and str(session.get("threads", 1)) != "1"
-    return Model(Recipe(source, label, device, arguments, files, has_threads), session)
+    saved = None if schedule is None else (str(schedule), Path(schedule).read_bytes())
+    recipe = Recipe(source, label, device, arguments, files, has_threads, saved)
+    if dump_after is not None:
+        print(listing(recipe, dump_after), end="")
+    return Model(recipe, session)

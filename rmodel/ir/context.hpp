@@ -2,6 +2,7 @@
 
 #include <deque>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "rmodel/ir/buffer.hpp"
@@ -28,6 +29,9 @@ class Context {
   std::size_t add_dim();
   void name_dim(Expr dim, std::string name);
   const std::string& dim_name(Expr dim) const;
+
+  /// The values that dimensions are likely to have. They bear on speed alone.
+  std::unordered_map<Expr, Expr> likely_dims;
 
  private:
   struct Slot {

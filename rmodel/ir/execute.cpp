@@ -147,60 +147,14 @@ double real_at(const std::byte* data, std::int64_t position) {
   return decode<float>(read_as<float>(data, position));
 }
 
-/// Reads the two sides of a MatMul that has rows and columns, in whatever form they have.
-class Factors {
- public:
-  Factors(Machine& machine, const MatMul& product)
-      : depth_(machine.value_of(product.depth)),
-        columns_(machine.value_of(product.columns)),
-        has_bytes_(product.zero_point != nullptr) {
-    const View view = product.view.value_or(View{{{product.rows, product.depth}}, {{product.depth, 1}}, 0});
-    starts_ = offsets_along(machine, view.rows, machine.value_of(view.first));
-    offsets_ = offsets_along(machine, view.depth, 0);
-    if (depth_ == 0) return;
-    const auto [first_start, last_start] = std::minmax_element(starts_.begin(), starts_.end());
-    const auto [first_offset, last_offset] = std::minmax_element(offsets_.begin(), offsets_.end());
-    ensure(*first_start + *first_offset >= 0, "a view starts within its buffer");
-    left_ = readable(machine, product.left, *last_start + *last_offset + 1);
-    const std::int64_t matrices = machine.value_of(ceil_div(product.rows, product.rows_per_matrix));
-    right_ = readable(machine, product.right, element_count({matrices, depth_, columns_}));
-    if (has_bytes_) zero_point_ = std::to_integer<int>(*readable(machine, product.zero_point, 1));
-  }
-
-  double left(std::int64_t row, std::int64_t term) const {
-    const std::int64_t at = starts_[static_cast<std::size_t>(row)] + offsets_[static_cast<std::size_t>(term)];
-    return has_bytes_ ? std::to_integer<int>(left_[at]) - zero_point_ : real_at(left_, at);
-  }
-
-  double right(std::int64_t matrix, std::int64_t term, std::int64_t column) const {
-    const std::int64_t at = (matrix * depth_ + term) * columns_ + column;
-    return has_bytes_ ? std::to_integer<std::int8_t>(right_[at]) : real_at(right_, at);
-  }
-
- private:
-  static std::vector<std::int64_t> offsets_along(Machine& machine, const std::vector<View::Axis>& axes,
-                                                 std::int64_t first) {
-    std::vector<std::int64_t> offsets{first};
-    for (const View::Axis& axis : axes) {
-      const std::int64_t extent = machine.value_of(axis.extent);
-      const std::int64_t stride = machine.value_of(axis.stride);
-      for (const std::int64_t outer : std::exchange(offsets, {})) {
-        for (std::int64_t position = 0; position < extent; ++position)
-          offsets.push_back(outer + position * stride);
-      }
-    }
-    return offsets;
-  }
-
-  std::int64_t depth_;
-  std::int64_t columns_;
-  bool has_bytes_;
-  int zero_point_ = 0;
-  std::vector<std::int64_t> starts_;
-  std::vector<std::int64_t> offsets_;
-  const std::byte* left_ = nullptr;
-  const std::byte* right_ = nullptr;
-};
+// As row-major floats, which hold the difference of two bytes exactly.
+TensorData dense_left(Machine& machine, const MatMul& product) {
+  const Shape shape = product.view ? product.view->axes() : Shape{product.rows, product.depth};
+  const Map map{new_buffer(Role::temporary, DType::float32, shape, ""), shape,
+                left_factor(product, DType::float32)};
+  execute(machine, map);
+  return machine.take(map.output);
+}
 
 }  // namespace
 
@@ -248,15 +202,23 @@ void execute(Machine& machine, const MatMul& product) {
   if (rows == 0 || columns == 0) return;
   const std::int64_t rows_per_matrix = machine.value_of(product.rows_per_matrix);
   ensure(rows_per_matrix > 0, "each right matrix of a MatMul has rows");
-  const Factors factors(machine, product);
+  const bool has_bytes = product.zero_point != nullptr;
+  const bool is_dense = !has_bytes && !product.view;
+  const TensorData expanded = is_dense ? TensorData() : dense_left(machine, product);
+  const std::byte* left = is_dense ? readable(machine, product.left, rows * depth) : expanded.bytes().data();
+  const std::byte* right =
+      readable(machine, product.right, element_count({(rows - 1) / rows_per_matrix + 1, depth, columns}));
   const std::byte* bias = product.bias != nullptr ? readable(machine, product.bias, columns) : nullptr;
   const std::byte* scale = product.scale != nullptr ? readable(machine, product.scale, columns) : nullptr;
 
   for (std::int64_t row = 0; row < rows; ++row) {
     for (std::int64_t column = 0; column < columns; ++column) {
       double sum = 0;
-      for (std::int64_t term = 0; term < depth; ++term)
-        sum += factors.left(row, term) * factors.right(row / rows_per_matrix, term, column);
+      for (std::int64_t term = 0; term < depth; ++term) {
+        const std::int64_t at = (row / rows_per_matrix * depth + term) * columns + column;
+        sum += real_at(left, row * depth + term) *
+               (has_bytes ? std::to_integer<std::int8_t>(right[at]) : real_at(right, at));
+      }
       if (product.output->type == DType::int32) {
         write_element(DType::int32, output, row * columns + column,
                       static_cast<Bits>(static_cast<std::int64_t>(sum)));

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "rmodel/ir/index_math.hpp"
 #include "rmodel/ir/traverse.hpp"
 #include "rmodel/support/fail.hpp"
 #include "rmodel/support/overloaded.hpp"
@@ -30,10 +31,9 @@ void visit_expressions(StepType& step, const Visit& visit) {
   } else if (auto* product = step.template as<MatMul>()) {
     each(product->rows, product->depth, product->columns, product->rows_per_matrix);
     if (!product->view) return;
-    each(product->view->first);
-    for (auto* axes : {&product->view->rows, &product->view->depth}) {
-      for (auto& axis : *axes) each(axis.extent, axis.stride);
-    }
+    all(product->view->rows);
+    all(product->view->depth);
+    for (auto& axis : product->view->image) each(axis.extent, axis.start);
   } else if (auto* call = step.template as<Call>()) {
     all(call->sizes);
     each(call->tasks);
@@ -69,6 +69,47 @@ Buffers over_stages(const Kernel& kernel, Buffers (*of_stage)(const Step&)) {
 }
 
 }  // namespace
+
+Shape View::axes() const {
+  Shape all = rows;
+  all.insert(all.end(), depth.begin(), depth.end());
+  return all;
+}
+
+Shape View::image_shape() const {
+  Shape shape;
+  for (const Coordinate& axis : image) shape.push_back(axis.extent);
+  return shape;
+}
+
+Index View::position() const {
+  const Index own = indices(axes());
+  Index at;
+  for (const Coordinate& axis : image) {
+    at.push_back(axis.start);
+    for (std::size_t next = 0; next < own.size(); ++next)
+      at.back() = at.back() + own[next] * axis.slopes[next];
+  }
+  return at;
+}
+
+Expr View::is_inside() const {
+  const Index at = position();
+  Expr inside = true;
+  for (std::size_t axis = 0; axis < at.size(); ++axis) {
+    if (image[axis].may_leave) inside = inside && in_range(at[axis], image[axis].extent);
+  }
+  return inside;
+}
+
+Expr left_factor(const MatMul& product, DType type, const ElementReader& element) {
+  const std::optional<View>& view = product.view;
+  const Shape shape = view ? view->image_shape() : Shape{product.rows, product.depth};
+  const Index at = view ? view->position() : indices(shape);
+  Expr value = cast(type, element ? element(at, shape) : load(product.left, {linearize(at, shape)}));
+  if (product.zero_point != nullptr) value = value - cast(type, load(product.zero_point, {0}));
+  return view ? masked(view->is_inside(), value, constant(type, 0)) : value;
+}
 
 std::size_t stated_dim_count(const Program& program) {
   return static_cast<std::size_t>(std::ranges::count(program.free_dims, nullptr, &FreeDim::presence_of));

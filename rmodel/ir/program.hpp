@@ -60,16 +60,26 @@ struct Scatter {
   Combine combine;
 };
 
-/// A matrix that is read where it lies, such as the windows of an image. A row and a term of the depth each
-/// count through some axes in row-major order, and their element is that many strides from `first`.
+/// A matrix whose rows are windows of an image. A row and a term of the depth each count through some axes in
+/// row-major order; their indices have the positions 0, 1, ..., the rows' first.
 struct View {
-  struct Axis {
+  /// One axis of the image. The position on it is `start` plus each index times its slope.
+  struct Coordinate {
     Expr extent;
-    Expr stride;
+    Expr start;
+    std::vector<std::int64_t> slopes;
+    bool may_leave;  ///< Outside the extent an element counts as 0.
   };
-  std::vector<Axis> rows;
-  std::vector<Axis> depth;
-  Expr first;
+
+  Shape rows;
+  Shape depth;
+  std::vector<Coordinate> image;
+
+  Shape axes() const;
+  Shape image_shape() const;
+  /// Where an element lies in the image, and whether it does.
+  Index position() const;
+  Expr is_inside() const;
 };
 
 /// output[r, c] = clamp(bias[c] + sum over k of left[r, k] * right[r / rows_per_matrix, k, c]), in float32.
@@ -89,7 +99,6 @@ struct MatMul {
   float low;             ///< The clamp keeps NaN. Infinite where there is none.
   float high;
 
-  // The rest are for the CPU alone.
   std::optional<View> view{};          ///< Of the left side. Empty: it is row-major.
   const Buffer* zero_point = nullptr;  ///< A uint8 scalar, in a product of bytes.
   const Buffer* scale = nullptr;       ///< A constant, in a product of bytes that gives floats.
@@ -230,6 +239,15 @@ std::vector<const Buffer*> writes_of(const Step& step);
 /// What a sum, product, min or max starts from, and one step of it.
 Expr identity_of(Combine combine, DType type);
 Expr combined(Combine combine, Expr left, Expr right);
+
+using ElementReader = std::function<Expr(const Index& at, const Shape& shape)>;
+
+/// An element of a product's left side, less any zero point, as a float32 or int32. Its indices are those of
+/// the view's axes, or else the row and the term. `element` reads the buffer at an index of `shape`.
+Expr left_factor(const MatMul& product, DType type, const ElementReader& element = nullptr);
+
+/// Throws std::logic_error, which names `stage`, unless the program keeps the rules that this file states.
+void verify(const Program& program, std::string_view stage);
 
 /// A listing for people.
 std::string to_string(const Program& program);

@@ -23,10 +23,10 @@ std::int64_t integer_or(const ROperator& source, const std::string& name, std::i
 
 }  // namespace
 
-ChannelBlocks::ChannelBlocks(const Graph& graph, const Schedule& schedule, std::optional<int> chosen)
+ChannelBlocks::ChannelBlocks(const Graph& graph, const NodeOrder& node_order, std::optional<int> chosen)
     : chosen_(chosen) {
   if (chosen && !sizes_.contains(*chosen)) fail("--nchwc-block must be 8 or 16, not {}", *chosen);
-  survey(graph, schedule);
+  survey(graph, node_order);
 }
 
 std::int64_t ChannelBlocks::size() const {
@@ -42,10 +42,10 @@ std::int64_t ChannelBlocks::size() const {
       "that had AVX-512 or was an Arm, add --nchwc-block 16, and otherwise --nchwc-block 8");
 }
 
-void ChannelBlocks::survey(const Graph& graph, const Schedule& schedule) {
+void ChannelBlocks::survey(const Graph& graph, const NodeOrder& node_order) {
   Blocked blocked;
-  for (const ROperator* source : schedule.order(graph)) {
-    for (const Graph* subgraph : subgraphs_of(*source)) survey(*subgraph, schedule);
+  for (const ROperator* source : node_order.order(graph)) {
+    for (const Graph* subgraph : subgraphs_of(*source)) survey(*subgraph, node_order);
     const auto is_blocked = [&](const std::string& name) { return blocked.contains(name); };
     if (source->inputs.empty() ||
         (source->domain != nchwc_domain && std::ranges::none_of(source->inputs, is_blocked)))

@@ -6,7 +6,7 @@
 #include <set>
 #include <string>
 
-#include "rmodel/ops/schedule.hpp"
+#include "rmodel/ops/node_order.hpp"
 
 namespace onnx2cpp::ops {
 
@@ -14,7 +14,7 @@ namespace onnx2cpp::ops {
 /// file. The file doesn't state which, though its sizes often tell.
 class ChannelBlocks {
  public:
-  ChannelBlocks(const Graph& graph, const Schedule& schedule, std::optional<int> chosen);
+  ChannelBlocks(const Graph& graph, const NodeOrder& node_order, std::optional<int> chosen);
 
   /// Throws Refusal unless exactly one size fits.
   std::int64_t size() const;
@@ -25,7 +25,7 @@ class ChannelBlocks {
   /// By the name of each blocked tensor, its channels with their padding; 0 if unknown.
   using Blocked = std::map<std::string, std::int64_t>;
 
-  void survey(const Graph& graph, const Schedule& schedule);
+  void survey(const Graph& graph, const NodeOrder& node_order);
   std::int64_t survey_node(const Graph& graph, const ROperator& source, const Blocked& blocked);
   void keep_sizes(const auto& fits) {
     std::erase_if(sizes_, [&](std::int64_t size) { return !fits(size); });

@@ -65,9 +65,9 @@ Tensor control_input(Builder& builder, const ValueInfo& declared, DType type, Ex
 }
 
 /// Whether a body gives an input back as it is, as converters do with weights and limits.
-bool passes_through(const Graph& body, std::size_t input, std::size_t output, const Schedule& schedule) {
+bool passes_through(const Graph& body, std::size_t input, std::size_t output, const NodeOrder& node_order) {
   const std::string* name = &body.outputs[output].name;
-  const std::vector<const ROperator*>& order = schedule.order(body);
+  const std::vector<const ROperator*>& order = node_order.order(body);
   for (auto source = order.rbegin(); source != order.rend(); ++source) {
     // The node is checked only when it is lowered.
     const bool is_identity = qualified_type(**source) == "Identity" && (*source)->inputs.size() == 1;
@@ -112,7 +112,8 @@ Values loop(const Node& node) {
   // Values that never change aren't carried, so that the body knows what it can of them.
   std::vector<bool> is_carried;
   for (std::size_t position = 0; position < value_count; ++position) {
-    is_carried.push_back(!passes_through(body, position + 2, position + 1, node.scope().lowering().schedule));
+    is_carried.push_back(
+        !passes_through(body, position + 2, position + 1, node.scope().lowering().node_order));
     if (is_carried.back()) specification.start.carried.push_back(node.value(position + 2));
   }
   specification.body = [&](Expr iteration, const Values& carried) {

@@ -89,10 +89,10 @@ Tensor checked_output(Builder& builder, const ValueInfo& declared, const Value& 
   return tensor;
 }
 
-Values lower_values(Builder& builder, const Graph& graph, const Schedule& schedule, const Values& inputs,
+Values lower_values(Builder& builder, const Graph& graph, const NodeOrder& node_order, const Values& inputs,
                     const LowerOptions& options) {
-  check_support(graph, schedule, options.custom_operators);
-  Lowering lowering{builder, options, schedule, ChannelBlocks(graph, schedule, options.nchwc_block)};
+  check_support(graph, node_order, options.custom_operators);
+  Lowering lowering{builder, options, node_order, ChannelBlocks(graph, node_order, options.nchwc_block)};
   return Scope(lowering, graph, nullptr).lower(inputs);
 }
 
@@ -102,7 +102,7 @@ Tensors lower_graph(Builder& builder, const RModel& model, const Tensors& inputs
                     const LowerOptions& options) {
   Tensors outputs;
   for (const Value& value :
-       lower_values(builder, model.graph, Schedule(model.graph), {inputs.begin(), inputs.end()}, options))
+       lower_values(builder, model.graph, NodeOrder(model.graph), {inputs.begin(), inputs.end()}, options))
     outputs.push_back(checked_output(builder, model.graph.outputs[outputs.size()], value));
   return outputs;
 }
@@ -111,8 +111,8 @@ Program lower(const RModel& model, const LowerOptions& options, const PortConver
   const Graph& graph = model.graph;
   Builder builder;
   const std::vector<Shape> shapes = declare_dimensions(builder, model);
-  const Schedule schedule(graph);
-  const StringTable strings = input_strings(graph, schedule);
+  const NodeOrder node_order(graph);
+  const StringTable strings = input_strings(graph, node_order);
   Values inputs;
   for (const ValueInfo& input : graph.inputs) {
     const auto declare = [&](DType type) {
@@ -124,7 +124,7 @@ Program lower(const RModel& model, const LowerOptions& options, const PortConver
         conversions.input ? conversions.input(builder, input, declare) : declare(input.type.value());
     inputs.push_back(value_of_input(builder, input, given, strings));
   }
-  const Values outputs = lower_values(builder, graph, schedule, inputs, options);
+  const Values outputs = lower_values(builder, graph, node_order, inputs, options);
   for (std::size_t position = 0; position < outputs.size(); ++position) {
     const ValueInfo& declared = graph.outputs[position];
     const Tensor result = checked_output(builder, declared, outputs[position]);

@@ -65,7 +65,7 @@ Values Scope::lower(const Values& inputs) {
 }
 
 Values Scope::lower_from(std::size_t first) {
-  const std::vector<const ROperator*>& order = lowering_.schedule.order(graph_);
+  const std::vector<const ROperator*>& order = lowering_.node_order.order(graph_);
   for (std::size_t position = first; position < order.size(); ++position) {
     Expr condition;
     try {
@@ -106,7 +106,7 @@ Values Scope::lower_per_branch(std::size_t first, Expr condition) {
   } catch (const Fork& fork) {
     // Only a condition on entry sizes can be tested outside the graph that computes it.
     if (outer_ != nullptr && fork.condition.is_entry_size()) throw;
-    throw Located<Refusal>(locate(*lowering_.schedule.order(graph_)[first], fork.what()));
+    throw Located<Refusal>(locate(*lowering_.node_order.order(graph_)[first], fork.what()));
   }
 }
 

@@ -11,7 +11,7 @@
 #include "rmodel/ops/implied_bounds.hpp"
 #include "rmodel/ops/lower.hpp"
 #include "rmodel/ops/node.hpp"
-#include "rmodel/ops/schedule.hpp"
+#include "rmodel/ops/node_order.hpp"
 
 namespace onnx2cpp::ops {
 
@@ -32,7 +32,7 @@ class Unbounded : public Refusal {
 struct Lowering {
   Builder& builder;
   const LowerOptions& options;
-  const Schedule& schedule;
+  const NodeOrder& node_order;
   ChannelBlocks channel_blocks;
   /// What holds in the branches around the node that is being lowered.
   std::vector<Expr> assumed;

@@ -32,8 +32,8 @@ class TableMaker {
   std::unordered_map<std::string, std::int64_t> positions_;
 };
 
-void add_keys(const Graph& graph, const Schedule& schedule, TableMaker& maker) {
-  for (const ROperator* source : schedule.order(graph)) {
+void add_keys(const Graph& graph, const NodeOrder& node_order, TableMaker& maker) {
+  for (const ROperator* source : node_order.order(graph)) {
     for (const char* name : {"cats_strings", "classes_strings", "keys_strings", "keys_tensor", "pool_strings",
                              "value_string", "value_strings"}) {
       const auto found = source->attributes.find(name);
@@ -41,7 +41,7 @@ void add_keys(const Graph& graph, const Schedule& schedule, TableMaker& maker) {
       if (const auto* text = std::get_if<std::string>(&found->second)) maker.add(*text);
       if (const auto* texts = std::get_if<Texts>(&found->second)) maker.add(*texts);
     }
-    for (const Graph* subgraph : subgraphs_of(*source)) add_keys(*subgraph, schedule, maker);
+    for (const Graph* subgraph : subgraphs_of(*source)) add_keys(*subgraph, node_order, maker);
   }
 }
 
@@ -78,9 +78,9 @@ bool takes_elements_at(const ROperator& source, std::size_t position) {
 
 }  // namespace
 
-StringTable input_strings(const Graph& graph, const Schedule& schedule) {
+StringTable input_strings(const Graph& graph, const NodeOrder& node_order) {
   TableMaker maker;
-  add_keys(graph, schedule, maker);
+  add_keys(graph, node_order, maker);
   return maker.table();
 }
 

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "rmodel/ops/node.hpp"
-#include "rmodel/ops/schedule.hpp"
+#include "rmodel/ops/node_order.hpp"
 
 // A model can only move, compare and look up strings, so each is a position in a table that is known now.
 namespace onnx2cpp::ops {
@@ -13,7 +13,7 @@ namespace onnx2cpp::ops {
 using Texts = std::vector<std::string>;
 
 /// The table of all string inputs: whatever the model may compare them with, in the model's order.
-StringTable input_strings(const Graph& graph, const Schedule& schedule);
+StringTable input_strings(const Graph& graph, const NodeOrder& node_order);
 
 /// A constant vector. Its table keeps the order.
 Strings string_list(Builder& builder, const Texts& texts);

@@ -105,12 +105,12 @@ void check_signature(const ROperator& source, const Signature& signature) {
   if (operator_table().find(source) != nullptr) check_attributes(source, signature);
 }
 
-void check_support(const Graph& graph, const Schedule& schedule, const OperatorTable* custom) {
+void check_support(const Graph& graph, const NodeOrder& node_order, const OperatorTable* custom) {
   std::map<std::string, Uses> unsupported;
   std::vector<const Graph*> graphs{&graph};
   std::unordered_set<const Graph*> seen;
   for (std::size_t next = 0; next < graphs.size(); ++next) {
-    for (const ROperator* source : schedule.order(*graphs[next])) {
+    for (const ROperator* source : node_order.order(*graphs[next])) {
       check_opset(*source);
       if (find_operator(*source, custom) == nullptr) {
         if (Uses& uses = unsupported[qualified_type(*source)]; uses.count++ == 0) uses.first = source;

@@ -17,6 +17,15 @@ constexpr std::int64_t whole_panels(std::int64_t columns) {
 constexpr int wide_panel_width = 64;
 /// In a product of bytes, this many terms of a column stand together, as one word of the panel.
 constexpr int bytes_per_word = 4;
+/// With fewer rows than this, a product takes them by ones and twos.
+constexpr int fewest_block_rows = 4;
+
+/// The rows of every block of a product divide this.
+constexpr std::int64_t block_rows = 24;
+
+/// A product that skips zeros lists the other terms on the stack.
+constexpr int most_listed_terms = 4096;
+
 /// The rows of a tile that has them in the lanes.
 constexpr int lane_tile_rows = 48;
 /// How many zeros a masked load may read in place of its data.

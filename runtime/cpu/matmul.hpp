@@ -68,8 +68,7 @@ using simd::lanes;
 template <Storage Right>
 constexpr int panel_width_of = Right == Storage::wide_panels ? layout::wide_panel_width : layout::panel_width;
 
-/// With fewer rows than this, they are taken by ones and twos.
-constexpr int fewest_rows = 4;
+constexpr int fewest_rows = layout::fewest_block_rows;
 
 /// Rows x Vectors sums in registers. The block starts at a panel or lies within one. Under `Ragged` the last
 /// vector of the right side may not be read whole. A tall block also asks for the panel that lies `ahead`
@@ -145,6 +144,7 @@ template <int Vectors, bool Ragged, class Product>
 ONNX2CPP_INLINE void tall_strip(const Product& p, std::int64_t rows, std::int64_t column) {
   constexpr int tall = Product::sum_registers / Vectors < 8 ? Product::sum_registers / Vectors : 8;
   constexpr int low = tall > fewest_rows ? fewest_rows : (tall + 1) / 2;
+  static_assert(layout::block_rows % tall == 0);
   const std::int64_t rest = rows % tall;
   const std::int64_t tall_rows = rest <= low || rows < tall ? rows - rest : rows;
   if (tall_rows > 0) strip<tall, Vectors, Ragged>(p, 0, tall_rows, column);

@@ -119,10 +119,11 @@ struct FloatSums {
 /// A block takes a tile at a time. Its threads split the depth, and add their parts in a fixed order.
 template <class Sums>
 struct GemmKernel {
-  static constexpr int threads = 256;
+  static constexpr int threads = layout::gemm_threads;
   static constexpr int least_blocks = 2;
   static constexpr int square_stride = 36;
-  static constexpr int shared_bytes = threads / 32 * 32 * square_stride * 4;
+  static constexpr int shared_bytes = layout::gemm_shared_bytes;
+  static_assert(shared_bytes == threads * square_stride * 4);
 
   Gemm gemm;
 

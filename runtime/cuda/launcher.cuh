@@ -5,6 +5,7 @@
 
 #include "runtime/cuda/api.cuh"
 #include "runtime/cuda/kernel.cuh"
+#include "runtime/cuda/layout.hpp"
 
 namespace onnx2cpp_runtime {
 inline namespace ONNX2CPP_TARGET {
@@ -51,7 +52,7 @@ struct LibraryProduct {
 inline bool load_function(const void* function, int shared_bytes) {
   cudaFuncAttributes attributes;
   require(cudaFuncGetAttributes(&attributes, function), "load a kernel (was it compiled for this GPU?)");
-  if (shared_bytes + attributes.sharedSizeBytes > 48 << 10) {
+  if (shared_bytes + attributes.sharedSizeBytes > layout::most_block_bytes) {
     require(cudaFuncSetAttribute(function, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes),
             "give a kernel its shared memory");
   }

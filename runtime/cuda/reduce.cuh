@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "runtime/cuda/kernel.cuh"
+#include "runtime/cuda/layout.hpp"
 #include "runtime/scalar.hpp"
 
 // Reductions. Threads join their parts in a fixed order, so that every run gives the same bits.
@@ -33,7 +34,7 @@ struct LongSum {
 
   __device__ void take(float next, std::int64_t) {
     block += next;
-    if (++terms % 256 != 0) return;
+    if (++terms % layout::summed_block != 0) return;
     blocks += block;
     block = 0;
   }

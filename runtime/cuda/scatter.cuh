@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "runtime/cuda/kernel.cuh"
+#include "runtime/cuda/layout.hpp"
 
 namespace onnx2cpp_runtime {
 inline namespace ONNX2CPP_TARGET {
@@ -42,16 +43,13 @@ __device__ __forceinline__ void apply_updates(const unsigned* positions, int cou
   }
 }
 
-/// In shared memory, for each thread.
-constexpr int scatter_queue_bytes = 40;
-
 /// A warp applies those of the updates below `count` that are its own, in their order. Its lanes look at
 /// neighbouring positions, and queue what they find.
 template <class IsOwn, class UpdateAt, class Apply>
 __device__ __forceinline__ void scatter_by_warp(unsigned count, IsOwn is_own, UpdateAt update_at,
                                                 Apply apply) {
   constexpr int batch = 8;
-  constexpr int capacity = 32 * scatter_queue_bytes / 4;
+  constexpr int capacity = 32 * layout::scatter_queue_bytes / 4;
   const unsigned lane = threadIdx.x % 32;
   unsigned* const queue = shared_at<unsigned>(0) + threadIdx.x / 32 * capacity;
   int queued = 0;

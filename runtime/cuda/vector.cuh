@@ -5,6 +5,7 @@
 #include <type_traits>
 
 #include "runtime/cuda/kernel.cuh"
+#include "runtime/cuda/layout.hpp"
 #include "runtime/scalar.hpp"
 
 namespace onnx2cpp_runtime {
@@ -113,7 +114,7 @@ struct TileRows {
 };
 
 /// Constant right matrices are stored as [column panel][depth][16 columns], padded with zeros.
-constexpr int panel_columns = 16;
+constexpr int panel_columns = layout::panel_width;
 
 template <int Columns>
 __device__ __forceinline__ float bias_at(const float* bias, int column) {

@@ -1,6 +1,7 @@
 #include "codegen/text/text.hpp"
 
 #include "codegen/loops/code.hpp"
+#include "codegen/text/wrap.hpp"
 #include "rmodel/ir/context.hpp"
 #include "tests/support/catch.hpp"
 
@@ -18,6 +19,31 @@ TEST_CASE("a string literal holds any bytes") {
   CHECK(string_literal(std::string("\0"
                                    "1\0x\"\\\n\xff?",
                                    9)) == R"("\0001\0x\"\\\12\377\?")");
+}
+
+TEST_CASE("a long line is broken without changing its tokens") {
+  const auto wrapped = [](const std::string& line) {
+    std::string text;
+    append_wrapped(line, text);
+    for (const std::string_view part : lines_of(text)) CHECK(part.size() < 120);
+    return text;
+  };
+  std::string call = "  f(";
+  std::string words;
+  for (int next = 0; next < 60; ++next) {
+    call += "g(a + 1, b), ";
+    words +=
+        " a // b, \"c\"\n\xff"
+        "7";
+  }
+  CHECK(replaced(wrapped(call + "0);"), "\n     ", "") == call + "0);\n");
+  const std::string message = "fail(" + string_literal(words) + ");";
+  const std::string pieces = wrapped(message);
+  CHECK(replaced(pieces, "\"\n    \"", "") == message + "\n");
+  CHECK_THAT(pieces,
+             !testing::contains("\\\"\n") && !testing::contains("\\3\"") && !testing::contains("\\37\""));
+  const std::string comment = wrapped("  // " + call + std::string(300, 'x'));
+  for (const std::string_view line : lines_of(comment)) CHECK(line.starts_with("  //"));
 }
 
 TEST_CASE("an identifier is plain ASCII") {

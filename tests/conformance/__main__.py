@@ -19,6 +19,7 @@ from tests.conformance.report import record
 from tests.conformance.runners import Bundle, Results, Toolchain, failures, run_interpreted
 from tests.differential.harness import all_generators, make_cases
 from tests.differential.public_models import PLANS, make_case, models_folder
+from tests.differential.schedules import give_random_schedule
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -29,6 +30,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--on", choices=["interpreter", "cpu", "gpu"], default="interpreter")
     add("--passes", choices=["cpu", "cuda"], help="interpret what that back end's passes make of each model")
     add("--seeds", default="20", help="for the random suite: a count, or FIRST:END")
+    add("--schedules", type=int, metavar="SEED", help="give each case a random legal schedule")
     add("--every", type=int, default=1, metavar="N", help="only every Nth case")
     add("--flags", help="for the compiler, as in --flags='-O2 -ffast-math'")
     add("--option", action="append", default=[], help="for the generator, as in --option=--gemm=builtin")
@@ -39,7 +41,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--replies", type=Path, metavar="ARCHIVE", help="judge what DIR/bundle/run.sh ARCHIVE gave there")
     add("--record", metavar="MACHINE", help="note the results, and what they ran on, in docs/operators.md")
     arguments = parser.parse_args()
-    if arguments.record and (arguments.suite or arguments.passes or arguments.option):
+    if arguments.record and (arguments.suite or arguments.passes or arguments.option or arguments.schedules):
         parser.error("--record is for the default suite and options")
     if (arguments.prepare or arguments.replies) and (not arguments.keep or arguments.on == "interpreter"):
         parser.error("--prepare and --replies need --keep, and --on cpu or gpu")
@@ -65,7 +67,11 @@ def select_cases(arguments: argparse.Namespace, folder: Path) -> list[Case]:
             cases += [case for case in found if wanted(case.name) and not exclusion(case)]
     for case in cases:
         case.options += arguments.option
-    return cases[:: arguments.every]
+    cases = cases[:: arguments.every]
+    if arguments.schedules is not None and not arguments.replies:
+        changed = sum(give_random_schedule(case, arguments.schedules, folder / "schedules") for case in cases)
+        print(f"{changed} decisions differ from the usual ones")
+    return cases
 
 
 def run(arguments: argparse.Namespace, cases: list[Case], folder: Path) -> Results:

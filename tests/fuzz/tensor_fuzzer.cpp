@@ -1,5 +1,5 @@
 // A .npy or .pb file, as --const reads and converts it.
-#include "codegen/generate/conversion.hpp"
+#include "codegen/model/conversion.hpp"
 #include "parser/parser.hpp"
 #include "tests/fuzz/memory_file.hpp"
 

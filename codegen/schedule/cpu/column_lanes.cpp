@@ -43,8 +43,9 @@ std::vector<TileBody::Stream> streams_of(const Kernel& kernel, const CpuTarget& 
 
 // A Map of each step's offset from the start of its row.
 Map offsets_of(const DepthSteps& steps) {
-  Shape shape = extents_of(steps.outer);
-  const Expr start = start_of_row({steps.outer, {}, 0}, indices(shape));
+  Shape shape;
+  for (const Strides::Axis& axis : steps.outer) shape.push_back(axis.extent);
+  const Expr start = offset_along(steps.outer, indices(shape));
   const Expr step = index(shape.size(), steps.steps_in_run());
   shape.emplace_back(steps.steps_in_run());
   return {new_buffer(Role::temporary, DType::int64, shape, "offsets"), shape,
@@ -79,8 +80,7 @@ class ColumnLanes {
     const Scheduling& scheduling = around_.scheduling;
     if (has_product && !has_few_rows && !tile_.first.is(0))
       body_.streams = streams_of(kernel_, scheduling.target.cpu);
-    if (!body_.streams.empty() &&
-        !scheduling.chooser.decide(output_of(kernel_.stages[0]), Knob::lookahead, true))
+    if (!body_.streams.empty() && !scheduling.chooser.decide(subject_of(kernel_), Knob::lookahead, true))
       body_.streams.clear();
     return std::move(body_);
   }
@@ -103,14 +103,16 @@ class ColumnLanes {
   }
 
   void add_tables(Microkernel& call) {
-    const View& view = *call.product.view;
+    const Strides strides(call.product);
     const Expr rows = call.product.rows;
     call.starts = new_buffer(Role::temporary, DType::int64, {rows}, "starts");
     skipped_.emplace(call.starts, tile_.first);
     buffers_.push_back({call.starts, tile_rows_, position_, position_});
-    add_nest(nest_of(
-        {Map{call.starts, {rows}, start_of_row(view, delinearize(index(0, rows), extents_of(view.rows)))},
-         {}}));
+    add_nest(nest_of({Map{call.starts,
+                          {rows},
+                          strides.first + offset_along(strides.rows,
+                                                       delinearize(index(0, rows), call.product.view->rows))},
+                      {}}));
     const Map offsets = offsets_of(call.steps);
     call.offsets = is_fixed(offsets.value) ? tabulate(offsets.shape, offsets.value, offsets.output->name)
                                            : offsets.output;

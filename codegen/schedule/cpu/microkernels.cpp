@@ -19,7 +19,7 @@ bool suits_terms(const MatMul& product, std::int64_t run, std::int64_t terms) {
 }
 
 DepthSteps depth_steps(const MatMul& product, bool may_be_narrow, const Chooser& chooser) {
-  DepthSteps steps{product.view ? product.view->depth : std::vector<View::Axis>{{product.depth, 1}}};
+  DepthSteps steps{Strides(product).depth};
   while (!steps.outer.empty() && steps.outer.back().extent.is_constant() &&
          steps.outer.back().stride == Expr(steps.run)) {
     steps.run *= *steps.outer.back().extent.as_int();
@@ -49,7 +49,8 @@ Microkernel choose_microkernel(const MatMul& product, bool has_few_rows, bool is
   const std::size_t bytes = is_one_matrix ? product.right->data->bytes().size() : 0;
   // Its weights leave the first-level cache, and it probably has too few rows to hide their way back.
   const bool waits = static_cast<std::int64_t>(bytes) > around.scheduling.target.cpu.first_level_bytes &&
-                     (product.rows->high < 4 || around.counter.defined());
+                     (likely(product.rows).value_or(product.rows->high) < layout::fewest_block_rows ||
+                      around.counter.defined());
 
   Microkernel call{.product = product,
                    .kind = is_constant ? Kind::panels : Kind::unpacked,
@@ -69,7 +70,7 @@ Microkernel choose_microkernel(const MatMul& product, bool has_few_rows, bool is
   call.skips_zeros =
       is_rectified && is_one_matrix && !product.view && product.rows->low <= 1 &&
       columns >= layout::wide_panel_width && product.depth->low >= tuned::fewest_skipping_terms &&
-      product.depth->high <= 4096 && has_fractions(*product.right->data) &&
+      product.depth->high <= layout::most_listed_terms && has_fractions(*product.right->data) &&
       chooser.decide(product.output, Knob::skips_zeros, columns >= tuned::fewest_skipping_columns);
   return call;
 }

@@ -14,10 +14,10 @@ using namespace ir;  // NOLINT(google-build-using-namespace)
 
 namespace {
 
-std::optional<PairedAxis> paired_axis(const View& view, const View::Axis& tap, std::size_t first_axis) {
+std::optional<PairedAxis> paired_axis(const Strides& view, const Strides::Axis& tap, std::size_t first_axis) {
   if (!tap.extent.is(3) && !tap.extent.is(5)) return std::nullopt;
   for (std::size_t axis = first_axis; axis < view.rows.size(); ++axis) {
-    const View::Axis& row = view.rows[axis];
+    const Strides::Axis& row = view.rows[axis];
     const std::optional<Expr> quotient =
         row.stride.is(0) ? std::nullopt : exact_quotient(tap.stride, row.stride);
     const std::int64_t distance = quotient.value_or(0).as_int().value_or(0);
@@ -70,11 +70,11 @@ std::optional<Pairing> pairing_of(const MatMul& product, const Scheduling& sched
   if (scheduling.options.convolution == Convolution::direct || !product.view ||
       product.zero_point != nullptr || !product.right->data)
     return std::nullopt;
-  const View& view = *product.view;
+  const Strides view(product);
   if (view.depth.size() < 2 || view.depth.size() > 3 || !view.depth.back().stride.is(1)) return std::nullopt;
 
   Pairing pairing{{}, view.depth.back().extent.as_int().value(), {}, view.rows.size(), 1};
-  for (const View::Axis& axis : view.rows) pairing.patches.push_back(axis.extent);
+  for (const Strides::Axis& axis : view.rows) pairing.patches.push_back(axis.extent);
   for (Expr rows = 1; rows != product.rows_per_matrix; rows = rows * pairing.patches[--pairing.batch_axes]) {
     if (pairing.batch_axes == 0) return std::nullopt;
   }

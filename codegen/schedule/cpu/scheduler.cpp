@@ -1,5 +1,6 @@
 #include "codegen/schedule/cpu/scheduler.hpp"
 
+#include <algorithm>
 #include <cmath>
 
 #include "codegen/passes/analysis.hpp"
@@ -9,6 +10,7 @@
 #include "codegen/schedule/cpu/pairing.hpp"
 #include "codegen/schedule/cpu/tiles.hpp"
 #include "codegen/schedule/fusion.hpp"
+#include "codegen/schedule/operands.hpp"
 #include "codegen/target/tunables.hpp"
 #include "rmodel/ir/custom_call.hpp"
 #include "rmodel/ir/index_math.hpp"
@@ -20,7 +22,7 @@ using namespace ir;  // NOLINT(google-build-using-namespace)
 
 namespace {
 
-using tuned::block_rows;
+using layout::block_rows;
 
 double work_per_row(const Step& stage) {
   if (const auto* product = stage.as<MatMul>()) return typical(product->depth) * typical(product->columns);
@@ -172,7 +174,7 @@ class KernelPlanner {
   }
 
   void plan_chain(const Kernel& kernel, CpuKernel& plan) const {
-    const Buffer* result = output_of(kernel.stages[0]);
+    const Buffer* result = subject_of(kernel);
     const std::optional<bool> is_narrow =
         around_.may_inline_products ? suits_row_lanes(kernel) : std::nullopt;
     const bool has_row_lanes = is_narrow && chooser_.decide(result, Knob::row_lanes, *is_narrow);
@@ -225,7 +227,9 @@ class KernelPlanner {
 
 }  // namespace
 
-Schedule schedule(Program program, const Scheduling& scheduling) {
+Schedule schedule(Program program, Scheduling scheduling) {
+  store_operands(program, scheduling);
+  scheduling.chooser.number_steps(program);
   merge_loops(program, scheduling);
   hoist_right_sides(program);
   KernelPlanner planner(scheduling, program);

@@ -5,6 +5,6 @@
 
 namespace onnx2cpp::codegen::cpu {
 
-Schedule schedule(ir::Program program, const Scheduling& scheduling);
+Schedule schedule(ir::Program program, Scheduling scheduling);
 
 }  // namespace onnx2cpp::codegen::cpu

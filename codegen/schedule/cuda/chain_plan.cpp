@@ -196,7 +196,7 @@ int64_t preferred_tile_rows(const GpuKernel& plan, bool is_in_region, int64_t bl
       weights > 0
           ? product_tile_rows(plan)
           : power_of_two_within(std::min<int64_t>(tuned::tile_elements / widest, tuned::usual_threads));
-  if (const auto known = plan.rows.as_int()) {
+  if (const auto known = likely(plan.rows)) {
     const int64_t fewest = plan.allows_half && weights > 0 && *known >= 16 ? 16 : 1;
     const int64_t share = is_in_region || *known * (widest + weights / 64) <= tuned::small_work
                               ? 2 * *known - 1
@@ -262,7 +262,7 @@ GpuKernel in_levels(GpuKernel plan) {
 
 // While a call's rows are few, small tiles spread them over the whole GPU.
 void add_small_variant(GpuKernel& plan, int64_t tile_rows, int64_t most_rows, const Chooser& chooser) {
-  if (plan.tile_rows <= tile_rows || plan.rows.is_constant() || !plan.rows.is_entry_size() ||
+  if (plan.tile_rows <= tile_rows || likely(plan.rows) || !plan.rows.is_entry_size() ||
       typical(plan.rows, 1) > static_cast<double>(most_rows) ||
       !chooser.decide(plan.subject, Knob::small_variant, true))
     return;
@@ -314,12 +314,12 @@ std::optional<GpuKernel> plan_chain(const ir::Kernel& kernel, const Scheduling& 
   if (!can_chain(kernel, scheduling) || kernel.stages.front().as<ir::Scatter>() != nullptr)
     return std::nullopt;
   GpuKernel chain = with_local_operands(kernel);
-  chain.subject = output_of(kernel.stages.front());
+  chain.subject = subject_of(kernel);
   chain.allows_half = scheduling.options.precision == Precision::fp16;
   const Chooser& chooser = scheduling.chooser;
   if (fits_a_thread(chain) && exchange_bytes(chain) * region_threads <= tuned::most_shared_bytes &&
       chooser.decide(chain.subject, Knob::thread_rows,
-                     chain.rows.as_int().value_or(INT64_MAX) >= tuned::fewest_thread_rows)) {
+                     likely(chain.rows).value_or(INT64_MAX) >= tuned::fewest_thread_rows)) {
     chain.form = Form::rows;
     chain.exchange_bytes = exchange_bytes(chain);
     chain.holds_weights = fragment_registers(chain) <= tuned::most_fragment_registers;
@@ -350,12 +350,11 @@ std::optional<GpuKernel> plan_recurrence(const ir::Loop& loop, const Scheduling&
   const std::optional<ir::Kernel> body = body_by_rows(loop);
   if (!body || !can_chain(*body, scheduling)) return std::nullopt;
   GpuKernel chain = with_local_state(*body, loop);
-  // Not the first stage's, under which the body's own first kernel is filed.
-  chain.subject = output_of(body->stages.back());
+  chain.subject = subject_of(*body);
   chain.allows_half = scheduling.options.precision == Precision::fp16;
   const Chooser& chooser = scheduling.chooser;
   const int64_t blocks = scheduling.target.gpu.blocks();
-  const int64_t rows = body->rows.as_int().value_or(tuned::product_tile_rows / 2 * blocks);
+  const int64_t rows = likely(body->rows).value_or(tuned::product_tile_rows / 2 * blocks);
   const int64_t usual_rows = power_of_two_within(std::min((2 * rows - 1) / blocks, tuned::product_tile_rows));
   std::optional<GpuKernel> plan = with_tiles(chain, choose_tile_rows(chain, usual_rows, chooser));
   if (!plan || !chooser.decide(chain.subject, Knob::recurrent, true)) return std::nullopt;

@@ -30,7 +30,7 @@ ir::Expr work_of(const ir::Step& stage) {
 int lanes_over_grid(const ir::Reduce& reduce, int block_threads, const GpuTarget& target) {
   const ir::Expr elements = ir::product(reduce.shape);
   const int64_t assumed =
-      elements.is_constant() ? estimate(elements) : std::max(estimate(elements), tuned::few_elements);
+      likely(elements) ? estimate(elements) : std::max(estimate(elements), tuned::few_elements);
   return lanes_for(reduce, assumed, target.blocks() * tuned::usual_threads, block_threads);
 }
 
@@ -39,7 +39,7 @@ void add_variant_for_few(GpuKernel& plan, const ir::Reduce& reduce, const Schedu
   const ir::Expr elements = ir::product(reduce.shape);
   const int lanes = lanes_for(reduce, tuned::few_elements,
                               scheduling.target.gpu.blocks() * tuned::usual_threads, plan.threads);
-  if (elements.is_constant() || !elements.is_entry_size() || lanes < 4 * plan.lanes ||
+  if (likely(elements) || !elements.is_entry_size() || lanes < 4 * plan.lanes ||
       !scheduling.chooser.decide(plan.subject, Knob::small_variant, true))
     return;
   GpuKernel small = plan;
@@ -49,7 +49,7 @@ void add_variant_for_few(GpuKernel& plan, const ir::Reduce& reduce, const Schedu
 }
 
 bool prefers_gemm(const ir::MatMul& product, const Scheduling& scheduling) {
-  const bool has_many_rows = product.rows.as_int().value_or(INT64_MAX) >= tuned::many_product_rows;
+  const bool has_many_rows = likely(product.rows).value_or(INT64_MAX) >= tuned::many_product_rows;
   const bool is_half = scheduling.options.precision == Precision::fp16 && has_many_rows;
   return estimate(product.depth * product.columns) >
          (is_half ? tuned::most_chained_weights : tuned::most_lone_weights);
@@ -91,7 +91,7 @@ GpuKernel plan_kernel(const ir::Kernel& kernel, const Scheduling& scheduling, in
   if (product != nullptr) {
     plan.allows_half = scheduling.options.precision == Precision::fp16 && has_packed_right(*product);
     plan.is_for_library = scheduling.suits_library(*product);
-    plan.threads = tuned::usual_threads;
+    plan.threads = layout::gemm_threads;
     return plan;
   }
   if (const auto* scatter = first.as<ir::Scatter>()) plan.scatter = plan_scatter(*scatter);
@@ -123,7 +123,7 @@ int choose_lanes(const GpuKernel& plan, int usual, const Chooser& chooser, int p
 
 int lanes_for(const ir::Reduce& reduce, int64_t elements, int64_t available_threads, int block_threads) {
   const int64_t terms = estimate(ir::product(reduce.reduced));
-  const bool may_be_long = terms >= tuned::long_reduction_terms || !ir::product(reduce.reduced).is_constant();
+  const bool may_be_long = terms >= tuned::long_reduction_terms || !likely(ir::product(reduce.reduced));
   if (may_be_long && elements * tuned::usual_threads <= available_threads) return block_threads;
   int64_t lanes = std::min(available_threads / elements, terms / 2);
   // Where terms lie side by side in memory, neighbouring threads should read them.

@@ -54,7 +54,7 @@ bool takes_one_block(const ir::Step& step, const Scheduling& scheduling) {
   if (needs_own_launch(step, scheduling)) return false;
   const std::int64_t blocks = region_blocks({&step}, scheduling.target.gpu)->high;
   const ir::Buffer* subject = nullptr;
-  for_each_kernel(step, [&](const ir::Kernel& kernel) { subject = output_of(kernel.stages.front()); });
+  for_each_kernel(step, [&](const ir::Kernel& kernel) { subject = subject_of(kernel); });
   // A branch that doesn't fit one block is the host's, which then has to wait for its condition.
   if (step.as<ir::If>() != nullptr) return blocks <= 1;
   return blocks <= tuned::most_searched_blocks &&
@@ -78,6 +78,7 @@ int region_threads(const Steps& steps, const GpuTarget& target) {
     });
   }
   // Chains, products and routines need more registers than so many threads leave.
+  static_assert(tuned::usual_threads == layout::gemm_threads);
   return has_total && !has_chain ? most_threads : tuned::usual_threads;
 }
 

@@ -1,10 +1,13 @@
 #include "codegen/schedule/cuda/scheduler.hpp"
 
 #include "codegen/schedule/fusion.hpp"
+#include "codegen/schedule/operands.hpp"
 
 namespace onnx2cpp::codegen::cuda {
 
-Schedule schedule(ir::Program program, const Scheduling& scheduling) {
+Schedule schedule(ir::Program program, Scheduling scheduling) {
+  store_operands(program, scheduling);
+  scheduling.chooser.number_steps(program);
   Loners loners;
   ir::for_each_step(program.body, [&](const ir::Step& step) {
     const auto* product = step.as<ir::MatMul>();

@@ -5,7 +5,7 @@
 
 namespace onnx2cpp::codegen::cuda {
 
-Schedule schedule(ir::Program program, const Scheduling& scheduling);
+Schedule schedule(ir::Program program, Scheduling scheduling);
 
 // Its parts, in their order.
 

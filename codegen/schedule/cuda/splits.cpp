@@ -42,7 +42,8 @@ std::int64_t parts_for(const ir::Reduce& reduce, const Scheduling& scheduling) {
   if (finds_position || reduce.value.type() != reduce.output->type || !terms.is_entry_size() ||
       terms->high < tuned::long_reduction_terms || elements == 0 || elements > blocks)
     return 1;
-  const bool pays = terms->high >= tuned::fewest_split_terms && elements <= blocks / 4;
+  const bool pays =
+      likely(terms).value_or(terms->high) >= tuned::fewest_split_terms && elements <= blocks / 4;
   return scheduling.chooser.choose(reduce.output, Knob::parts,
                                    pays ? power_of_two_within(blocks / elements) : 1, {1, 4, 16, 64, 256});
 }

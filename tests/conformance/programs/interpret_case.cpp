@@ -53,27 +53,28 @@ conformance::Reply run(const ir::Program& program, const conformance::Call& call
   return reply;
 }
 
-ir::Program scheduled(const RModel& model, const ops::LowerOptions& lowering, Backend backend) {
-  const codegen::Compilation compilation = codegen::compile(model, {.name = "model",
-                                                                    .max_sizes = lowering.max_sizes,
-                                                                    .backend = backend,
-                                                                    .nchwc_block = lowering.nchwc_block});
-  return compilation.entries.front().schedules.begin()->second.program;
+ir::Program scheduled(const RModel& model, const ops::LowerOptions& lowering, Options options) {
+  options.max_sizes = lowering.max_sizes;
+  options.nchwc_block = lowering.nchwc_block;
+  return codegen::compile(model, options).entries.front().schedules.begin()->second.program;
 }
 
 void run_case(const std::vector<std::string>& arguments) {
   RModel model = RModelParser_ONNX().parse(arguments.at(0));
   ops::LowerOptions options;
-  std::optional<Backend> passes;
+  Options passes{.name = "model"};
   for (std::size_t position = 3; position < arguments.size(); ++position) {
     if (arguments[position] == "--const") fix_input(model, arguments.at(++position));
     if (arguments[position] == "--passes")
-      passes = arguments.at(++position) == "cpu" ? Backend::cpu : Backend::cuda;
+      passes.backend = arguments.at(++position) == "cpu" ? Backend::cpu : Backend::cuda;
     if (arguments[position] == "--nchwc-block") options.nchwc_block = std::stoi(arguments.at(++position));
+    if (arguments[position] == "--schedule") passes.schedule = arguments.at(++position);
+    if (arguments[position].ends_with("fp16")) passes.precision = Precision::fp16;
     if (arguments[position] == "--max") add_bound(options, arguments.at(++position));
   }
   const ir::Context context;
-  const ir::Program program = passes ? scheduled(model, options, *passes) : ops::lower(model, options);
+  const ir::Program program =
+      passes.backend != Backend::all ? scheduled(model, options, passes) : ops::lower(model, options);
   if (arguments.back() == "--dump") fmt::print("{}\n", ir::to_string(program));
   std::vector<conformance::Reply> replies;
   for (const conformance::Call& call : conformance::read_calls(arguments.at(1)))

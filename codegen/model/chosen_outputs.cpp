@@ -1,4 +1,4 @@
-#include "codegen/generate/chosen_outputs.hpp"
+#include "codegen/model/chosen_outputs.hpp"
 
 #include <algorithm>
 #include <chrono>
@@ -101,8 +101,8 @@ class Advisor {
     std::set<std::string> computed;
     std::set<std::string> blocked;
     Names last;
-    const ops::Schedule schedule(graph);
-    for (const ROperator* node : schedule.order(graph)) {
+    const ops::NodeOrder node_order(graph);
+    for (const ROperator* node : node_order.order(graph)) {
       bool is_blocked = false;
       bool varies = false;
       Names read;

@@ -10,10 +10,10 @@
 namespace onnx2cpp::ops {
 
 /// The order in which a graph and its subgraphs are lowered.
-class Schedule {
+class NodeOrder {
  public:
   /// Throws Error for a cycle, or a tensor that is undefined or defined twice.
-  explicit Schedule(const Graph& graph);
+  explicit NodeOrder(const Graph& graph);
 
   /// The operators that the outputs need, each after those it reads, and otherwise in the model's order.
   const std::vector<const ROperator*>& order(const Graph& graph) const { return plans_.at(&graph).order; }

@@ -1,4 +1,4 @@
-#include "codegen/generate/conversion.hpp"
+#include "codegen/model/conversion.hpp"
 
 #include <array>
 #include <bit>

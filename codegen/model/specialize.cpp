@@ -1,11 +1,12 @@
-#include "codegen/generate/specialize.hpp"
+#include "codegen/model/specialize.hpp"
 
 #include <algorithm>
+#include <map>
 
-#include "codegen/generate/chosen_outputs.hpp"
-#include "codegen/generate/conversion.hpp"
+#include "codegen/model/chosen_outputs.hpp"
+#include "codegen/model/conversion.hpp"
 #include "rmodel/graph/limits.hpp"
-#include "rmodel/ops/schedule.hpp"
+#include "rmodel/ops/node_order.hpp"
 #include "rmodel/support/input_file.hpp"
 #include "rmodel/support/suggestion.hpp"
 

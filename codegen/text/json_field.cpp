@@ -1,4 +1,4 @@
-#include "codegen/custom/json_field.hpp"
+#include "codegen/text/json_field.hpp"
 
 #include <algorithm>
 #include <cfloat>
@@ -8,7 +8,7 @@
 
 #include "rmodel/support/suggestion.hpp"
 
-namespace onnx2cpp::custom {
+namespace onnx2cpp::codegen {
 
 using Json = nlohmann::json;
 
@@ -41,11 +41,17 @@ void Field::expect(bool holds, const char* kind) const {
   if (!holds) refuse(fmt::format("expected {}, but found this JSON type: {}", kind, value_->type_name()));
 }
 
-void Field::allow(const std::vector<std::string>& keys) const {
+std::vector<std::string> Field::keys() const {
   expect(value_->is_object(), "an object");
-  for (auto member = value_->begin(); member != value_->end(); ++member) {
-    if (std::find(keys.begin(), keys.end(), member.key()) == keys.end())
-      refuse(fmt::format("the key '{}' is unknown{}", member.key(), suggestion(member.key(), keys)));
+  std::vector<std::string> names;
+  for (auto member = value_->begin(); member != value_->end(); ++member) names.push_back(member.key());
+  return names;
+}
+
+void Field::allow(const std::vector<std::string>& known) const {
+  for (const std::string& key : keys()) {
+    if (std::ranges::count(known, key) == 0)
+      refuse(fmt::format("the key '{}' is unknown{}", key, suggestion(key, known)));
   }
 }
 
@@ -102,4 +108,4 @@ bool Field::flag() const {
   return value_->get<bool>();
 }
 
-}  // namespace onnx2cpp::custom
+}  // namespace onnx2cpp::codegen

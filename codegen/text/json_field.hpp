@@ -9,7 +9,7 @@
 
 #include "rmodel/support/input_file.hpp"
 
-namespace onnx2cpp::custom {
+namespace onnx2cpp::codegen {
 
 /// A JSON value that knows its place, such as "operators[0].cpu". Asking it for what it isn't throws an Error
 /// that names the place.
@@ -19,11 +19,14 @@ class Field {
   static Field parse(const std::string& text);
 
   /// Refuses any other key.
-  void allow(const std::vector<std::string>& keys) const;
+  void allow(const std::vector<std::string>& known) const;
   Field operator[](const std::string& key) const;
   /// Empty if the key is absent or null.
   std::optional<Field> find(const std::string& key) const;
   std::vector<Field> items(std::size_t least, std::size_t most) const;
+
+  /// Of an object.
+  std::vector<std::string> keys() const;
 
   bool is_text() const;
   bool is_integer() const;
@@ -49,4 +52,4 @@ class Field {
   std::string place_;
 };
 
-}  // namespace onnx2cpp::custom
+}  // namespace onnx2cpp::codegen

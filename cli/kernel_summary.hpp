@@ -16,25 +16,29 @@ struct Amount {
   std::string text;
 };
 
+/// A function on the CPU, or a launch on the GPU.
 struct KernelSummary {
   std::vector<std::string> nodes;
-  std::string place;  ///< Such as "loop/then"; empty outside control flow. Amounts are for one launch.
+  std::string place;   ///< Such as "loop/then"; empty outside the host's control flow.
+  std::string method;  ///< How it runs, in a few words.
   Amount flops;
   Amount bytes;  ///< The sizes of what it reads and writes, weights included.
   std::string refusal;
   std::vector<const ir::Buffer*> reads;
   std::vector<const ir::Buffer*> writes;
+  std::vector<const ir::Buffer*> results;  ///< Those, and what exists only within it.
 };
 
-struct KernelPlan {
+struct EntrySummary {
   std::string device;
   std::string entry;
   std::vector<KernelSummary> kernels;
   Amount arena_bytes;
+  std::string target;
 };
 
-/// One for each entry point on each device. `sizes` has the free dimensions of `run` whose values are given.
-std::vector<KernelPlan> kernel_plans(const codegen::Compilation& compilation,
-                                     const std::vector<std::optional<std::int64_t>>& sizes);
+/// `sizes` has the free dimensions whose values are given. The kernels are in the order of their marks.
+EntrySummary summarize(const codegen::EntryPoint& entry, codegen::Device device,
+                       const std::vector<std::optional<std::int64_t>>& sizes);
 
 }  // namespace onnx2cpp::cli

@@ -1,4 +1,4 @@
-#include "rmodel/ops/schedule.hpp"
+#include "rmodel/ops/node_order.hpp"
 
 #include <cstdint>
 #include <limits>
@@ -82,14 +82,14 @@ std::vector<bool> find_live(const std::vector<Positions>& needs, Positions pendi
 
 }  // namespace
 
-Schedule::Schedule(const Graph& graph) {
+NodeOrder::NodeOrder(const Graph& graph) {
   for (const auto& [name, reader] : plan(graph, 0).captures) {
     if (reader == nullptr) fail("no node, input or initializer defines the output '{}'", name);
     fail("{}: no node, input or initializer defines the tensor '{}'", describe(*reader), name);
   }
 }
 
-const Schedule::Plan& Schedule::plan(const Graph& graph, std::size_t depth) {
+const NodeOrder::Plan& NodeOrder::plan(const Graph& graph, std::size_t depth) {
   if (depth > limits::nesting) fail("subgraphs are nested more than {} deep", limits::nesting);
   if (const auto known = plans_.find(&graph); known != plans_.end()) return known->second;
 

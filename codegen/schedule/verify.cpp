@@ -1,0 +1,221 @@
+// Whether a schedule is legal. It plays the schedule through, and shares no reasoning with those that chose
+// it.
+
+#include <algorithm>
+#include <map>
+#include <set>
+#include <unordered_set>
+#include <utility>
+
+#include "codegen/passes/analysis.hpp"
+#include "codegen/passes/axes.hpp"
+#include "codegen/schedule/footprint.hpp"
+#include "codegen/schedule/schedule.hpp"
+#include "rmodel/support/fail.hpp"
+
+namespace onnx2cpp::codegen {
+
+using namespace ir;  // NOLINT(google-build-using-namespace)
+
+namespace {
+
+void verify_rows(const Kernel& kernel) {
+  if (kernel.stages.size() == 1) return;
+  std::unordered_map<const Buffer*, Expr> widths;
+  for (const Step& stage : kernel.stages) {
+    const auto* product = stage.as<MatMul>();
+    ensure(product != nullptr ? product->rows == kernel.rows
+                              : shape_of(stage) != nullptr && shape_of(stage)->front() == kernel.rows,
+           "the stages of a kernel have its rows");
+    widths.emplace(output_of(stage), row_width(stage));
+  }
+  for (const Step& stage : kernel.stages) {
+    for (const Expr node : loads_of(stage)) {
+      const auto width = widths.find(node->buffer);
+      ensure(width == widths.end() || halo_of(node, kernel.rows, width->second).is_zero(),
+             "a tile needs only its own rows");
+    }
+  }
+}
+
+/// Follows which buffer each slot holds.
+class Arena {
+ public:
+  Arena(const MemoryPlan& plan, Device device)
+      : plan_(plan),
+        may_overwrite_(device == Device::cpu),
+        holders_(plan.slot_bytes.size() + plan.elastic_bytes.size()) {}
+
+  std::optional<std::size_t> slot_of(const Buffer* buffer) const {
+    if (const auto slot = plan_.slot_of.find(buffer); slot != plan_.slot_of.end()) return slot->second;
+    const auto slot = plan_.elastic_slot_of.find(buffer);
+    return slot != plan_.elastic_slot_of.end() ? std::optional(plan_.slot_bytes.size() + slot->second)
+                                               : std::nullopt;
+  }
+
+  /// A loop is played twice, but for those nested so deeply that this would take long.
+  void play(const Block& block, int replays_left = 3) {
+    for (const Step& step : block.steps) {
+      const auto* kernel = step.as<Kernel>();
+      ensure(kernel != nullptr || writes_of(step).empty(), "every computing step is in a kernel");
+      if (kernel != nullptr) {
+        play(*kernel);
+        continue;
+      }
+      for (const Buffer* buffer : reads_of(step)) read(buffer);
+      if (const auto* loop = step.as<Loop>()) {
+        for (int turn = 0; turn < (replays_left > 0 ? 2 : 1); ++turn) play(loop->body, replays_left - 1);
+      }
+      if (const auto* branch = step.as<If>()) play(*branch, replays_left);
+    }
+  }
+
+ private:
+  void read(const Buffer* buffer) const {
+    const std::optional<std::size_t> slot = slot_of(buffer);
+    ensure(slot ? holders_[*slot] == buffer || !written_.contains(buffer)
+                : buffer->role != Role::temporary && buffer->role != Role::variable,
+           "a buffer has a slot, which still holds it when it is read");
+  }
+
+  void play(const Kernel& kernel) {
+    std::map<std::size_t, const Buffer*> used;
+    for (const Step& stage : kernel.stages) {
+      for (const Buffer* buffer : reads_of(stage)) {
+        if (!is_local(kernel, buffer)) read(buffer);
+        if (const auto slot = slot_of(buffer)) used[*slot] = buffer;
+      }
+      for (const Buffer* buffer : writes_of(stage)) {
+        const std::optional<std::size_t> slot = slot_of(buffer);
+        ensure(slot || is_local(kernel, buffer) || buffer->role == Role::output, "every result has a place");
+        if (!slot) continue;
+        const Buffer* other = std::exchange(used[*slot], buffer);
+        ensure(other == nullptr || other == buffer ||
+                   (may_overwrite_ && stage.as<Map>() != nullptr && other->type == buffer->type),
+               "only a Map on the CPU takes the slot of an operand");
+        holders_[*slot] = buffer;
+        written_.insert(buffer);
+      }
+    }
+  }
+
+  // Afterwards a slot holds what both sides leave in it, or a variable that one of them has written.
+  void play(const If& branch, int replays_left) {
+    const std::vector<const Buffer*> before = holders_;
+    play(branch.then_block, replays_left);
+    const std::vector<const Buffer*> first = std::exchange(holders_, before);
+    play(branch.else_block, replays_left);
+    for (std::size_t slot = 0; slot < before.size(); ++slot) {
+      const auto is_result = [&](const Buffer* buffer) {
+        return buffer != before[slot] && buffer != nullptr && buffer->role == Role::variable;
+      };
+      if (first[slot] != holders_[slot] && !is_result(holders_[slot]))
+        holders_[slot] = is_result(first[slot]) ? first[slot] : nullptr;
+    }
+  }
+
+  const MemoryPlan& plan_;
+  bool may_overwrite_;
+  std::vector<const Buffer*> holders_;
+  std::unordered_set<const Buffer*> written_;
+};
+
+// In a tile, no stage reads what another has overwritten, or touches what one is using since the last
+// barrier.
+void verify_tile(const cuda::GpuKernel& plan) {
+  const auto meet = [&](const Buffer* one, const Buffer* other) {
+    if (!plan.locals.contains(one) || !plan.locals.contains(other)) return one == other;
+    const cuda::Local& first = plan.locals.at(one);
+    const cuda::Local& second = plan.locals.at(other);
+    return std::max(first.offset, second.offset) <
+           std::min(first.offset + first.bytes, second.offset + second.bytes);
+  };
+  std::vector<const Buffer*> intact;
+  std::vector<const Buffer*> being_read;
+  std::vector<const Buffer*> being_written;
+  for (const std::size_t phase :
+       plan.recurrence ? std::vector<std::size_t>{0, 1, 1, 2} : std::vector<std::size_t>{0}) {
+    for (const auto& [kind, stage] : plan.phases.at(phase)) {
+      if (kind == cuda::TileAction::Kind::barrier) being_read = being_written = {};
+      if (kind != cuda::TileAction::Kind::run) continue;
+      const Buffer* output = output_of(plan.stages[stage]);
+      const auto meets_output = [&](const Buffer* buffer) { return meet(buffer, output); };
+      ensure(
+          std::ranges::none_of(being_read, meets_output) && std::ranges::none_of(being_written, meets_output),
+          "a barrier comes before a place is reused");
+      for (const Buffer* buffer : reads_of(plan.stages[stage])) {
+        ensure(std::ranges::count(being_written, buffer) == 0, "a barrier comes before a result is read");
+        ensure(!plan.locals.contains(buffer) ||
+                   (std::ranges::count(intact, buffer) != 0 && (buffer == output || !meets_output(buffer))),
+               "shared memory still holds a local when it is read");
+        being_read.push_back(buffer);
+      }
+      std::erase_if(intact, meets_output);
+      intact.push_back(output);
+      being_written.push_back(output);
+    }
+  }
+  ensure(being_written.empty(), "a tile ends with a barrier");
+  for (const auto& [buffer, local] : plan.locals)
+    ensure(local.offset + local.bytes <= plan.shared_bytes, "a local is within the shared memory");
+}
+
+void verify_plan(const cuda::GpuKernel& plan, int threads) {
+  ensure(plan.threads == threads && threads % 32 == 0 && threads > 0 && threads <= 1024,
+         "a plan has its launch's whole warps");
+  ensure(plan.tile_rows > 0 &&
+             plan.shared_bytes + plan.exchange_bytes * threads <= cuda::layout::most_block_bytes,
+         "a tile fits a block");
+  for (const std::vector<cuda::Piece>& pieces : plan.pieces) {
+    for (const cuda::Piece& piece : pieces)
+      ensure(piece.lanes == threads || 32 % piece.lanes == 0, "an element has part of a warp, or the block");
+  }
+  if (plan.form == cuda::Form::tiles) verify_tile(plan);
+  if (plan.small != nullptr) verify_plan(*plan.small, threads);
+}
+
+void verify_launch(const cuda::GpuLaunch& launch, const Arena& arena) {
+  // By slot, or else by buffer: the strands that use it, and whether any writes it.
+  std::map<std::variant<std::size_t, const Buffer*>, std::pair<std::set<const cuda::Strand*>, bool>> uses;
+  for (const cuda::Strand& strand : launch.strands) {
+    if (strand.plan) verify_plan(*strand.plan, launch.threads);
+    for (const auto& [step, plan] : strand.region_plans) verify_plan(plan, launch.threads);
+    if (launch.strands.size() == 1) return;
+    ensure(strand.plan || strand.blocks->high <= 1, "a barrier over the grid has the launch to itself");
+    const auto note = [&](const Step& step) {
+      for (const bool writes : {false, true}) {
+        for (const Buffer* buffer : writes ? writes_of(step) : reads_of(step)) {
+          auto& [strands, is_written] = arena.slot_of(buffer) ? uses[*arena.slot_of(buffer)] : uses[buffer];
+          strands.insert(&strand);
+          is_written |= writes;
+          ensure(strands.size() == 1 || !is_written,
+                 "strands that run at once share nothing that one writes");
+        }
+      }
+    };
+    for (const Step* step : strand.steps) {
+      note(*step);
+      for (const Block* inner : blocks_of(*step)) for_each_step(*inner, note);
+    }
+  }
+}
+
+}  // namespace
+
+void verify(const Schedule& schedule, Device device) {
+  ir::verify(schedule.program, "scheduling");
+  for_each_step(schedule.program.body, [&](const Step& step) {
+    if (step.as<Kernel>() == nullptr) return;
+    verify_rows(*step.as<Kernel>());
+    if (device != Device::cpu) return;
+    for (const cpu::TileLoop& loop : schedule.cpu_kernels.at(&step).loops)
+      ensure(loop.tile_rows > 0, "a tile has rows");
+  });
+  Arena arena(schedule.memory, device);
+  arena.play(schedule.program.body);
+  cuda::for_each_launch(schedule.launches,
+                        [&](const cuda::GpuLaunch& launch) { verify_launch(launch, arena); });
+  if (schedule.row_entry) verify_plan(schedule.row_entry->plan, schedule.row_entry->plan.threads);
+}
+
+}  // namespace onnx2cpp::codegen
