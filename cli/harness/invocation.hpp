@@ -45,6 +45,22 @@ class Invocation {
     model_.run(dims_.data(), inputs_.data(), outputs_.data(), counts_.data());
   }
 
+  /// For `enqueue`. `copy` gives a device's copy of some bytes.
+  void move_to_device(void* (*copy)(const void* bytes, std::size_t size)) {
+    for (std::size_t input = 0; input < inputs_.size(); ++input) {
+      if (inputs_[input] != nullptr) inputs_[input] = copy(inputs_[input], call_.inputs[input].size());
+    }
+    for (std::size_t output = 0; output < outputs_.size(); ++output)
+      outputs_[output] = copy(outputs_[output], buffers_[output].size());
+    device_counts_ = static_cast<std::size_t*>(copy(counts_.data(), counts_.size() * sizeof(std::size_t)));
+  }
+
+  void enqueue(void* stream) {
+    if (call_.is_demap)
+      return model_.enqueue_demap(stream, dims_[0], inputs_[0], inputs_[1], outputs_[0], scale_);
+    model_.enqueue(stream, dims_.data(), inputs_.data(), outputs_.data(), device_counts_);
+  }
+
   const char* data(std::size_t output) const { return buffers_[output].data(); }
 
   /// What is wrong with an output apart from its values; empty if nothing is.
@@ -91,6 +107,7 @@ class Invocation {
   float scale_ = 0;
   std::vector<std::size_t> dims_;
   std::vector<std::size_t> counts_;
+  std::size_t* device_counts_ = nullptr;
   std::vector<Shape> bounds_;
   std::vector<std::string> buffers_;
   std::vector<const void*> inputs_;

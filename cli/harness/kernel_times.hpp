@@ -1,8 +1,5 @@
 #pragma once
 
-#include <functional>
-#include <memory>
-
 #include "cli/harness/invocation.hpp"
 
 // The time of each kernel in a call, by way of the marks that a header has before each.
@@ -32,12 +29,13 @@ inline double median_of(std::vector<double> values) {
 }
 
 /// The kernels that one call starts, in order.
-inline std::vector<int> kernels_started(const LoadedModel& model, Invocation& invocation) {
+template <class Action>
+std::vector<int> kernels_started(const LoadedModel& model, const Action& call) {
   static std::vector<int> started;
-  invocation.run();  // A first call may go through its launches more than once.
+  call();  // A first call may go through its launches more than once.
   const Listening listening(model, [](int kernel) { return started.push_back(kernel), false; });
   started.clear();
-  invocation.run();
+  call();
   return started;
 }
 
@@ -84,43 +82,77 @@ inline std::vector<double> time_by_clock(const LoadedModel& model, Invocation& i
   return times;
 }
 
-/// On a GPU each launch overlaps the next, and anything put between them would undo that. So calls are cut
-/// short after each launch in turn, and a launch's time is what it adds. Each length needs a graph, and so a
-/// session.
-inline std::vector<double> time_by_cuts(const LoadedModel& any,
-                                        const std::function<std::unique_ptr<LoadedModel>()>& open,
-                                        const PlannedCall& call, const std::vector<int>& started,
-                                        std::size_t kernels, double seconds) {
-  // A session may list a call's launches several times, each time up to the cut or the end.
-  static std::size_t position = 0;
-  static std::size_t length = 0;
-  static std::size_t whole = 0;
-  const Listening listening(any, [](int) {
-    const bool is_cut = position == length;
-    position = is_cut || position + 1 == whole ? 0 : position + 1;
-    return is_cut;
-  });
-  whole = started.size();
-  const auto time_of = [&](std::size_t launches) {
-    position = 0;
-    length = launches;
-    const std::unique_ptr<LoadedModel> model = open();
-    Invocation invocation(*model, call);
-    time_calls(invocation, 0, 5);
-    return median_of(time_calls(invocation, seconds / static_cast<double>(whole + 1), 31));
-  };
-  // A loop on the host may start thousands, which then share their times.
-  const std::size_t stride = whole / 256 + 1;
-  std::vector<double> times(kernels);
-  double before = time_of(0);
-  for (std::size_t first = 0; first < whole; first += stride) {
-    const std::size_t end = std::min(first + stride, whole);
-    const double after = time_of(end);
-    for (std::size_t next = first; next < end; ++next)
-      times[static_cast<std::size_t>(started[next])] += (after - before) / static_cast<double>(end - first);
-    before = after;
+/// Ends each call after that many of its launches, while it lives.
+class Cut {
+ public:
+  Cut(const LoadedModel& model, std::size_t launches, std::size_t all) : listening_(model, hear) {
+    state() = {0, launches, all};
   }
-  return times;
-}
+
+ private:
+  struct State {
+    std::size_t position;
+    std::size_t launches;
+    std::size_t all;
+  };
+  static State& state() {
+    static State only{};
+    return only;
+  }
+  static bool hear(int /*kernel*/) {
+    State& now = state();
+    const bool is_cut = now.position == now.launches;
+    now.position = is_cut || now.position + 1 == now.all ? 0 : now.position + 1;
+    return is_cut;
+  }
+
+  Listening listening_;
+};
+
+/// Calls on device data. Each launch overlaps the next, and anything put between them would undo that. So
+/// calls are cut short after each launch in turn, and a launch's time is what it adds.
+class DeviceCalls {
+ public:
+  DeviceCalls(LoadedModel& model, const PlannedCall& call) : model_(model), invocation_(model, call) {
+    invocation_.move_to_device(model.function<void*(const void*, std::size_t)>("onnx2cpp_device_copy"));
+    started = kernels_started(model, [&] { invocation_.enqueue(nullptr); });
+  }
+
+  double time(int graphs) {
+    using Enqueue = bool (*)(void*, void*);
+    const Enqueue enqueue = [](void* invocation, void* stream) {
+      try {
+        static_cast<Invocation*>(invocation)->enqueue(stream);
+        return true;
+      } catch (const Failure&) {
+        return false;
+      }
+    };
+    return model_.function<double(Enqueue, void*, int)>("onnx2cpp_device_time")(enqueue, &invocation_,
+                                                                                graphs);
+  }
+
+  std::vector<double> time_kernels(std::size_t kernels, int graphs) {
+    // A loop on the host may start thousands, which then share their times.
+    const std::size_t stride = started.size() / 256 + 1;
+    std::vector<double> times(kernels);
+    double before = 0;
+    for (std::size_t first = 0; first < started.size(); first += stride) {
+      const std::size_t end = std::min(first + stride, started.size());
+      const Cut cut(model_, end, started.size());
+      const double after = time(graphs);
+      for (std::size_t next = first; next < end; ++next)
+        times[static_cast<std::size_t>(started[next])] += (after - before) / static_cast<double>(end - first);
+      before = after;
+    }
+    return times;
+  }
+
+  std::vector<int> started;
+
+ private:
+  LoadedModel& model_;
+  Invocation invocation_;
+};
 
 }  // namespace onnx2cpp::harness

@@ -30,6 +30,7 @@ class LoadedModel {
     bind(check_, "check");
     bind(launch_, "launch", true);
     bind(demap_, "demap", true);
+    bind(enqueue_demap_, "enqueue_demap", true);
     int (*create)(int, const char*, void**) = nullptr;
     bind(create, "create_with");
     require(create(device, options.c_str(), &session_));
@@ -64,6 +65,11 @@ class LoadedModel {
     require(demap_(session_, count, symbols, magnitudes, llrs, scale));
   }
 
+  void enqueue_demap(void* stream, std::size_t count, const void* symbols, const void* magnitudes, void* llrs,
+                     float scale) {
+    require(enqueue_demap_(session_, stream, count, symbols, magnitudes, llrs, scale));
+  }
+
  private:
   template <class Function>
   void bind(Function*& function, const char* name, bool is_optional = false) {
@@ -86,6 +92,7 @@ class LoadedModel {
   int (*run_)(void*, const std::size_t*, const void* const*, void* const*, std::size_t*) = nullptr;
   int (*enqueue_)(void*, void*, const std::size_t*, const void* const*, void* const*, std::size_t*) = nullptr;
   int (*check_)(void*) = nullptr;
+  int (*enqueue_demap_)(void*, void*, std::size_t, const void*, const void*, void*, float) = nullptr;
   int (*demap_)(void*, std::size_t, const void*, const void*, void*, float) = nullptr;
 };
 

@@ -121,4 +121,54 @@ ONNX2CPP_PROBE void onnx2cpp_listen(bool (*listener)(int kernel)) {
 ONNX2CPP_PROBE void onnx2cpp_peaks(double* gigaflops, double* gigabytes) {
   onnx2cpp::harness::measure_peaks(gigaflops, gigabytes);
 }
+
+#if defined(__CUDACC__)
+ONNX2CPP_PROBE void* onnx2cpp_device_copy(const void* bytes, std::size_t size) {
+  void* copy = nullptr;
+  cudaMalloc(&copy, size + 1);
+  cudaMemcpy(copy, bytes, size, cudaMemcpyHostToDevice);
+  return copy;
+}
+
+/// The GPU's microseconds for what `enqueue` puts on a stream: the median of some graphs, which each hold it
+/// several times over. Work that can't be captured, which `enqueue` says by false, is timed as it is
+/// launched.
+ONNX2CPP_PROBE double onnx2cpp_device_time(bool (*enqueue)(void* context, void* stream), void* context,
+                                           int graphs) {
+  constexpr int calls = 4;
+  static cudaStream_t stream = nullptr;
+  static cudaEvent_t start = nullptr;
+  static cudaEvent_t end = nullptr;
+  if (stream == nullptr) {
+    cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking);
+    cudaEventCreate(&start);
+    cudaEventCreate(&end);
+  }
+  const auto enqueue_all = [&] {
+    bool is_done = true;
+    for (int call = 0; call < calls; ++call) is_done = is_done && enqueue(context, stream);
+    return is_done;
+  };
+  cudaGraph_t graph = nullptr;
+  cudaGraphExec_t executable = nullptr;
+  cudaStreamBeginCapture(stream, cudaStreamCaptureModeRelaxed);
+  const bool is_captured = enqueue_all();
+  cudaStreamEndCapture(stream, &graph);
+  if (is_captured) cudaGraphInstantiateWithFlags(&executable, graph, 0);
+  std::vector<float> times(graphs);
+  for (float& milliseconds : times) {
+    // The first keeps the GPU busy while the second is launched.
+    if (is_captured) cudaGraphLaunch(executable, stream);
+    cudaEventRecord(start, stream);
+    is_captured ? void(cudaGraphLaunch(executable, stream)) : void(enqueue_all());
+    cudaEventRecord(end, stream);
+    cudaEventSynchronize(end);
+    cudaEventElapsedTime(&milliseconds, start, end);
+  }
+  if (is_captured) cudaGraphExecDestroy(executable);
+  cudaGraphDestroy(graph);
+  std::sort(times.begin(), times.end());
+  return 1000.0 * times[times.size() / 2] / calls;
+}
+#endif
 // NOLINTEND(misc-definitions-in-headers)

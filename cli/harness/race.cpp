@@ -1,5 +1,9 @@
 // The program of `profile` and `tune`. It checks its entrants against the first, and times them in turn.
 
+#include <functional>
+#include <memory>
+#include <optional>
+
 #include "cli/harness/comparison.hpp"
 #include "cli/harness/files.hpp"
 #include "cli/harness/kernel_times.hpp"
@@ -29,19 +33,35 @@ class Runner {
     return "";
   }
 
-  void take_turn(double seconds, bool on_cuda) {
-    time_calls(invocation_, seconds / 4, 1);
-    totals_.push_back(median_of(time_calls(invocation_, seconds, 2)));
-    if (on_cuda) return;
-    if (parts_.empty()) count_starts(model_, invocation_);
+  void take_turn_on_cpu(double seconds) {
+    totals_.push_back(time_from_host(invocation_, seconds));
+    if (parts_.empty()) count_starts(kernels_started(model_, [&] { invocation_.run(); }));
     parts_.push_back(time_by_clock(model_, invocation_, timing_.kernels, seconds));
   }
 
-  void cut_calls(const std::function<std::unique_ptr<LoadedModel>()>& open, double seconds) {
+  /// Copies blur a call's time and don't depend on the schedule, so a search leaves them out. But a model of
+  /// one kernel serves the host with a kernel of its own.
+  void take_turn_on_gpu(double seconds, bool is_search) {
+    constexpr int graphs = 7;
+    if (!device_) count_starts(device_.emplace(model_, call_).started);
+    const bool is_one = timing_.kernels.size() == 1;
+    totals_.push_back(is_search && !is_one ? device_->time(graphs) : time_from_host(invocation_, seconds));
+    if (is_search && is_one) return parts_.push_back({totals_.back()});
+    if (!is_search || parts_.empty()) parts_.push_back(device_->time_kernels(timing_.kernels.size(), graphs));
+  }
+
+  /// Adds an entry for what a host's call takes without its launches. `open` gives a new session, whose graph
+  /// is then built without them.
+  void time_copies(const std::function<std::unique_ptr<LoadedModel>()>& open, double seconds,
+                   const char* label) {
+    // The kernel that serves the host can't be left out.
+    const bool has_marks = !kernels_started(model_, [&] { invocation_.run(); }).empty();
+    const Cut cut(model_, 0, 1);
     const std::unique_ptr<LoadedModel> model = open();
-    Invocation invocation(*model, call_);
-    parts_.push_back(
-        time_by_cuts(*model, open, call_, count_starts(*model, invocation), timing_.kernels.size(), seconds));
+    Invocation empty(*model, call_);
+    const double us = time_from_host(empty, seconds) -
+                      (has_marks || timing_.kernels.empty() ? 0 : timing_.kernels.front().us);
+    timing_.kernels.push_back({label, 0, 0, std::max(us, 0.0), 1});
   }
 
   /// Other programs only ever add time, so the better turns count.
@@ -60,16 +80,20 @@ class Runner {
   }
 
  private:
-  std::vector<int> count_starts(const LoadedModel& model, Invocation& invocation) {
-    std::vector<int> started = kernels_started(model, invocation);
+  static double time_from_host(Invocation& invocation, double seconds) {
+    time_calls(invocation, seconds / 4, 1);
+    return median_of(time_calls(invocation, seconds, 2));
+  }
+
+  void count_starts(const std::vector<int>& started) {
     for (const int kernel : started) ++timing_.kernels.at(static_cast<std::size_t>(kernel)).starts;
-    return started;
   }
 
   LoadedModel& model_;
   const PlannedCall& call_;
   Timing& timing_;
   Invocation invocation_;
+  std::optional<DeviceCalls> device_;
   std::vector<double> totals_;
   std::vector<std::vector<double>> parts_;
 };
@@ -91,27 +115,27 @@ class Race {
       }
     }
     const bool on_cuda = plan_.device != 0;
-    const double seconds = plan_.task == Task::tune ? 0.005 : 0.05;
+    const bool is_search = plan_.task == Task::tune;
+    const double seconds = is_search ? 0.005 : 0.05;
     for (std::uint64_t turn = 0; turn < plan_.turns; ++turn) {
-      for (const auto& [entrant, runner] : runners) runner->take_turn(seconds, on_cuda);
+      for (const auto& [entrant, runner] : runners)
+        on_cuda ? runner->take_turn_on_gpu(seconds, is_search) : runner->take_turn_on_cpu(seconds);
     }
     for (const auto& [entrant, runner] : runners) {
-      // A model of one kernel has no marks in its calls, unless those copy their tensors.
-      const bool is_one = entrant->timings[0].kernels.size() == 1;
-      const auto open_another = [&, own = entrant] {
-        return open(*own, is_one ? "launch=graph,memory=copy" : "");
-      };
-      if (on_cuda) runner->cut_calls(open_another, seconds * static_cast<double>(plan_.turns));
       runner->finish();
+      if (!on_cuda || is_search) continue;
+      runner->time_copies([&, own = entrant] { return open(*own); }, seconds,
+                          plan_.task == Task::profile
+                              ? "(copies and the launch)"
+                              : R"json("nodes": [], "method": "copies and the launch",)json");
     }
   }
 
   const LoadedModel& first_model() const { return *models_.front(); }
 
  private:
-  std::unique_ptr<LoadedModel> open(const Entrant& entrant, const std::string& more) const {
-    const std::string options = options_for(plan_, folder_, entrant.weights,
-                                            options_ + (options_.empty() || more.empty() ? "" : ",") + more);
+  std::unique_ptr<LoadedModel> open(const Entrant& entrant) const {
+    const std::string options = options_for(plan_, folder_, entrant.weights, options_);
     auto model =
         std::make_unique<LoadedModel>(folder_ + entrant.library, entrant.name, plan_.device, options);
     check_launch(*model, options, plan_.task);
@@ -119,7 +143,7 @@ class Race {
   }
 
   std::vector<std::unique_ptr<Runner>> admit(Entrant& entrant) {
-    LoadedModel& model = *models_.emplace_back(open(entrant, ""));
+    LoadedModel& model = *models_.emplace_back(open(entrant));
     std::vector<std::unique_ptr<Runner>> runners;
     for (std::size_t call = 0; call < plan_.calls.size(); ++call) {
       const Runner& runner =

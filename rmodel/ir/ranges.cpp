@@ -13,7 +13,9 @@ constexpr std::int64_t widest_likely_range = 1 << 16;
 bool is_point(const Range& range) { return range.low.defined() && range.low == range.high; }
 bool is_whole(const Range& range) { return range.low.defined() && range.high.defined(); }
 bool is_never_below_zero(Expr end) { return end.defined() && end->low >= 0; }
-bool is_negative_constant(const Range& range) { return is_point(range) && range.low.as_double() < 0.0; }
+bool is_negative_constant(const Range& range) {
+  return is_point(range) && range.low.as_double().value_or(0) < 0;
+}
 
 Expr of_both(Op op, Expr left, Expr right) {
   return left.defined() && right.defined() ? apply(op, {left, right}) : Expr();

@@ -189,6 +189,8 @@ def test_profile_lists_the_kernels_of_inspect(device, model, tmp_path):
     )
     profile = json.loads(done.stdout)
     [plan] = [plan for plan in inspect(*options)["plans"] if plan["device"] == device]
+    if device == "cuda":
+        assert profile["kernels"].pop()["method"] == "copies and the launch"
     assert [kernel["nodes"] for kernel in profile["kernels"]] == [
         kernel["nodes"] for kernel in plan["kernels"]
     ]

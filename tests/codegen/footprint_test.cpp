@@ -16,6 +16,7 @@ using ir::Expr;
 using Point = std::array<std::int64_t, 3>;
 
 constexpr Point extents{12, 5, 3};
+constexpr std::int64_t free_value = 5;
 
 /// An expression, and the same arithmetic on plain integers.
 struct Formula {
@@ -35,39 +36,48 @@ class Formulas {
     return low + static_cast<std::int64_t>(random_() % static_cast<unsigned>(high - low + 1));
   }
 
+  std::int64_t value_of(Expr size) const {
+    return ir::substitute(size, {{free_, free_value}}).as_int().value();
+  }
+
   Formula any(int depth) {
     const auto axis = static_cast<std::size_t>(between(0, 2));
     if (depth == 0) return {ir::index(axis, shape_[axis]), [=](const Point& at) { return at[axis]; }};
     const Formula a = any(depth - 1);
     const Formula b = any(static_cast<int>(between(0, depth - 1)));
-    const std::int64_t k = between(1, 7);
+    // A factor or divisor may be a free dimension, or one that may be negative.
+    const std::int64_t kind = between(0, 5);
+    const std::int64_t k = kind < 2 ? free_value - kind * 2 : between(1, 7);
+    const Expr size = kind < 2 ? free_ - kind * 2 : Expr(k);
     switch (between(0, 8)) {
       case 0:
-        return {a.expression * k + b.expression,
+        return {a.expression * size + b.expression,
                 [=](const Point& at) { return a.value(at) * k + b.value(at); }};
       case 1:
         return {a.expression - b.expression, [=](const Point& at) { return a.value(at) - b.value(at); }};
-      case 2: return {k - a.expression, [=](const Point& at) { return k - a.value(at); }};
+      case 2: return {size - a.expression, [=](const Point& at) { return k - a.value(at); }};
       case 3:
-        return {floor_div(a.expression, k), [=](const Point& at) { return floor_quotient(a.value(at), k); }};
+        return {floor_div(a.expression, size),
+                [=](const Point& at) { return floor_quotient(a.value(at), k); }};
       case 4:
-        return {floor_mod(a.expression, k),
+        return {floor_mod(a.expression, size),
                 [=](const Point& at) { return a.value(at) - floor_quotient(a.value(at), k) * k; }};
       case 5:
-        return {min(a.expression, b.expression + k),
+        return {min(a.expression, b.expression + size),
                 [=](const Point& at) { return std::min(a.value(at), b.value(at) + k); }};
       case 6:
-        return {max(a.expression - k, b.expression),
+        return {max(a.expression - size, b.expression),
                 [=](const Point& at) { return std::max(a.value(at) - k, b.value(at)); }};
       case 7:
         return {a.expression * b.expression, [=](const Point& at) { return a.value(at) * b.value(at); }};
       default:
-        return {select(a.expression < k, b.expression, a.expression),
+        return {select(a.expression < size, b.expression, a.expression),
                 [=](const Point& at) { return a.value(at) < k ? b.value(at) : a.value(at); }};
     }
   }
 
  private:
+  Expr free_ = ir::new_dim(ir::DimKind::free);
   std::mt19937 random_;
   ir::Shape shape_;
 };
@@ -109,7 +119,7 @@ TEST_CASE("a footprint holds every element that its tile reads") {
     }
     const Region region = footprint(load, tile, {height, width});
     const auto value_of = [&](Expr end) {
-      return ir::substitute(end, {{first_row, low[0]}}).as_int().value();
+      return formulas.value_of(ir::substitute(end, {{first_row, low[0]}}));
     };
     for_each_point(low, high, [&](const Point& at) {
       const std::int64_t element = offset.value(at);
@@ -135,12 +145,13 @@ TEST_CASE("a halo holds every row that a row reads") {
     const Expr load = masked_load(ir::index(0, extents[0]) * width + rest.expression, {extents[0], width});
     if (load.op() != ir::Op::load) continue;
     const Halo halo = halo_of(load, extents[0], width);
+    const std::int64_t before = formulas.value_of(halo.before);
+    const std::int64_t after = formulas.value_of(halo.after);
     for_each_point({}, {extents[0] - 1, extents[1] - 1, extents[2] - 1}, [&](const Point& at) {
       const std::int64_t row = at[0] + floor_quotient(rest.value(at), width);
-      if (row >= 0 && row < extents[0])
-        REQUIRE((at[0] - *halo.before.as_int() <= row && row <= at[0] + *halo.after.as_int()));
+      if (row >= 0 && row < extents[0]) REQUIRE((at[0] - before <= row && row <= at[0] + after));
     });
-    narrowed += *halo.after.as_int() < extents[0] - 1 ? 1 : 0;
+    narrowed += after < extents[0] - 1 ? 1 : 0;
   }
   CHECK(narrowed > 1000);
 }

@@ -162,7 +162,7 @@ std::optional<bool> suits_row_lanes(const Kernel& kernel) {
     spent += (typical(product->depth) + tuned::block_overhead) *
              std::ceil(columns / tuned::widest_transposed_row) * tuned::widest_transposed_row;
   }
-  if (useful == 0 || Planner(kernel).plan().empty()) return std::nullopt;
+  if (useful == 0 || kernel.rows.is(1) || Planner(kernel).plan().empty()) return std::nullopt;
   return spent > tuned::least_gain * useful && typical(kernel.rows) >= tuned::fewest_lane_rows;
 }
 
