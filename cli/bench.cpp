@@ -15,7 +15,7 @@ void bench(const Job& job) {
 }
 
 void profile(const Job& job) {
-  constexpr int turns = 9;
+  constexpr int turns = 12;
   Contest contest(job, job.request.json ? harness::Task::profile_json : harness::Task::profile,
                   timed_calls(job));
   const std::size_t only = contest.enter(job.generation.compilation().wanted).number;

@@ -18,8 +18,8 @@ using codegen::SavedSchedule;
 using Seconds = std::chrono::duration<double>;
 
 constexpr double default_budget_seconds = 120;
-constexpr int search_turns = 5;
-constexpr int final_turns = 25;
+constexpr int search_turns = 40;
+constexpr int final_turns = 150;
 // Two builds of one schedule differ by about this much.
 constexpr double least_gain = 1.015;
 // For a round that another machine measures. They don't depend on this one, so that a later run repeats them.

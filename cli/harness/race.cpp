@@ -116,8 +116,13 @@ class Race {
     }
     const bool on_cuda = plan_.device != 0;
     const bool is_search = plan_.task == Task::tune;
-    const double seconds = is_search ? 0.005 : 0.05;
-    for (std::uint64_t turn = 0; turn < plan_.turns; ++turn) {
+    const double seconds = is_search ? 0.002 : 0.05;
+    // A slow model gets fewer turns.
+    const auto end =
+        std::chrono::steady_clock::now() +
+        std::chrono::duration<double>(5 * seconds * static_cast<double>(plan_.turns * runners.size()));
+    for (std::uint64_t turn = 0;
+         turn < plan_.turns && (turn < plan_.turns / 6 || std::chrono::steady_clock::now() < end); ++turn) {
       for (const auto& [entrant, runner] : runners)
         on_cuda ? runner->take_turn_on_gpu(seconds, is_search) : runner->take_turn_on_cpu(seconds);
     }
