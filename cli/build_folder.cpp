@@ -113,10 +113,12 @@ bool BuildFolder::build(const std::string& activity, Clock::time_point deadline)
   return true;
 }
 
-Outcome BuildFolder::run_program(const std::string& activity, const CommandLine& arguments) const {
+Outcome BuildFolder::run_program(const std::string& activity, const CommandLine& arguments,
+                                 Clock::time_point deadline) const {
   CommandLine command{path_of(program_)};
   command.insert(command.end(), arguments.begin(), arguments.end());
-  Outcome outcome = scratch_.run(command, request_.quiet ? "" : activity);
+  Outcome outcome = scratch_.run_all({command}, request_.quiet ? "" : activity, deadline).front();
+  if (Clock::now() >= deadline) return outcome;
   if (outcome.signal != 0) {
     fail("the compiled model ended with a signal ({})\n{}", strsignal(outcome.signal),
          beginning_of(outcome.errors));

@@ -36,7 +36,8 @@ class BuildFolder {
   /// Compiles whatever is new, on all cores. False if the deadline has come first.
   bool build(const std::string& activity, Clock::time_point deadline = Clock::time_point::max());
   /// Throws Error unless the program ran to its verdict.
-  Outcome run_program(const std::string& activity, const CommandLine& arguments = {}) const;
+  Outcome run_program(const std::string& activity, const CommandLine& arguments = {},
+                      Clock::time_point deadline = Clock::time_point::max()) const;
 
   std::string path_of(const std::string& name) const { return scratch_.folder() + "/" + name; }
   std::string read(const std::string& name) const;

@@ -168,9 +168,12 @@ class Tuner {
 
   std::vector<harness::Entrant> times_from_here(int round) {
     BuildFolder& folder = contest_.folder();
-    if (round != 0 && !folder.build("compiling candidates", deadline_)) return {};
+    // The final race builds nothing, and decides what is saved.
+    const Clock::time_point deadline = round == 0 ? Clock::time_point::max() : deadline_;
+    if (!folder.build("compiling candidates", deadline)) return {};
     if (round == 1 && !request_.keep.empty()) folder.copy_to(request_.keep, job_.source.source_files);
-    folder.run_program("timing candidates");
+    folder.run_program("timing candidates", {}, deadline);
+    if (Clock::now() >= deadline) return {};
     return harness::decode(folder.read(harness::times_file)).entrants;
   }
 

@@ -58,13 +58,12 @@ def main() -> None:
         "demapper": time_demapper,
         "launches": time_launches,
         "receiver": time_receiver,
-        "models": lambda models, folder: time_models(models, folder, arguments.kernels),
+        "models": time_models,
     }
     parser = argparse.ArgumentParser(prog="bench/gpu/run", description=__doc__)
     parser.add_argument("--only", action="append", choices=list(parts), help="repeatable (default: all)")
     parser.add_argument("--folder", type=Path, required=True, help="for headers and programs")
     parser.add_argument("--models", help="a folder of other models, such as bench/gpu/families.py writes")
-    parser.add_argument("--kernels", action="store_true", help="with the part `models`: time each kernel too")
     arguments = parser.parse_args()
     models = arguments.models or os.environ.get("ONNX2CPP_TEST_MODELS")
     if not models:

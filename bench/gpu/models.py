@@ -21,7 +21,7 @@ def build_model(case: Case, folder: Path, precision: str) -> Path:
     return build("model.cu", folder / "model.so", "--shared", "-Xcompiler=-fPIC")
 
 
-def measure(case: Case, library: Path, lists_kernels: bool) -> tuple[float, float]:
+def measure(case: Case, library: Path) -> tuple[float, float]:
     """The median in microseconds, and the largest of the outputs' errors: relative, in norm."""
     data = case.data_sets[0]
     outputs = [np.full_like(output, 99, order="C") for output in data.outputs]
@@ -36,7 +36,6 @@ def measure(case: Case, library: Path, lists_kernels: bool) -> tuple[float, floa
         words(free_dimensions(case.inputs, data)),
         words([port.ctypes.data for port in ports]),
         words([port.nbytes for port in ports]),
-        ctypes.c_bool(lists_kernels),
     )
     if time == 0:
         raise SystemExit(f"{case.name} failed")
@@ -47,7 +46,7 @@ def measure(case: Case, library: Path, lists_kernels: bool) -> tuple[float, floa
     return time, float(np.max(errors))
 
 
-def time_models(models: Path, folder: Path, lists_kernels: bool) -> None:
+def time_models(models: Path, folder: Path) -> None:
     cases = [Case(model.parent.name, model.parent) for model in sorted(models.glob("*/model.onnx"))]
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         builds = {
@@ -58,5 +57,5 @@ def time_models(models: Path, folder: Path, lists_kernels: bool) -> None:
     print("Models on device data", flush=True)
     for case in cases:
         for precision in PRECISIONS:
-            time, error = measure(case, builds[case.name, precision].result(), lists_kernels)
+            time, error = measure(case, builds[case.name, precision].result())
             print(f"  {case.name:24} {precision} {time:9.1f} us  relative error {error:.1e}", flush=True)

@@ -136,6 +136,7 @@ ONNX2CPP_PROBE void* onnx2cpp_device_copy(const void* bytes, std::size_t size) {
 ONNX2CPP_PROBE double onnx2cpp_device_time(bool (*enqueue)(void* context, void* stream), void* context,
                                            int graphs) {
   constexpr int calls = 4;
+  constexpr float enough_milliseconds = 5;
   static cudaStream_t stream = nullptr;
   static cudaEvent_t start = nullptr;
   static cudaEvent_t end = nullptr;
@@ -144,6 +145,7 @@ ONNX2CPP_PROBE double onnx2cpp_device_time(bool (*enqueue)(void* context, void* 
     cudaEventCreate(&start);
     cudaEventCreate(&end);
   }
+  cudaDeviceSynchronize();  // A graph doesn't wait for the session's calls on other streams.
   const auto enqueue_all = [&] {
     bool is_done = true;
     for (int call = 0; call < calls; ++call) is_done = is_done && enqueue(context, stream);
@@ -155,15 +157,16 @@ ONNX2CPP_PROBE double onnx2cpp_device_time(bool (*enqueue)(void* context, void* 
   const bool is_captured = enqueue_all();
   cudaStreamEndCapture(stream, &graph);
   if (is_captured) cudaGraphInstantiateWithFlags(&executable, graph, 0);
-  std::vector<float> times(graphs);
-  for (float& milliseconds : times) {
+  std::vector<float> times;
+  for (float spent = 0; static_cast<int>(times.size()) < graphs && spent < enough_milliseconds;
+       spent += times.back()) {
     // The first keeps the GPU busy while the second is launched.
     if (is_captured) cudaGraphLaunch(executable, stream);
     cudaEventRecord(start, stream);
     is_captured ? void(cudaGraphLaunch(executable, stream)) : void(enqueue_all());
     cudaEventRecord(end, stream);
     cudaEventSynchronize(end);
-    cudaEventElapsedTime(&milliseconds, start, end);
+    cudaEventElapsedTime(&times.emplace_back(), start, end);
   }
   if (is_captured) cudaGraphExecDestroy(executable);
   cudaGraphDestroy(graph);

@@ -121,8 +121,8 @@ class Race {
     const auto end =
         std::chrono::steady_clock::now() +
         std::chrono::duration<double>(5 * seconds * static_cast<double>(plan_.turns * runners.size()));
-    for (std::uint64_t turn = 0;
-         turn < plan_.turns && (turn < plan_.turns / 6 || std::chrono::steady_clock::now() < end); ++turn) {
+    for (std::uint64_t turn = 0; turn < plan_.turns && (turn < 3 || std::chrono::steady_clock::now() < end);
+         ++turn) {
       for (const auto& [entrant, runner] : runners)
         on_cuda ? runner->take_turn_on_gpu(seconds, is_search) : runner->take_turn_on_cpu(seconds);
     }

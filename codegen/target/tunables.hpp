@@ -140,16 +140,18 @@ constexpr int64_t most_chained_weights = 1 << 18;  // Each block reads them all.
 constexpr int64_t most_lone_weights = 1 << 15;  // Beyond, the general kernel splits the columns among blocks.
 constexpr int64_t many_product_rows = 256;      // Repay reading heavy weights into the tensor cores.
 constexpr int64_t product_tile_rows = 32;       // Reads the weights seldom, and still gives many blocks.
-constexpr int64_t small_tile_rows = 4;  // A block takes as long to multiply them as to load the weights.
-constexpr int64_t most_small_tile_rows =
-    24;                                  // Such tiles serve while usual ones would leave half the GPU idle.
-constexpr int64_t tile_elements = 1024;  // Of a chain without products: four for each thread.
+constexpr int64_t small_tile_rows = 4;     // A block takes as long to multiply them as to load the weights.
+constexpr int64_t most_small_tiles = 3;    // On each multiprocessor; with more, usual tiles are as fast.
+constexpr int64_t fewest_image_rows = 16;  // In a batch of one; fewer may be the heads of one token.
+constexpr int64_t tile_elements = 1024;    // Of a chain without products: four for each thread.
 constexpr int64_t heavy_cell_weights = 8192;     // A recurrent cell with more has work for `wide_threads`.
 constexpr int64_t widest_thread_row = 64;        // Two such rows fit a thread's registers.
 constexpr int64_t fewest_thread_rows = 64;       // Two warps.
 constexpr int64_t most_row_instructions = 6000;  // Fit the instruction cache.
-constexpr int64_t most_span_bytes = 16 << 10;    // Of the rows that a block brings near for a host's call,
-constexpr int64_t most_span_tiles = 4;           // so that the bus and the work overlap.
+constexpr int64_t long_row_instructions =
+    1536;  // Take a thread as long as they take a tile, with its barriers.
+constexpr int64_t most_span_bytes = 16 << 10;  // Of the rows that a block brings near for a host's call,
+constexpr int64_t most_span_tiles = 4;         // so that the bus and the work overlap.
 
 // A GPU thread's work. Registers are shares of the 128 that two blocks on a multiprocessor leave it.
 constexpr int64_t most_fragment_registers = 80;   // For weights that stay.

@@ -46,7 +46,7 @@ def test_no_two_headers_define_types_of_one_name():
     for path in SOURCES:
         if path.suffix == ".hpp":
             for name in re.findall(
-                r"^(?:class|struct|enum class) (\w+)[^;\n]*\{", path.read_text(), re.MULTILINE
+                r"^(?:class|struct|enum class) (\w+)\b(?!::)[^;\n]*\{", path.read_text(), re.MULTILINE
             ):
                 homes[name].append(path.name)
     assert len(homes) > 100

@@ -97,8 +97,9 @@ int64_t fragment_registers(const GpuKernel& plan) {
   return registers;
 }
 
-bool fits_a_thread(const GpuKernel& plan) {
-  if (plan.stages.size() < 2) return false;
+// Empty unless a row fits a thread.
+std::optional<int64_t> row_instructions(const GpuKernel& plan) {
+  if (plan.stages.size() < 2) return std::nullopt;
   int64_t instructions = 0;
   for (std::size_t position = 0; position < plan.stages.size(); ++position) {
     const ir::Step& stage = plan.stages[position];
@@ -109,17 +110,17 @@ bool fits_a_thread(const GpuKernel& plan) {
                                ? 2 * tuned::widest_thread_row
                            : plan.locals.contains(output_of(stage)) ? tuned::widest_thread_row
                                                                     : tuned::widest_thread_row / 4;
-    if (width > widest) return false;
+    if (width > widest) return std::nullopt;
     if (product != nullptr) {
       instructions += weights_of(*product) / (plan.allows_half ? 16 : 1);
       continue;
     }
     const auto* reduce = stage.as<ir::Reduce>();
     const auto terms = reduce == nullptr ? 1 : ir::product(reduce->reduced).as_int();
-    if (!terms || *terms > tuned::widest_thread_row) return false;
+    if (!terms || *terms > tuned::widest_thread_row) return std::nullopt;
     instructions += width * *terms * std::ssize(ir::post_order(ir::expressions_of(stage))) / 2;
   }
-  return instructions <= tuned::most_row_instructions;
+  return instructions <= tuned::most_row_instructions ? std::optional(instructions) : std::nullopt;
 }
 
 // Strides are odd multiples of 16 bytes, which spreads the rows of a product's operand over the banks.
@@ -206,9 +207,15 @@ int64_t preferred_tile_rows(const GpuKernel& plan, bool is_in_region, int64_t bl
   return rows;
 }
 
+// Wide blocks leave no room for the next launch's to start early, so a product's long left side doesn't
+// count.
 int threads_for_tiles(const GpuKernel& plan) {
+  const bool has_product = weights_of(plan) > 0;
   int64_t widest = 1;
-  for (const ir::Step& stage : plan.stages) widest = std::max(widest, *row_width(stage).as_int());
+  for (const ir::Step& stage : plan.stages) {
+    if (!has_product || stage.as<ir::MatMul>() != nullptr)
+      widest = std::max(widest, *row_width(stage).as_int());
+  }
   return widest * plan.tile_rows > tuned::small_work || widest >= tuned::usual_threads ? tuned::wide_threads
                                                                                        : tuned::usual_threads;
 }
@@ -260,16 +267,52 @@ GpuKernel in_levels(GpuKernel plan) {
   return plan;
 }
 
-// While a call's rows are few, small tiles spread them over the whole GPU.
-void add_small_variant(GpuKernel& plan, int64_t tile_rows, int64_t most_rows, const Chooser& chooser) {
+// While a call's rows are few, small tiles of the chain spread them over the whole GPU.
+void add_small_variant(GpuKernel& plan, const GpuKernel& chain, int64_t tile_rows, int64_t most_rows,
+                       const Chooser& chooser) {
   if (plan.tile_rows <= tile_rows || likely(plan.rows) || !plan.rows.is_entry_size() ||
       typical(plan.rows, 1) > static_cast<double>(most_rows) ||
       !chooser.decide(plan.subject, Knob::small_variant, true))
     return;
-  GpuKernel small = with_tiles(plan, tile_rows).value();
+  GpuKernel small = with_tiles(chain, tile_rows).value();
   small.threads = plan.threads;
   plan.small = std::make_shared<GpuKernel>(std::move(small));
   plan.is_small = plan.rows <= most_rows;
+}
+
+// Where a batch is free and an image is not, the batch is most often 1.
+void add_variant_for_few_rows(GpuKernel& plan, const GpuKernel& chain, int64_t blocks,
+                              const Chooser& chooser) {
+  const auto fewest = static_cast<int64_t>(std::min(typical(plan.rows, 1), 0x1p40));
+  const int64_t rows = fewest >= tuned::fewest_image_rows ? power_of_two_within((2 * fewest - 1) / blocks)
+                                                          : tuned::small_tile_rows;
+  const int64_t tiles = std::min(plan.tile_rows / 2 / rows, tuned::most_small_tiles);
+  add_small_variant(plan, chain, rows, tiles * rows * blocks, chooser);
+}
+
+// A thread's row takes as long as its instructions do, however few the rows.
+std::optional<GpuKernel> with_thread_rows(const GpuKernel& chain, int64_t blocks, const Chooser& chooser,
+                                          int region_threads) {
+  const std::optional<int64_t> instructions = row_instructions(chain);
+  if (!instructions || exchange_bytes(chain) * region_threads > tuned::most_shared_bytes) return std::nullopt;
+  const bool is_long =
+      region_threads == 0 && !chain.allows_half && *instructions > tuned::long_row_instructions;
+  const int64_t fewest_rows = is_long ? tuned::fewest_thread_rows * blocks : tuned::fewest_thread_rows;
+  if (!chooser.decide(chain.subject, Knob::thread_rows,
+                      likely(chain.rows).value_or(INT64_MAX) >= fewest_rows))
+    return std::nullopt;
+  GpuKernel plan = chain;
+  plan.form = Form::rows;
+  plan.exchange_bytes = exchange_bytes(plan);
+  plan.holds_weights = fragment_registers(plan) <= tuned::most_fragment_registers;
+  const int usual = threads_for_rows(plan, is_long ? tuned::usual_threads : tuned::row_threads);
+  plan.tile_rows = plan.threads =
+      region_threads != 0
+          ? region_threads
+          : static_cast<int>(chooser.choose(plan.subject, Knob::threads, usual,
+                                            doublings(32, threads_for_rows(plan, tuned::usual_threads))));
+  if (is_long) add_small_variant(plan, chain, tuned::product_tile_rows / 2, fewest_rows, chooser);
+  return plan;
 }
 
 // The state stays in the tile from before the first iteration until after the last.
@@ -317,21 +360,8 @@ std::optional<GpuKernel> plan_chain(const ir::Kernel& kernel, const Scheduling& 
   chain.subject = subject_of(kernel);
   chain.allows_half = scheduling.options.precision == Precision::fp16;
   const Chooser& chooser = scheduling.chooser;
-  if (fits_a_thread(chain) && exchange_bytes(chain) * region_threads <= tuned::most_shared_bytes &&
-      chooser.decide(chain.subject, Knob::thread_rows,
-                     likely(chain.rows).value_or(INT64_MAX) >= tuned::fewest_thread_rows)) {
-    chain.form = Form::rows;
-    chain.exchange_bytes = exchange_bytes(chain);
-    chain.holds_weights = fragment_registers(chain) <= tuned::most_fragment_registers;
-    chain.threads = is_in_region
-                        ? region_threads
-                        : static_cast<int>(chooser.choose(
-                              chain.subject, Knob::threads, threads_for_rows(chain, tuned::row_threads),
-                              doublings(32, threads_for_rows(chain, tuned::usual_threads))));
-    chain.tile_rows = chain.threads;
-    return chain;
-  }
   const int64_t blocks = scheduling.target.gpu.blocks();
+  if (auto rows = with_thread_rows(chain, blocks, chooser, region_threads)) return rows;
   std::optional<GpuKernel> plan = chain.rows.is(1) ? with_tiles(in_levels(chain), 1) : std::nullopt;
   if (!plan)
     plan =
@@ -340,8 +370,7 @@ std::optional<GpuKernel> plan_chain(const ir::Kernel& kernel, const Scheduling& 
   plan->threads = is_in_region ? region_threads : choose_threads(*plan, plan->threads, chooser);
   // The tensor cores take no fewer than 16 rows.
   if (!is_in_region && !plan->allows_half && weights_of(*plan) >= tuned::small_work)
-    add_small_variant(*plan, tuned::small_tile_rows,
-                      std::min(plan->tile_rows, tuned::most_small_tile_rows) * blocks / 2, chooser);
+    add_variant_for_few_rows(*plan, chain, blocks, chooser);
   return plan;
 }
 
@@ -360,7 +389,7 @@ std::optional<GpuKernel> plan_recurrence(const ir::Loop& loop, const Scheduling&
   if (!plan || !chooser.decide(chain.subject, Knob::recurrent, true)) return std::nullopt;
   plan->threads = choose_threads(
       *plan, weights_of(*plan) >= tuned::heavy_cell_weights ? tuned::wide_threads : plan->threads, chooser);
-  add_small_variant(*plan, 1, tuned::small_tile_rows * blocks, chooser);
+  add_small_variant(*plan, chain, 1, tuned::small_tile_rows * blocks, chooser);
   return plan;
 }
 

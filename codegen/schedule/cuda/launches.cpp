@@ -234,7 +234,7 @@ std::vector<Group> groups_of(const std::vector<Part>& parts, std::size_t most_pa
 // onto the multiprocessors that are idle at the time.
 bool has_tiles(const GpuLaunch& launch) {
   const std::optional<GpuKernel>& plan = launch.strands.back().plan;
-  return plan && plan->form == Form::tiles;
+  return plan && (plan->small ? plan->small->form : plan->form) == Form::tiles;
 }
 
 // Left to itself, the compiler saves registers: it gives up a tile's loads in flight, and remakes what a
