@@ -50,6 +50,13 @@ std::string method_of(const codegen::cpu::CpuKernel& kernel) {
                      loop.body.padded_rows.defined() ? ", in the lanes" : "");
 }
 
+std::string team_text(const codegen::cuda::GpuKernel& plan) {
+  const auto& team = plan.smallest().team;
+  if (!team) return "";
+  return fmt::format(", {}with the weights in {}", plan.team ? "" : "for few rows ",
+                     counted(static_cast<std::size_t>(team->blocks), "block"));
+}
+
 std::string method_of(const codegen::cuda::GpuLaunch& launch) {
   using codegen::cuda::Form;
   std::vector<std::string> strands;
@@ -57,12 +64,13 @@ std::string method_of(const codegen::cuda::GpuLaunch& launch) {
     strands.push_back(!plan ? fmt::format("{} in {}", counted(region_plans.size(), "step"),
                                           blocks->high <= 1 ? "one block" : "one grid")
                       : plan->form == Form::tiles
-                          ? fmt::format("tiles of {}{}",
+                          ? fmt::format("tiles of {}{}{}",
                                         counted(static_cast<std::size_t>(plan->tile_rows), "row"),
-                                        plan->recurrence ? ", through a loop" : "")
-                      : plan->form == Form::rows ? "a row for each thread"
-                      : plan->form == Form::gemm ? "the general product"
-                                                 : "over the grid");
+                                        plan->recurrence ? ", through a loop" : "", team_text(*plan))
+                      : plan->form == Form::attention ? "an attention"
+                      : plan->form == Form::rows      ? "a row for each thread"
+                      : plan->form == Form::gemm      ? "the general product"
+                                                      : "over the grid");
   }
   return fmt::format("{}; {} threads", codegen::join(strands, " beside "), launch.threads);
 }

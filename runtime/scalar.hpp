@@ -262,7 +262,13 @@ ONNX2CPP_SCALAR T abs(T value) {
 template <class T>
 ONNX2CPP_SCALAR T sigmoid(T value) {
   const T decay = exp(-abs(value));
-  return (value < 0 ? decay : 1) / (1 + decay);
+#if defined(__CUDA_ARCH__)
+  // Within 2 ulp for such a divisor, and it has no branch.
+  if constexpr (sizeof(T) == 4)
+    return settled(__fdividef(value < 0 ? decay : 1, 1 + decay));
+  else
+#endif
+    return (value < 0 ? decay : 1) / (1 + decay);
 }
 
 template <class T>

@@ -43,6 +43,15 @@ bool has_checked_index(const ir::Step& step) {
   return std::any_of(nodes.begin(), nodes.end(), [](ir::Expr node) { return node.op() == ir::Op::checked; });
 }
 
+DeviceFunction::DeviceFunction(Entry& owner) : Code(owner.names), entry(owner) {
+  spell_functions([this](ir::Expr node, const std::vector<std::string>& operands) -> std::string {
+    if (node.op() != ir::Op::div || node.type() != DType::float32) return "";
+    if (!layout::is_plain_divisor(node.operand(1).as_double().value_or(0))) return "";
+    include("runtime/cuda/vector.cuh");
+    return fmt::format("cuda::divided({}, {})", operands[0], operands[1]);
+  });
+}
+
 void DeviceFunction::add_field(const std::string& type, const std::string& name, const std::string& value) {
   if (std::ranges::count(fields.declarations, type + " " + name) == 0)
     fields.add(type, name).names.back() = value;
@@ -73,11 +82,15 @@ void DeviceFunction::use(ir::Expr dim) {
   offer("const int64_t", own, format("cuda::Control::measured(control)[{}]", entry.measured.at(dim)));
 }
 
-std::string DeviceFunction::loop_end(ir::Expr count) {
+void DeviceFunction::require_countable(ir::Expr count) {
   const ir::Expr bound = ir::upper_bound(count).value_or(ir::Expr(ir::max_dimension));
   if (bound->high > INT32_MAX &&
       std::find(entry.counts.begin(), entry.counts.end(), bound) == entry.counts.end())
     entry.counts.push_back(bound);
+}
+
+std::string DeviceFunction::loop_end(ir::Expr count) {
+  require_countable(count);
   const std::string text = declare(count);
   return count.is(0) ? "int64_t{0}" : text;
 }

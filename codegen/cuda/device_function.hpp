@@ -23,6 +23,7 @@ struct Module {
   DeviceText text;
   std::vector<std::string> messages;  ///< Of the failure codes from 1 on.
   std::vector<std::string> kernels;   ///< The types to load.
+  std::vector<std::string> cluster_kernels;
   std::size_t measured_dims = 0;
 
   std::size_t failure_code(const std::string& message);
@@ -49,7 +50,7 @@ bool has_checked_index(const ir::Step& step);
 /// The body of a __device__ function, and the arguments that it turns out to need.
 class DeviceFunction : public Code {
  public:
-  explicit DeviceFunction(Entry& owner) : Code(owner.names), entry(owner) {}
+  explicit DeviceFunction(Entry& owner);
 
   /// Makes a buffer's name, a dimension's, `weights` or `control` usable in the present C++ block.
   void use(const ir::Buffer* buffer);
@@ -58,6 +59,8 @@ class DeviceFunction : public Code {
   void use_control() { add_field("cuda::Control*", "control", "frame.control"); }
   /// The end of a loop whose counter is `unsigned`. Divisions and comparisons are several times faster so.
   std::string loop_end(ir::Expr count);
+  /// Makes each call check that it is below 2^31.
+  void require_countable(ir::Expr count);
   /// Writes the wait, unless the code so far has one.
   void await_earlier_kernels();
   void include(const std::string& header) { entry.module.text.runtime_headers.insert(header); }
@@ -89,6 +92,7 @@ void write_region(DeviceFunction& function, const Strand& strand);
 // For these the buffers are declared too.
 void write_tile_chain(DeviceFunction& function, const GpuKernel& plan, const RowRange& range);
 void write_row_chain(DeviceFunction& function, const GpuKernel& plan, const RowRange& range);
+void write_attention(DeviceFunction& function, const GpuKernel& plan);
 void write_scatter(DeviceFunction& function, const GpuKernel& plan);
 
 /// The buffers that a plan's code names, but for its locals.

@@ -22,11 +22,12 @@ std::string float_list(const ir::Buffer* constant, std::int64_t count) {
 
 std::string DeviceWeights::Area::place(const std::string& kernel, const std::string& pointer,
                                        const std::string& source, std::int64_t size) {
-  const auto [entry, is_new] = offsets.emplace(source, bytes);
+  const auto [entry, is_new] = offsets.emplace(kernel + source, bytes);
   std::string target = fmt::format("{} + {})", pointer, entry->second);
   if (is_new) {
     launches.push_back(
         fmt::format("launcher.launch(cuda::{}{{{}, {}}}, {});", kernel, target, source, size / 4096 + 1));
+    kernels.insert(kernel);
     bytes += padded(size, 256);
   }
   return target;
@@ -50,6 +51,31 @@ std::string DeviceWeights::fragments(const ir::MatMul& product, bool is_interlea
   return fragments_.place("PackFragments", "at<cuda::RightFragment>(weights, fragments_start",
                           fmt::format("{}, {}, {}, {}", panels(product), depth, columns, is_interleaved),
                           2 * padded(depth, 16) * padded(columns, 16));
+}
+
+std::string DeviceWeights::bytes(const ir::MatMul& product) {
+  const std::int64_t depth = *product.depth.as_int();
+  const std::int64_t columns = *product.columns.as_int();
+  return fragments_.place("PackBytes", "at<cuda::RightFragment>(weights, fragments_start",
+                          fmt::format("{}, {}, {}", constant(product.right), depth, columns),
+                          16 * layout::byte_fragments(depth, columns) + 4 * layout::whole_panels(columns));
+}
+
+std::string DeviceWeights::slices(const ir::MatMul& product, int threads, int blocks) {
+  const auto depth = static_cast<int>(*product.depth.as_int());
+  const auto columns = static_cast<int>(*product.columns.as_int());
+  return fragments_.place(
+      "PackSlices", "at<cuda::WeightQuad>(weights, fragments_start",
+      fmt::format("{}, {}, {}, {}, {}", panels(product), depth, columns, threads, blocks),
+      std::int64_t{16} * layout::Slice(threads, depth, columns, blocks).quads() * threads * blocks);
+}
+
+std::string DeviceWeights::boards(const Team& team) {
+  if (team.words == 0) return "nullptr";
+  has_boards_ = true;
+  const std::int64_t offset = fragments_.bytes;
+  fragments_.bytes += padded(team.most * layout::board_words(team.words, team.blocks) * 8, 256);
+  return fmt::format("at<cuda::Word>(weights, fragments_start + {})", offset);
 }
 
 std::string DeviceWeights::plain(const ir::MatMul& product) {

@@ -16,15 +16,18 @@ void write_gemm(DeviceFunction& function, const GpuKernel& plan) {
   function.shared_bytes = std::max<std::int64_t>(function.shared_bytes, layout::gemm_shared_bytes);
 }
 
-void write_routine(DeviceFunction& function, const ir::Call& call) {
-  function.include(call.routine.header);
+void write_routine(DeviceFunction& function, const ir::Call& call, int lanes) {
+  function.include(lanes == 1 ? call.routine.header : "runtime/cuda/sort.cuh");
+  if (lanes > 1)
+    function.shared_bytes = std::max<std::int64_t>(function.shared_bytes, layout::selection_bytes);
+  const std::string name =
+      lanes == 1 ? call.routine.function : "cuda::" + call.routine.function + "<threads>";
   std::vector<std::string> arguments{"item"};
   for (const ir::Buffer* input : call.inputs)
     arguments.push_back(function.format("static_cast<const {}*>({})", cpp_type(input->type), input));
   for (const ir::Buffer* output : call.outputs) arguments.push_back(function.name(output));
   for (const ir::Expr size : call.sizes) arguments.push_back(function.format("int64_t{{{}}}", size));
-  for_each_item(function, call.tasks, 1,
-                [&] { function.line("{}({});", call.routine.function, join(arguments)); });
+  for_each_item(function, call.tasks, lanes, [&] { function.line("{}({});", name, join(arguments)); });
 }
 
 void write_over_grid(DeviceFunction& function, const Piece& piece) {
@@ -42,8 +45,9 @@ void write_over_grid(DeviceFunction& function, const Piece& piece) {
 
 RowRange rows_of_block(DeviceFunction& function, const GpuKernel& plan) {
   if (plan.is_for_host_call) return {"job.first", "job.end", std::to_string(plan.tile_rows)};
-  return {fmt::format("place.block * {}", plan.tile_rows), function.loop_end(plan.rows),
-          fmt::format("place.blocks * {}", plan.tile_rows)};
+  const char* place = plan.team ? "team.place" : "place";
+  return {fmt::format("{}.block * {}", place, plan.tile_rows), function.loop_end(plan.rows),
+          fmt::format("{}.blocks * {}", place, plan.tile_rows)};
 }
 
 void write_variant(DeviceFunction& function, const GpuKernel& plan) {
@@ -57,8 +61,10 @@ void write_variant(DeviceFunction& function, const GpuKernel& plan) {
   if (plan.form == Form::rows) return write_row_chain(function, plan, range);
   if (plan.form == Form::tiles) return write_tile_chain(function, plan, range);
   if (plan.form == Form::gemm) return write_gemm(function, plan);
+  if (plan.attention) return write_attention(function, plan);
   if (plan.scatter) return write_scatter(function, plan);
-  if (const auto* call = plan.stages.front().as<ir::Call>()) return write_routine(function, *call);
+  if (const auto* call = plan.stages.front().as<ir::Call>())
+    return write_routine(function, *call, plan.lanes);
   write_over_grid(function, plan.pieces.front().front());
 }
 
@@ -73,6 +79,7 @@ std::vector<const ir::Buffer*> named_buffers(const GpuKernel& plan) {
   for (const ir::Step& stage : plan.stages) {
     if (const auto* product = stage.as<ir::MatMul>()) {
       add(product->left);
+      if (product->zero_point != nullptr) add(product->zero_point);
       if (!has_packed_right(*product)) add(product->right);
     } else {
       for (const ir::Buffer* buffer : ir::reads_of(stage)) add(buffer);
@@ -109,8 +116,8 @@ std::string gemm_kernel(const GpuKernel& plan, Module& module) {
 
 void write_kernel(DeviceFunction& function, const GpuKernel& plan) {
   const auto body_of = [&, had_waited = function.has_waited](const GpuKernel& variant) {
-    return [&function, &variant, had_waited] {
-      write_variant(function, variant);
+    return [&function, &plan, &variant, had_waited] {
+      &variant == &plan ? write_variant(function, variant) : write_kernel(function, variant);
       function.has_waited = had_waited;
     };
   };

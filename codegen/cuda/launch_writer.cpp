@@ -33,6 +33,10 @@ void declare_outer_dims(DeviceFunction& function, const Steps& steps) {
   }
 }
 
+const Team* team_of(const GpuLaunch& launch) {
+  return launch.strands[0].plan ? launch.strands[0].plan->shared_team() : nullptr;
+}
+
 class LaunchWriter {
  public:
   LaunchWriter(Entry& entry, std::string space, WrittenLaunches& result)
@@ -176,6 +180,9 @@ class LaunchWriter {
       whole.nodes.insert(whole.nodes.end(), step->nodes.begin(), step->nodes.end());
       may_be_halted_ = may_be_halted_ || may_halt(*step);
     }
+    if (const Team* team = team_of(launch))
+      return host_.line("launcher.launch_teams({}, {}, {});", define(function, whole, launch), blocks,
+                        team->is_cluster);
     host_.line("launcher.launch{}({}, {});",
                has_parts                               ? "_parts"
                : first.plan || first.blocks->high <= 1 ? ""
@@ -241,12 +248,15 @@ class LaunchWriter {
   /// Writes a kernel's struct, and returns the host's expression for it.
   std::string define(DeviceFunction& function, const ir::Step& step, const GpuLaunch& launch) {
     const std::string name = entry_.names.kernel(step);
-    module_.load(space_ + "::" + name);
+    const Team* team = team_of(launch);
+    team != nullptr && team->is_cluster ? module_.cluster_kernels.push_back(space_ + "::" + name)
+                                        : module_.load(space_ + "::" + name);
     Statements& out = result_.kernels;
     out.comment(nodes_comment(step));
     out.structure(name, [&] {
       out.line("static constexpr int threads = {}, shared_bytes = {}, least_blocks = {};", launch.threads,
                function.shared_bytes, launch.least_blocks);
+      if (team != nullptr) out.line("static constexpr int team_blocks = {};", team->blocks);
       for (const std::string& field : function.fields.declarations) out.line("{};", field);
       out.verbatim("");
       out.block(

@@ -29,6 +29,7 @@ class ScatterWriter {
     code_.name_axes(scatter_.shape, {}, false);
     for_each_item(code_, plan_.items(), plan_.lanes, [&] {
       const Expr item = ir::index(item_position, plan_.items());
+      if (plan_.moves_rows) return write_for_block(item);
       declare_indices(code_, ir::floor_mod(item, ir::product(plan_.parallel)), plan_.parallel, 0);
       plan_.lanes == 1 ? write_for_thread()
                        : write_for_warp(ir::floor_div(item, ir::product(plan_.parallel)));
@@ -66,24 +67,57 @@ class ScatterWriter {
         [&] { write_update("update.offset", "update.value"); }, ");");
   }
 
-  void write_function_of_position(const char* name, const std::function<std::string()>& result) {
+  void write_for_block(Expr owner) {
+    code_.include("runtime/cuda/row_scatter.cuh");
+    code_.shared_bytes = std::max(code_.shared_bytes, std::int64_t{layout::row_queue_bytes} * threads_);
+    const std::string count = code_.loop_end(ir::product(plan_.walked));
+    const std::string columns = code_.loop_end(ir::product(plan_.parallel));
+    write_function_of_position("key_at", [&] {
+      return code_.format("cuda::RowKey{{{}, {}}}", unreported(plan_.key), scatter_.mask);
+    });
+    write_function_of_position(
+        "offset_at", [&] { return code_.format("int64_t{{{}}}", scatter_.offset); }, true);
+    write_function_of_position(
+        "value_at", [&] { return code_.format("{}{{{}}}", cpp_type(scatter_.value.type()), scatter_.value); },
+        true);
+    code_.block(
+        code_.format("cuda::scatter_rows<threads, {}>({}, {}, {}, {}, key_at, offset_at, value_at, "
+                     "[&]([[maybe_unused]] {} present, {} update)",
+                     plan_.owners, scatter_.output, owner, count, columns, cpp_type(scatter_.output->type),
+                     cpp_type(scatter_.value.type())),
+        [&] { code_.line("return {};", joined("present", "update")); }, ");");
+  }
+
+  void write_function_of_position(const char* name, const std::function<std::string()>& result,
+                                  bool has_column = false) {
     const auto body = [&] {
-      const Expr position = ir::index(term_position, ir::product(plan_.walked));
-      code_.bind(position, "position");
-      declare_indices(code_, position, plan_.walked, 0);
+      if (has_column)
+        declare_indices(code_, named(tile_row_position, plan_.parallel, "column"), plan_.parallel, 0);
+      declare_indices(code_, named(term_position, plan_.walked, "position"), plan_.walked, 0);
       code_.line("return {};", result());
     };
-    code_.block(fmt::format("const auto {} = [&]([[maybe_unused]] const int64_t position)", name), body, ";");
+    code_.block(fmt::format("const auto {} = [&]([[maybe_unused]] const int64_t position{})", name,
+                            has_column ? ", [[maybe_unused]] const int64_t column" : ""),
+                body, ";");
+  }
+
+  Expr named(std::size_t position, const ir::Shape& shape, const char* name) {
+    const Expr index = ir::index(position, ir::product(shape));
+    if (!index.is_constant()) code_.bind(index, name);
+    return index;
   }
 
   void write_update(const std::string& offset, const std::string& value) {
-    const DType type = scatter_.output->type;
     const std::string element = code_.format("{}[{}]", scatter_.output, offset);
-    const bool replaces = scatter_.combine == ir::Combine::replace;
-    if (replaces && scatter_.value.type() == type) return code_.line("{} = {};", element, value);
+    code_.line("{} = {};", element, joined(element, value));
+  }
+
+  std::string joined(const std::string& element, const std::string& value) {
+    const DType type = scatter_.output->type;
+    if (scatter_.combine == ir::Combine::replace && scatter_.value.type() == type) return value;
     const Expr update = ir::cast(compute_type(type), code_.stand_in(scatter_.value.type(), value));
     const Expr present = ir::cast(compute_type(type), code_.stand_in(type, element));
-    code_.line("{} = {};", element, ir::cast(type, ir::combined(scatter_.combine, present, update)));
+    return code_.print(ir::cast(type, ir::combined(scatter_.combine, present, update)));
   }
 
   DeviceFunction& code_;

@@ -22,23 +22,72 @@ class TileChainWriter {
       code_.let(type + "* const", code_.name(output),
                 fmt::format("cuda::shared_at<{}>({})", type, plan_.locals.at(output).offset));
     }
+    if (plan_.team) form_team();
     code_.loop(range.loop(), [&] {
       code_.let("const unsigned", "count",
                 fmt::format("cuda::lesser<unsigned>({} - first, {})", range.end, plan_.tile_rows));
       write_phase(0);
       if (!plan_.recurrence) return;
-      const std::string trips = code_.declare(plan_.recurrence->trips);
-      code_.loop({code_.print(plan_.recurrence->counter), trips, "#pragma unroll 1"},
-                 [&] { write_phase(1); });
+      write_iterations(*plan_.recurrence);
       write_phase(2);
     });
+    if (plan_.team) code_.line("team.end();");
     code_.shared_bytes = std::max(code_.shared_bytes, plan_.shared_bytes);
   }
 
  private:
+  using Arrays = std::vector<std::pair<const Fetch*, std::string>>;
+
   bool is_local(const ir::Buffer* buffer) const { return plan_.locals.contains(buffer); }
   std::string element_type(const ir::Buffer* buffer) const {
     return is_local(buffer) && plan_.locals.at(buffer).is_half ? "float16" : cpp_type(buffer->type);
+  }
+
+  /// The weights are loaded while earlier kernels run, and serve all tiles.
+  void form_team() {
+    const Team& team = *plan_.team;
+    code_.include("runtime/cuda/slice_product.cuh");
+    DeviceWeights& weights = code_.weights();
+    code_.line("cuda::Team<threads, {}, {}, {}> team(place, {}, {});", team.blocks, team.words,
+               team.is_cluster, weights.boards(team), team.inbox_offset);
+    for (std::size_t stage = 0; stage < plan_.stages.size(); ++stage) {
+      const auto* product = plan_.stages[stage].as<ir::MatMul>();
+      if (product == nullptr) continue;
+      const int blocks = team.is_divided[stage] ? team.blocks : 1;
+      code_.line("const cuda::SliceProduct<threads, {}, {}, {}, {}, {}> product{}({}, {}, team.rank);",
+                 plan_.tile_rows, product->depth, product->columns, blocks, plan_.exchanges(stage), stage,
+                 weights.slices(*product, plan_.threads, blocks), weights.bias(*product));
+    }
+    code_.await_earlier_kernels();
+    code_.line("team.begin();");
+  }
+
+  void write_iterations(const Recurrence& loop) {
+    const std::string trips = code_.declare(loop.trips);
+    const std::string counter = code_.print(loop.counter);
+    std::vector<std::pair<const Piece*, Arrays>> ahead;
+    for (std::size_t stage = loop.first_stage; plan_.loads_iteration_ahead && stage < loop.end_stage;
+         ++stage) {
+      for (const Piece& piece : plan_.pieces[stage]) ahead.emplace_back(&piece, declare_arrays(piece, false));
+    }
+    const auto load_for = [&](const std::string& iteration) {
+      code_.branch(iteration + " < " + trips, [&] {
+        code_.bind(loop.counter, iteration);
+        for (const auto& [piece, arrays] : ahead) fill(*piece, arrays);
+      });
+    };
+    std::erase_if(ahead, [](const auto& loads) { return loads.second.empty(); });
+    if (!ahead.empty()) load_for("int64_t{0}");
+    code_.loop({counter, trips, "#pragma unroll 1"}, [&] {
+      Arrays copies;
+      for (const auto& [piece, arrays] : ahead) {
+        for (const auto& [fetch, array] : arrays)
+          code_.let("const auto", copies.emplace_back(fetch, code_.fresh_name('f')).second, array);
+      }
+      if (!ahead.empty()) load_for("(" + counter + " + 1)");
+      arrays_.insert(copies.begin(), copies.end());
+      write_phase(1);
+    });
   }
 
   void write_phase(std::size_t phase) {
@@ -57,21 +106,32 @@ class TileChainWriter {
       }
     }
     const auto* product = plan_.stages[stage].as<ir::MatMul>();
-    if (product == nullptr) return;
+    if (product == nullptr || plan_.team) return;
+    if (product->zero_point != nullptr) {
+      code_.include("runtime/cuda/byte_product.cuh");
+      DeviceWeights& weights = code_.weights();
+      return code_.line(
+          "cuda::ByteTileProduct<threads, {}, {}, {}, {}> product{}({}, {}, {});", plan_.padded_rows(),
+          product->depth, product->columns, product->scale != nullptr, stage, weights.bytes(*product),
+          product->scale != nullptr ? weights.constant(product->scale) : "nullptr", weights.bias(*product));
+    }
     const bool is_half = plan_.uses_half(*product);
     code_.include(is_half ? "runtime/cuda/half_product.cuh" : "runtime/cuda/product.cuh");
     DeviceWeights& weights = code_.weights();
     const std::string right = is_half ? weights.fragments(*product, true) : weights.panels(*product);
     code_.line("cuda::{}TileProduct<threads, {}, {}, {}> product{}({}, {});", is_half ? "Half" : "",
-               plan_.tile_rows, product->depth, product->columns, stage, right, weights.bias(*product));
+               plan_.padded_rows(), product->depth, product->columns, stage, right, weights.bias(*product));
   }
 
   void run(std::size_t stage) {
     code_.comment(nodes_comment(plan_.stages[stage]));
     if (const auto* product = plan_.stages[stage].as<ir::MatMul>()) {
-      return code_.line("product{}.run({}, {}, count, {});", stage,
+      return code_.line("product{}.run({}{}, {}, count, {}{});", stage, plan_.team ? "team, " : "",
                         tile_of(product->output, product->columns), tile_of(product->left, product->depth),
-                        clamp_of(*product));
+                        clamp_of(*product),
+                        product->zero_point != nullptr
+                            ? code_.format(", {}", ir::cast(DType::int32, ir::load(product->zero_point, {0})))
+                            : "");
     }
     code_.await_earlier_kernels();
     for (const Piece& piece : plan_.pieces[stage])
@@ -126,31 +186,41 @@ class TileChainWriter {
           shape[0] = strips;
           declare_indices(code_, ir::index(item_position, items), shape, 0, 1);
           for (const Fetch& fetch : piece.early) {
-            if (arrays_.contains(&fetch)) bind_lanes(code_, fetch, arrays_.at(&fetch) + "[round]");
+            if (arrays_.contains(&fetch)) bind_lanes(code_, fetch, arrays_.at(&fetch) + ".at[round]");
           }
           body();
         });
   }
 
-  void write_loads(const Piece& piece, bool only_constants) {
-    std::vector<std::pair<const Fetch*, std::string>> wanted;
+  /// For those early loads that have none yet.
+  Arrays declare_arrays(const Piece& piece, bool only_constants) {
+    Arrays arrays;
     for (const Fetch& fetch : piece.early) {
       const bool is_constant = fetch.buffer()->role == ir::Role::constant && !fetch.start()->reads_memory &&
                                !fetch.mask()->reads_memory;
       if (arrays_.contains(&fetch) || (only_constants && !is_constant)) continue;
-      wanted.emplace_back(&fetch, code_.fresh_name('f'));
-      code_.line("cuda::Vector<{}, {}> {}[{}] = {{}};", cpp_type(fetch.buffer()->type), fetch.loads.size(),
-                 wanted.back().second, piece.rounds);
+      arrays.emplace_back(&fetch, code_.fresh_name('f'));
+      code_.line("cuda::Registers<cuda::Vector<{}, {}>, {}> {}{{}};", cpp_type(fetch.buffer()->type),
+                 fetch.loads.size(), piece.rounds, arrays.back().second);
     }
-    if (wanted.empty()) return;
-    if (!only_constants) code_.await_earlier_kernels();
+    return arrays;
+  }
+
+  void fill(const Piece& piece, const Arrays& arrays) {
     for_each_round(piece, [&] {
-      for (const auto& [fetch, array] : wanted) {
-        code_.line("{}[round] = {};", array, load_of(code_, *fetch));
-        bind_lanes(code_, *fetch, array + "[round]");
+      for (const auto& [fetch, array] : arrays) {
+        code_.line("{}.at[round] = {};", array, load_of(code_, *fetch));
+        bind_lanes(code_, *fetch, array + ".at[round]");
       }
     });
-    arrays_.insert(wanted.begin(), wanted.end());
+  }
+
+  void write_loads(const Piece& piece, bool only_constants) {
+    const Arrays arrays = declare_arrays(piece, only_constants);
+    if (arrays.empty()) return;
+    if (!only_constants) code_.await_earlier_kernels();
+    fill(piece, arrays);
+    arrays_.insert(arrays.begin(), arrays.end());
   }
 
   DeviceFunction& code_;

@@ -40,6 +40,11 @@ enum class Knob : std::uint8_t {
   strip,
   own_launch,
   recurrent,
+  team,
+  attends,
+  bytes,
+  halves,
+  unrolls,
 };
 
 struct KnobInfo {
@@ -55,8 +60,9 @@ constexpr auto knobs = std::to_array<KnobInfo>({
     {"wide_panels"},      {"skips_zeros"},   {"packs"},         {"lookahead"},
     {"lane_axis", 0, 64}, {"groups"},        {"merges"},        {"threads", 32, 1024},
     {"thread_rows"},      {"general"},       {"small_variant"}, {"lanes", 1, 1024},
-    {"parts", 1, 1024},   {"vector", 1, 4},  {"strip", 1, 8},   {"own_launch"},
-    {"recurrent"},
+    {"parts", 1, 1024},   {"vector", 1, 16}, {"strip", 1, 16},  {"own_launch"},
+    {"recurrent"},        {"team", 0, 1024}, {"attends"},       {"bytes"},
+    {"halves"},           {"unrolls"},
 });
 
 struct Question {

@@ -106,7 +106,10 @@ std::string gpu_members(const Compilation& compilation) {
 std::string loading_code(const cuda::Module& module) {
   Statements out;
   for (const std::string& kernel : module.kernels) out.line("processors.load<{}>();", kernel);
-  if (module.weights.fragment_bytes() != 0) out.line("processors.load<cuda::PackFragments>();");
+  for (const std::string& kernel : module.cluster_kernels)
+    out.line("processors.load_for_clusters<{}>();", kernel);
+  for (const std::string& kernel : module.weights.fragment_packers())
+    out.line("processors.load<cuda::{}>();", kernel);
   if (module.weights.plain_bytes() != 0) out.line("processors.load<cuda::UnpackPanels>();");
   return out.printed();
 }
@@ -124,6 +127,7 @@ std::string repacking_code(const cuda::Module& module) {
 std::string model_code(const cuda::Module& module, const std::vector<EntryPoint>& entries) {
   Statements out;
   out.line("model.repacked_bytes = {};", module.weights.fragment_bytes());
+  if (module.weights.has_boards()) out.line("model.has_boards = true;");
   out.line("model.measured_dims = {};", module.measured_dims);
   for (const EntryPoint& entry : entries)
     out.line("model.entries[model.entry_count++] = {}::entry_point();", entry.name);

@@ -237,12 +237,13 @@ Code::Text Code::spell(Expr node, const std::vector<Text>& operands) {
     default: break;
   }
   const Infix infix = infix_of(node, mode_);
-  if (infix.symbol == nullptr) {
+  if (infix.symbol == nullptr || (function_ && node.op() == Op::div)) {
     std::vector<std::string> arguments;
     arguments.reserve(operands.size());
     for (const Text& operand : operands) arguments.push_back(operand.code);
     const std::string special = function_ ? function_(node, arguments) : "";
-    return {!special.empty() ? special : fmt::format("{}({})", function_of(node), join(arguments))};
+    if (!special.empty()) return {special};
+    if (infix.symbol == nullptr) return {fmt::format("{}({})", function_of(node), join(arguments))};
   }
   const auto tighter = static_cast<Binding>(static_cast<int>(infix.binding) - 1);
   const bool chains =

@@ -71,6 +71,7 @@ class Code : public Statements {
   /// Names the indices from here on, after their free dimensions or else their places. A tile's first is its
   /// row.
   void name_axes(const ir::Shape& kept, const ir::Shape& reduced, bool has_rows);
+  void name_indices(std::vector<std::string> names) { index_names_ = std::move(names); }
   const std::string& index_name(std::size_t position) const { return index_names_.at(position); }
   /// A name that no other call gives.
   std::string fresh_name(char prefix) { return prefix + std::to_string(next_name_++); }

@@ -74,6 +74,12 @@ Expr reindexed(Expr value, const Index& values) {
   });
 }
 
+Expr element_of(const Map& map, Expr load) {
+  const Expr offset = load->operands.size() == 2 ? load.operand(1) : Expr(0);
+  return masked(load.operand(0), reindexed(map.value, delinearize(offset, map.shape)),
+                Expr::from_bits(load.type(), 0));
+}
+
 void reshape_step(Step& step, const Shape& shape, Index old_index) {
   if (shape == *shape_of(step) && old_index == indices(shape)) return;
   if (const auto* reduce = step.as<Reduce>()) {

@@ -15,6 +15,9 @@ const ir::Shape* shape_of(const ir::Step& step);
 /// Substitutes indices, and cancels the divisions in offsets that this makes needless.
 ir::Expr reindexed(ir::Expr value, const ir::Index& values);
 
+/// What a load of a Map's output reads, as the Map computes it.
+ir::Expr element_of(const ir::Map& map, ir::Expr load);
+
 /// Gives the step a new shape. `old_index` is what its old indices are in terms of the new ones.
 void reshape_step(ir::Step& step, const ir::Shape& shape, ir::Index old_index);
 

@@ -144,6 +144,7 @@ class Fuser {
   }
 
   Step kernel_of(const Group& group) const {
+    if (group.steps[0]->as<Kernel>() != nullptr) return *group.steps[0];
     const bool is_free = group.steps.size() == 1 && group.steps[0]->as<MatMul>() == nullptr;
     Kernel kernel{.rows = is_free ? Expr(1) : group.rows, .refusal = group.refusal};
     const auto is_inside = [&](std::size_t reader) {

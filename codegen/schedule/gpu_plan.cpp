@@ -1,6 +1,7 @@
 #include "codegen/schedule/gpu_plan.hpp"
 
 #include <algorithm>
+#include <bit>
 
 #include "codegen/passes/analysis.hpp"
 #include "rmodel/ir/index_math.hpp"
@@ -20,7 +21,7 @@ int64_t Fetch::registers() const {
   return (std::ssize(loads) * static_cast<int64_t>(byte_size(buffer()->type)) + 3) / 4;
 }
 
-ir::Expr ScatterPlan::items() const { return ir::product(parallel) * owners; }
+ir::Expr ScatterPlan::items() const { return moves_rows ? ir::Expr(owners) : ir::product(parallel) * owners; }
 
 std::size_t GpuKernel::end_of_run(std::size_t stage) const {
   for (; allows_half && stage + 1 < stages.size(); ++stage) {
@@ -48,7 +49,21 @@ bool GpuKernel::must_wait(std::size_t stage, std::size_t first) const {
 }
 
 bool GpuKernel::uses_half(const ir::MatMul& product) const {
-  return allows_half && (form == Form::rows || (tile_rows >= 16 && *product.depth.as_int() >= 16));
+  return allows_half && !team && product.zero_point == nullptr &&
+         (form == Form::rows || *product.depth.as_int() >= 16);
+}
+
+int64_t GpuKernel::padded_rows() const {
+  return static_cast<int64_t>(std::bit_ceil(static_cast<std::uint64_t>(tile_rows)));
+}
+
+bool GpuKernel::exchanges(std::size_t stage) const {
+  return team && team->is_divided[stage] && locals.contains(output_of(stages[stage]));
+}
+
+const Team* GpuKernel::shared_team() const {
+  if (team && team->words > 0) return &*team;
+  return small != nullptr ? small->shared_team() : nullptr;
 }
 
 bool has_packed_right(const ir::MatMul& product) {

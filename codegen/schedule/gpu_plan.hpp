@@ -77,13 +77,15 @@ struct TileAction {
 ///
 /// Along the parallel axes no two updates can meet, so each position there has a thread of its own, which
 /// walks the other axes in order. For a long walk it has `owners` warps instead. Each applies the updates
-/// whose key, modulo `owners`, is its own.
+/// whose key, modulo `owners`, is its own. Where whole rows move by one key, the owners are blocks, and each
+/// takes all of the parallel positions.
 struct ScatterPlan {
   ir::Shape parallel;  ///< The Scatter's shape, with 1 for the axes that are walked.
   ir::Shape walked;    ///< And with 1 for the parallel ones.
   ir::Expr key;        ///< Equal for updates that meet.
   std::int64_t owners = 1;
   int lanes = 1;  ///< Of an owner.
+  bool moves_rows = false;
 
   ir::Expr items() const;
 };
@@ -93,6 +95,45 @@ enum class Form {
   gemm,   ///< One MatMul, by the runtime's general kernel.
   tiles,  ///< A block takes a tile of rows through all stages. Locals are in shared memory.
   rows,   ///< A thread takes a row through all stages. Locals are in registers.
+  attention,
+};
+
+/// The stages of a kernel as softmax(score) . value, whose locals never exist.
+struct Attention {
+  /// The indices of its expressions. The last is a term of a query or key, or a column of a value.
+  enum Position : std::uint8_t { matrix_at, query_at, key_at, inner_at };
+
+  /// Keys from one source, such as a cache.
+  struct Run {
+    ir::Expr count;
+    ir::Expr key;
+    ir::Expr score;
+    ir::Expr value;
+    std::int64_t batch = 1;  ///< The keys that a thread loads at once, where a block takes one query.
+  };
+
+  ir::Expr matrices;
+  ir::Expr queries;  ///< Of each matrix.
+  ir::Expr keys;
+  std::int64_t depth = 0;
+  std::int64_t width = 0;
+  ir::Expr query{};
+  ir::Expr product{};  ///< Stands for query . key in the scores.
+  std::vector<Run> runs{};
+  layout::Blind blind{};
+
+  ir::Expr tiles(std::int64_t tile_rows) const { return matrices * ir::ceil_div(queries, tile_rows); }
+};
+
+/// Blocks that take the same tile, and keep all weights in their registers. Each has a slice of the divided
+/// products, and repeats all other stages.
+struct Team {
+  int blocks = 1;
+  bool is_cluster = false;         ///< Where the GPU has them.
+  std::int64_t most = 0;           ///< Of such teams in a launch.
+  std::vector<bool> is_divided{};  ///< By stage.
+  std::int64_t words = 0;          ///< Of the largest exchange.
+  std::int64_t inbox_offset = 0;   ///< In shared memory.
 };
 
 struct Local {
@@ -120,8 +161,10 @@ struct GpuKernel {
   int threads = 0;
   const ir::Buffer* subject = nullptr;  ///< What its decisions are filed under.
   std::int64_t tile_rows = 1;
+  std::int64_t line_rows =
+      0;  ///< Of the image that a chain's first stencil reads, if a tile takes whole lines.
   std::int64_t shared_bytes = 0;
-  int lanes = 1;  ///< The threads that share an element of a Reduce over the grid.
+  int lanes = 1;  ///< The threads that share an element of a Reduce over the grid, or a routine's task.
   bool allows_half = false;
   bool is_for_library = false;  ///< Where the header may call cuBLAS.
   /// It serves a host's call: any tile may have fewer rows, and the ports' rows have been brought near.
@@ -129,10 +172,13 @@ struct GpuKernel {
   /// If not empty, for each stage: the first of the run of independent stages that it belongs to.
   std::vector<std::size_t> level_starts;
   std::optional<Recurrence> recurrence;
+  std::optional<Team> team;
   std::optional<ScatterPlan> scatter;
+  std::optional<Attention> attention;
   std::vector<std::vector<Piece>> pieces;  ///< By stage. A product, a routine and a lone Scatter have none.
   /// In the form `tiles`: one list, or those before, in and after the recurrence. Each ends with a barrier.
   std::vector<std::vector<TileAction>> phases;
+  bool loads_iteration_ahead = false;  ///< The recurrence's early loads are made during the iteration before.
 
   // The form `rows`
   std::vector<RowLoad> row_loads;
@@ -142,7 +188,8 @@ struct GpuKernel {
   std::int64_t exchange_bytes = 0;
   bool holds_weights = true;  ///< In registers.
 
-  /// For the calls where `is_small` holds, if there is one. It has as many threads.
+  /// For the calls where `is_small` holds, if there is one. It has as many threads, and may have a smaller
+  /// one in turn.
   std::shared_ptr<const GpuKernel> small;
   ir::Expr is_small;
 
@@ -155,6 +202,13 @@ struct GpuKernel {
   /// Whether a stage of a tile reads or overwrites what the stages from `first` on, and before it, use.
   bool must_wait(std::size_t stage, std::size_t first) const;
   bool uses_half(const ir::MatMul& product) const;
+  /// Whether the blocks of a team wait for each other's slices of a stage.
+  bool exchanges(std::size_t stage) const;
+  /// That of any variant, if its blocks wait for each other. All such are alike but for their tiles.
+  const Team* shared_team() const;
+  /// Products take whole blocks of rows, which a tile has room for.
+  std::int64_t padded_rows() const;
+  const GpuKernel& smallest() const { return small != nullptr ? small->smallest() : *this; }
 };
 
 /// Steps that the same blocks run in order.
@@ -186,6 +240,9 @@ struct RowEntry {
   std::int64_t share_rows = 0;          ///< The fewest that are worth a block.
 };
 
+inline bool takes_bytes(const ir::Step& stage) {
+  return stage.as<ir::MatMul>() != nullptr && stage.as<ir::MatMul>()->zero_point != nullptr;
+}
 bool has_packed_right(const ir::MatMul& product);
 /// Whether the host can evaluate it without waiting for the GPU.
 bool is_known_to_host(ir::Expr value);

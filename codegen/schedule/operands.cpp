@@ -26,6 +26,13 @@ const Buffer* widened_weights(const MatMul& product) {
       product.right->name);
 }
 
+// Only a chain has a kernel for bytes.
+bool suits_byte_tiles(const MatMul& product, const Scheduling& scheduling) {
+  return product.zero_point != nullptr && scheduling.options.gemm != Gemm::library &&
+         cuda::has_packed_right(product) && product.depth->high <= tuned::most_shared_bytes / 2 &&
+         product.depth->high * product.columns->high <= tuned::most_chained_weights;
+}
+
 class Stager {
  public:
   Stager(const StepOrder& order, std::size_t position, const Scheduling& scheduling)
@@ -57,6 +64,14 @@ class Stager {
     product_.view.reset();
     product_.zero_point = product_.scale = nullptr;
     return staged(shape, value);
+  }
+
+  /// The windows as rows of bytes.
+  Step write_out_bytes() {
+    const View view = *std::exchange(product_.view, std::nullopt);
+    const ElementReader element = reader(typical(view.axes()) / std::max(typical(product_.left->shape), 1.0));
+    return staged(view.axes(), masked(view.is_inside(), element(view.position(), view.image_shape()),
+                                      load(product_.zero_point, {0})));
   }
 
   // Floats wouldn't hold its sums.
@@ -143,6 +158,9 @@ void store_operands(Program& program, const Scheduling& scheduling) {
                       scheduling.chooser.decide(product->output, Knob::in_place, true))) {
       if (product->view && std::ranges::any_of(product->view->image, &View::Coordinate::may_leave))
         maps[&step].push_back(stager.pad());
+    } else if (suits_byte_tiles(*product, scheduling) && !order.loop_of(position) &&
+               scheduling.chooser.decide(product->output, Knob::bytes, true)) {
+      if (product->view) maps[&step].push_back(stager.write_out_bytes());
     } else if (product->output->type == DType::int32) {
       step.action = stager.as_reduction();
       split_divided_axes(step);

@@ -64,7 +64,7 @@ const RowChains::Stage& RowChains::stage_of(const Step* step, Expr rows) {
 std::string RowChains::obstacle(const Steps& steps, Expr rows) {
   Widths widths;
   for (const Step* step : steps) {
-    if (!can_be_stage(*step)) return "a scatter or a routine runs alone";
+    if (!can_be_stage(*step)) return "a scatter, an attention or a routine runs alone";
     const Stage& stage = stage_of(step, rows);
     const Buffer* output = writes_of(*step)[0];
     if (!stage.step) return fmt::format("'{}' doesn't have {} rows", output->name, to_string(rows));

@@ -133,10 +133,12 @@ void verify_tile(const cuda::GpuKernel& plan) {
   std::vector<const Buffer*> intact;
   std::vector<const Buffer*> being_read;
   std::vector<const Buffer*> being_written;
+  bool is_exchanging = false;
   for (const std::size_t phase :
        plan.recurrence ? std::vector<std::size_t>{0, 1, 1, 2} : std::vector<std::size_t>{0}) {
     for (const auto& [kind, stage] : plan.phases.at(phase)) {
       if (kind == cuda::TileAction::Kind::barrier) being_read = being_written = {};
+      is_exchanging = is_exchanging && kind != cuda::TileAction::Kind::barrier;
       if (kind != cuda::TileAction::Kind::run) continue;
       const Buffer* output = output_of(plan.stages[stage]);
       const auto meets_output = [&](const Buffer* buffer) { return meet(buffer, output); };
@@ -153,6 +155,10 @@ void verify_tile(const cuda::GpuKernel& plan) {
       std::erase_if(intact, meets_output);
       intact.push_back(output);
       being_written.push_back(output);
+      ensure(!is_exchanging, "a barrier follows each exchange");
+      is_exchanging = plan.exchanges(stage);
+      ensure(!is_exchanging || plan.tile_rows * row_width(plan.stages[stage])->high <= plan.team->words,
+             "an exchange has room");
     }
   }
   ensure(being_written.empty(), "a tile ends with a barrier");
@@ -182,6 +188,7 @@ void verify_launch(const cuda::GpuLaunch& launch, const Arena& arena) {
     for (const auto& [step, plan] : strand.region_plans) verify_plan(plan, launch.threads);
     if (launch.strands.size() == 1) return;
     ensure(strand.plan || strand.blocks->high <= 1, "a barrier over the grid has the launch to itself");
+    ensure(!strand.plan || strand.plan->shared_team() == nullptr, "teams have the launch to themselves");
     const auto note = [&](const Step& step) {
       for (const bool writes : {false, true}) {
         for (const Buffer* buffer : writes ? writes_of(step) : reads_of(step)) {

@@ -130,6 +130,8 @@ constexpr int64_t fewest_split_terms = 1 << 15;  // Of a reduction: repays a sec
 constexpr int64_t long_reduction_terms = 1024;   // Keeps a whole block busy.
 constexpr int64_t few_elements = 1024;           // Of a reduction: leaves threads of the grid idle.
 constexpr double fewest_warp_updates = 16;       // Of a scatter's walk: fills half a warp.
+constexpr double fewest_row_columns = 8;         // Of a scatter: a quarter of a warp has work.
+constexpr int64_t fewest_block_keys = 17;        // Of a selection; a thread is as quick with fewer.
 constexpr double scatter_warps = 1024;           // For all of a scatter: eight on each multiprocessor.
 constexpr double many_scatter_positions = 4096;  // Fill the GPU with a thread each.
 
@@ -143,6 +145,8 @@ constexpr int64_t product_tile_rows = 32;       // Reads the weights seldom, and
 constexpr int64_t small_tile_rows = 4;     // A block takes as long to multiply them as to load the weights.
 constexpr int64_t most_small_tiles = 3;    // On each multiprocessor; with more, usual tiles are as fast.
 constexpr int64_t fewest_image_rows = 16;  // In a batch of one; fewer may be the heads of one token.
+constexpr int64_t longest_strip = 8;       // In rows, for a thread; a whole line may be twice that.
+constexpr int64_t most_tile_lines = 4;     // Of 128 channels: two for each thread.
 constexpr int64_t tile_elements = 1024;    // Of a chain without products: four for each thread.
 constexpr int64_t heavy_cell_weights = 8192;     // A recurrent cell with more has work for `wide_threads`.
 constexpr int64_t widest_thread_row = 64;        // Two such rows fit a thread's registers.
@@ -152,6 +156,31 @@ constexpr int64_t long_row_instructions =
     1536;  // Take a thread as long as they take a tile, with its barriers.
 constexpr int64_t most_span_bytes = 16 << 10;  // Of the rows that a block brings near for a host's call,
 constexpr int64_t most_span_tiles = 4;         // so that the bus and the work overlap.
+
+constexpr int64_t deepest_unrolled_product =
+    48;  // Of one that no chain takes: its loads are all in flight at once.
+constexpr int64_t most_unrolled_product =
+    1 << 16;  // In multiply-adds; the general kernel takes as long to start.
+constexpr double fewest_half_elements = 1 << 15;  // Of a stored tensor; a smaller one takes no time to move.
+constexpr int64_t narrowest_half_row = 16;        // Fills a sector of the cache.
+
+// The GPU's teams
+constexpr int64_t largest_cluster = 8;             // Every GPU with clusters has this size.
+constexpr int64_t most_team_registers = 72;        // For a thread's weights, of its 128.
+constexpr int64_t fewest_team_weights = 40 << 10;  // One block reads fewer before a team has met.
+constexpr int64_t fewest_held_weights = 4096;      // Fewer are all loaded ahead in any tile.
+constexpr int64_t most_repeated_weights =
+    4096;                              // Each block multiplies them all sooner than it could exchange slices.
+constexpr int64_t most_held_rows = 8;  // For each multiprocessor; more gain by tiles that read the weights.
+
+// The GPU's attention
+constexpr size_t most_attended_loads =
+    10;  // For one element of a query, key or value: a rotation beside a cache.
+constexpr int64_t most_attended_registers = 48;  // For the keys and values that a thread loads at once.
+constexpr int64_t most_attended_keys = 4;        // More would mostly repeat the last of a short run.
+constexpr int64_t fewest_tile_queries = 8;       // Fewer leave most of a tile empty.
+constexpr int64_t most_row_chunks =
+    8;  // Of 64 keys on each multiprocessor: a block for each query beats a tile's start.
 
 // A GPU thread's work. Registers are shares of the 128 that two blocks on a multiprocessor leave it.
 constexpr int64_t most_fragment_registers = 80;   // For weights that stay.

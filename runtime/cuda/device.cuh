@@ -60,6 +60,11 @@ class Device : Immovable {
     const std::uint64_t no_calls[] = {options.seed, 0};
     upload(random_state(), no_calls, sizeof no_calls);
     upload(weights(), model.weights, model.weight_bytes);
+    if (model.has_boards) {
+      require(
+          cudaMemsetAsync(weights() + padded(model.weight_bytes, 256), 0, model.repacked_bytes, stream.get()),
+          "clear GPU memory");
+    }
     StreamLauncher direct = launcher(stream.get(), Caller::host);
     model.repack(direct, weights());
     await_idle(stream.get(), direct.watchdog());

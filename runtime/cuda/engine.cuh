@@ -165,9 +165,10 @@ class Engine : Immovable {
     return options;
   }
 
-  /// Whether a call writes the arena, or the sizes and barriers in its Control.
+  /// Whether a call writes the arena, a board, or the sizes and barriers in its Control.
   bool writes_session_memory(Flow flow, const Call& call) const {
-    return flow != Flow::one_kernel || call.needs.arena_bytes != 0 || model_.measured_dims != 0;
+    return flow != Flow::one_kernel || call.needs.arena_bytes != 0 || model_.measured_dims != 0 ||
+           model_.has_boards;
   }
 
   /// Memory that a stalled kernel may yet touch is leaked, since freeing it would wait without end.

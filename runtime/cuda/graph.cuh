@@ -77,6 +77,11 @@ class Graph final : Launcher, Immovable {
       require(cudaGraphKernelNodeSetAttribute(handle, cudaKernelNodeAttributeCooperative, &value),
               "make a kernel cooperative");
     }
+    if (launch.cluster_blocks > 1) {
+      const cudaLaunchAttribute cluster = cluster_attribute(launch.cluster_blocks);
+      require(cudaGraphKernelNodeSetAttribute(handle, cluster.id, &cluster.val),
+              "give a kernel its clusters");
+    }
     nodes_.push_back({handle, launch.function, launch.blocks,
                       std::vector<Piece>(pieces(launch.argument_bytes, sizeof(Piece)))});
     std::memcpy(nodes_.back().argument.data(), launch.argument, launch.argument_bytes);

@@ -33,6 +33,7 @@ struct KernelLaunch {
     void** arguments;
   };
   const Custom* custom = nullptr;
+  unsigned cluster_blocks = 1;
 };
 
 /// output[m] = left[m] * right[m] for each matrix m; all are dense and row-major.
@@ -67,14 +68,39 @@ const void* function_of() {
   return function;
 }
 
+inline cudaLaunchAttribute cluster_attribute(unsigned blocks) {
+  cudaLaunchAttribute attribute{};
+  attribute.id = cudaLaunchAttributeClusterDimension;
+  attribute.val.clusterDim = {blocks, 1, 1};
+  return attribute;
+}
+
+/// A GPU that has clusters may still have no group of multiprocessors that holds this one.
+inline bool fits_cluster(const void* function, unsigned blocks, unsigned threads, unsigned shared_bytes) {
+  cudaLaunchAttribute attribute = cluster_attribute(blocks);
+  const cudaLaunchConfig_t configuration{dim3(blocks), dim3(threads), shared_bytes, nullptr, &attribute, 1};
+  int clusters = 0;
+  if (cudaOccupancyMaxActiveClusters(&clusters, function, &configuration) != cudaSuccess) cudaGetLastError();
+  return clusters > 0;
+}
+
 /// What launches need to know of the GPU.
 struct Processors {
   int count;
-  bool starts_early = true;  ///< All kernels loaded so far can.
+  bool starts_early = true;                     ///< All kernels loaded so far can.
+  bool has_clusters = CUDART_VERSION >= 12010;  ///< For all kernels loaded so far that want them.
 
   template <class Kernel>
   void load() {
     starts_early = load_function(function_of<Kernel>(), Kernel::shared_bytes) && starts_early;
+  }
+
+  template <class Kernel>
+  void load_for_clusters() {
+    load<Kernel>();
+    has_clusters =
+        has_clusters && starts_early &&
+        fits_cluster(function_of<Kernel>(), Kernel::team_blocks, Kernel::threads, Kernel::shared_bytes);
   }
 };
 
@@ -106,6 +132,16 @@ class Launcher {
     submit_kernel(kernel, lesser<std::int64_t>(blocks, processors_.count), Start::together);
   }
 
+  /// For a kernel whose teams wait for their own blocks: as clusters, or else all blocks at once.
+  template <class Kernel>
+  void launch_teams(const Kernel& kernel, std::int64_t blocks, bool wants_clusters) {
+    constexpr std::int64_t team = Kernel::team_blocks;
+    blocks = padded(greater<std::int64_t>(granted(blocks), 1), team);
+    if (wants_clusters && processors_.has_clusters) return submit_kernel(kernel, blocks, any_start(), team);
+    const std::int64_t most = processors_.count;
+    submit_kernel(kernel, most < team ? most : lesser(blocks, most / team * team), Start::together);
+  }
+
   /// Waits for the launches so far, and fetches a value. After a failure it is 0.
   template <class T>
   T read(const T* address) {
@@ -125,9 +161,9 @@ class Launcher {
 
  private:
   template <class Kernel>
-  void submit_kernel(const Kernel& kernel, std::int64_t blocks, Start start) {
+  void submit_kernel(const Kernel& kernel, std::int64_t blocks, Start start, unsigned cluster_blocks = 1) {
     submit({function_of<Kernel>(), static_cast<unsigned>(greater<std::int64_t>(blocks, 1)), Kernel::threads,
-            Kernel::shared_bytes, start, &kernel, sizeof(Kernel)});
+            Kernel::shared_bytes, start, &kernel, sizeof(Kernel), nullptr, cluster_blocks});
   }
 
   const Processors& processors_;
@@ -155,17 +191,18 @@ inline void launch_on(cudaStream_t stream, const KernelLaunch& launch) {
                    "launch a custom operator's kernel");
   }
   void* arguments[] = {const_cast<void*>(launch.argument)};
-  cudaLaunchAttribute attribute{};
+  cudaLaunchAttribute attributes[2] = {};
+  unsigned count = 0;
   if (launch.start == Start::together) {
-    attribute.id = cudaLaunchAttributeCooperative;
-    attribute.val.cooperative = 1;
-  } else {
-    attribute.id = cudaLaunchAttributeProgrammaticStreamSerialization;
-    attribute.val.programmaticStreamSerializationAllowed = 1;
+    attributes[count].id = cudaLaunchAttributeCooperative;
+    attributes[count++].val.cooperative = 1;
+  } else if (launch.start == Start::early) {
+    attributes[count].id = cudaLaunchAttributeProgrammaticStreamSerialization;
+    attributes[count++].val.programmaticStreamSerializationAllowed = 1;
   }
-  const cudaLaunchConfig_t configuration{dim3(launch.blocks), dim3(launch.threads),
-                                         launch.shared_bytes, stream,
-                                         &attribute,          launch.start == Start::plain ? 0U : 1U};
+  if (launch.cluster_blocks > 1) attributes[count++] = cluster_attribute(launch.cluster_blocks);
+  const cudaLaunchConfig_t configuration{
+      dim3(launch.blocks), dim3(launch.threads), launch.shared_bytes, stream, attributes, count};
   require(cudaLaunchKernelExC(&configuration, launch.function, arguments), "launch a kernel");
 }
 

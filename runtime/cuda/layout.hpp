@@ -1,5 +1,6 @@
 #pragma once
 
+#include "runtime/config.hpp"
 #include "runtime/cpu/layout.hpp"
 
 // The sizes on which the generator and the GPU's kernels must agree, beyond those that the CPU's share.
@@ -16,6 +17,79 @@ constexpr int gemm_shared_bytes = 36864;
 
 /// For each thread of a scatter by warps.
 constexpr int scatter_queue_bytes = 40;
+/// For each thread of a scatter of rows.
+constexpr int row_queue_bytes = 68;
+
+/// For `divided`.
+constexpr bool is_plain_divisor(double divisor) { return divisor >= 0x1p-20 && divisor <= 0x1p20; }
+
+/// Of 16 bytes each, for a matrix of bytes.
+ONNX2CPP_HOST_DEVICE constexpr std::int64_t byte_fragments(std::int64_t depth, std::int64_t columns) {
+  return (columns + panel_width - 1) / panel_width * ((depth + 31) / 32) * 32;
+}
+
+/// A block ranks this many keys in its shared memory.
+constexpr int most_ranked_keys = 512;
+constexpr int selection_bytes = most_ranked_keys * 12 + 256 * 4 + 32 * 8;
+
+/// How the threads of a block hold its slice of a matrix's columns in their registers. A thread has `width`
+/// columns in each pass, and 4 of the depth in each step; `lanes` neighbours share those columns.
+struct Slice {
+  int columns;
+  int width = 1;
+  int lanes = 1;
+  int passes = 1;
+  int steps = 1;
+
+  ONNX2CPP_HOST_DEVICE constexpr Slice(int threads, int depth, int all_columns, int blocks)
+      : columns((all_columns + blocks - 1) / blocks) {
+    while (width < 4 && columns * 16 >= threads * width) width *= 2;
+    columns = (columns + width - 1) / width * width;
+    lanes = width;
+    while (lanes < 32 && columns * lanes * 2 <= threads * width && lanes * 4 < depth) lanes *= 2;
+    passes = (columns / width * lanes + threads - 1) / threads;
+    steps = (depth + 4 * lanes - 1) / (4 * lanes);
+  }
+
+  ONNX2CPP_HOST_DEVICE constexpr int quads() const { return passes * steps * width; }
+};
+
+/// Two barriers, and a cluster's even and odd exchanges.
+constexpr std::int64_t inbox_bytes(std::int64_t words) { return 16 + 8 * words; }
+
+/// A team's even and odd exchanges, and a number for each block.
+ONNX2CPP_HOST_DEVICE constexpr std::int64_t board_words(std::int64_t words, int blocks) {
+  return 2 * words + blocks;
+}
+
+/// The tiles of an attention: its queries, the keys that it takes at a time, and the floats of their buffers.
+struct AttentionTiles {
+  static constexpr int queries = 32;
+  static constexpr int widest = 128;
+  int depth;
+  int width;
+  int keys;
+
+  ONNX2CPP_HOST_DEVICE constexpr AttentionTiles(int key_depth, int value_width)
+      : depth((key_depth + 7) / 8 * 8),
+        width((value_width + 15) / 16 * 16),
+        keys(depth <= 80 && width <= 80 ? 64 : 32) {}
+
+  ONNX2CPP_HOST_DEVICE constexpr int query_floats() const { return queries * (depth + 4); }
+  ONNX2CPP_HOST_DEVICE constexpr int weight_floats() const { return queries * (keys + 4); }
+  ONNX2CPP_HOST_DEVICE constexpr int bytes() const {
+    const int of_keys = keys * (depth + 4);
+    const int of_values = width * (keys + 4);
+    return 4 * (query_floats() + weight_floats() + (of_keys > of_values ? of_keys : of_values));
+  }
+};
+
+/// What a softmax gives where no score is above minus infinity.
+enum class Blind {
+  nan,
+  zero,
+  zero_for_any_nan,  ///< And wherever else it would give NaN.
+};
 
 }  // namespace layout
 }  // namespace onnx2cpp_runtime

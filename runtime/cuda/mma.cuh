@@ -2,34 +2,20 @@
 
 #include <cstdint>
 
-#include "runtime/cuda/vector.cuh"
+#include "runtime/cuda/tensor_tile.cuh"
 
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 750
 #error "--precision fp16 needs compute capability 7.5 or later. Name the GPU, as with -arch=native."
 #endif
 
-// A warp's product of 16 rows, a depth of 16 and 8 columns, with half operands and float sums.
-//
-// Lane 4g + t holds pairs of neighbouring elements, which start at 2t in each 8: of rows g and g + 8 in the
-// left operand and the sums, and of column g in the right operand. So two tiles of sums are the next left
-// operand.
+// Fragments of halves, with float sums. A word holds a pair, so two tiles of sums are the next left operand.
 namespace onnx2cpp_runtime {
 inline namespace ONNX2CPP_TARGET {
 namespace ONNX2CPP_HIDDEN cuda {
 
-struct LeftFragment {
-  std::uint32_t pairs[4];  ///< Upper rows and lower rows of the first 8 of the depth, then of the second 8.
-};
-
 struct SumFragment {
   float values[4];  ///< The upper row's pair, then the lower row's.
 };
-
-/// A depth of 16 of one panel: both pairs of its first 8 columns, then of its last 8.
-using RightFragment = Vector<std::uint32_t, 4>;
-
-__device__ __forceinline__ int fragment_row() { return static_cast<int>(threadIdx.x % 32 / 4); }
-__device__ __forceinline__ int fragment_column() { return static_cast<int>(threadIdx.x % 4 * 2); }
 
 __device__ __forceinline__ std::uint32_t half_pair(float first, float second) {
 #if __CUDA_ARCH__ >= 800
@@ -62,16 +48,16 @@ __device__ __forceinline__ void multiply_depth_8(SumFragment& sum, const std::ui
 /// `depth` is what is left from here on. Where it ends within the first 8, the second 8 aren't read.
 __device__ __forceinline__ void multiply(SumFragment& sum, const LeftFragment& left,
                                          const std::uint32_t* right, int depth) {
-  if (depth <= 8) return multiply_depth_8(sum, left.pairs, right[0]);
+  if (depth <= 8) return multiply_depth_8(sum, left.words, right[0]);
 #if __CUDA_ARCH__ >= 800
   asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, "
       "{%0, %1, %2, %3};"
       : "+f"(sum.values[0]), "+f"(sum.values[1]), "+f"(sum.values[2]), "+f"(sum.values[3])
-      : "r"(left.pairs[0]), "r"(left.pairs[1]), "r"(left.pairs[2]), "r"(left.pairs[3]), "r"(right[0]),
+      : "r"(left.words[0]), "r"(left.words[1]), "r"(left.words[2]), "r"(left.words[3]), "r"(right[0]),
         "r"(right[1]));
 #else
-  multiply_depth_8(sum, left.pairs, right[0]);
-  multiply_depth_8(sum, left.pairs + 2, right[1]);
+  multiply_depth_8(sum, left.words, right[0]);
+  multiply_depth_8(sum, left.words + 2, right[1]);
 #endif
 }
 
@@ -81,33 +67,33 @@ __device__ __forceinline__ LeftFragment cut(LeftFragment fragment, int depth) {
 #pragma unroll
   for (int pair = 0; pair < 4; ++pair) {
     const int within = depth - pair / 2 * 8 - fragment_column();
-    fragment.pairs[pair] &= within >= 2 ? ~0U : within == 1 ? 0xffffU : 0U;
+    fragment.words[pair] &= within >= 2 ? ~0U : within == 1 ? 0xffffU : 0U;
   }
   return fragment;
 }
 
-/// From shared memory. Rows are aligned to 16 bytes.
-template <int Stride>
+/// From shared memory. Rows are aligned to 16 bytes. Fewer than 16 are repeated.
+template <int Stride, int Rows = 16>
 __device__ __forceinline__ LeftFragment load_left(const float16* corner) {
   const auto address = static_cast<std::uint32_t>(
-      __cvta_generic_to_shared(corner + threadIdx.x % 16 * Stride + threadIdx.x % 32 / 16 * 8));
+      __cvta_generic_to_shared(corner + threadIdx.x % Rows * Stride + threadIdx.x % 32 / 16 * 8));
   LeftFragment fragment;
   asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
-               : "=r"(fragment.pairs[0]), "=r"(fragment.pairs[1]), "=r"(fragment.pairs[2]),
-                 "=r"(fragment.pairs[3])
+               : "=r"(fragment.words[0]), "=r"(fragment.words[1]), "=r"(fragment.words[2]),
+                 "=r"(fragment.words[3])
                : "r"(address)
                : "memory");
   return fragment;
 }
 
-template <int Stride>
+template <int Stride, int Rows = 16>
 __device__ __forceinline__ LeftFragment load_left(const float* corner) {
   LeftFragment fragment;
 #pragma unroll
   for (int pair = 0; pair < 4; ++pair) {
-    const auto values =
-        load_vector<2>(corner + (fragment_row() + pair % 2 * 8) * Stride + pair / 2 * 8 + fragment_column());
-    fragment.pairs[pair] = half_pair(values.lanes[0], values.lanes[1]);
+    const auto values = load_vector<2>(corner + (fragment_row() + pair % 2 * 8) % Rows * Stride +
+                                       pair / 2 * 8 + fragment_column());
+    fragment.words[pair] = half_pair(values.lanes[0], values.lanes[1]);
   }
   return fragment;
 }
@@ -127,7 +113,6 @@ struct PackFragments {
   const float* panels;
   std::int64_t depth;
   std::int64_t columns;
-  /// A panel's two tiles take pairs of columns in turns, so that each lane gets the sums of four neighbours.
   std::int64_t is_interleaved;
 
   __device__ void operator()(const Place& place) const {
@@ -137,8 +122,7 @@ struct PackFragments {
       const float* panel = panels + item / 32 / steps * depth * panel_columns;
       for (int pair = 0; pair < 4; ++pair) {
         const std::int64_t k = item / 32 % steps * 16 + pair % 2 * 8 + fragment_column();
-        const int column = is_interleaved != 0 ? fragment_row() / 2 * 4 + pair / 2 * 2 + fragment_row() % 2
-                                               : pair / 2 * 8 + fragment_row();
+        const int column = is_interleaved != 0 ? interleaved_column(pair / 2) : pair / 2 * 8 + fragment_row();
         const float* source = panel + k * panel_columns + column;
         fragments[item].lanes[pair] =
             half_pair(k < depth ? source[0] : 0, k + 1 < depth ? source[panel_columns] : 0);

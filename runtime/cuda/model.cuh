@@ -68,6 +68,7 @@ struct Model {
   const void* weights;
   std::size_t weight_bytes;
   std::size_t repacked_bytes;  ///< Room after the weights, which `repack` fills.
+  bool has_boards;             ///< Teams write to that room too, and need it cleared.
   int measured_dims;
   const char* (*message)(Word failure);
   void (*load_kernels)(Processors& processors);

@@ -14,7 +14,7 @@ namespace ONNX2CPP_HIDDEN cuda {
 
 /// Neighbouring elements that one instruction loads or stores.
 template <class T, int Count>
-struct alignas(sizeof(T) * Count) Vector {
+struct alignas(lesser<std::size_t>(sizeof(T) * Count, 16)) Vector {
   T lanes[Count];
 };
 
@@ -24,7 +24,7 @@ struct Registers {
   T at[Count];
 };
 
-/// The address is aligned to the whole vector. It is zero where the mask is false.
+/// The address is aligned to the whole vector, or to 16 bytes. It is zero where the mask is false.
 template <int Count, class T>
 __device__ __forceinline__ Vector<T, Count> load_vector(const T* address, bool mask = true) {
   Vector<T, Count> vector{};
@@ -77,6 +77,14 @@ __device__ __forceinline__ void store_row(T* address, const T (&values)[Count]) 
   }
 }
 
+/// By a constant, without the branch that a division has, and that keeps independent work apart. The
+/// corrected product is the rounded quotient, but for the last bit of one that is below 2^-80 or above 2^100.
+__device__ __forceinline__ float divided(float value, float divisor) {
+  const float estimate = scalar::mul(value, 1 / divisor);
+  const float corrected = fmaf(fmaf(-estimate, divisor, value), 1 / divisor, estimate);
+  return fabsf(estimate) >= 0x1p-80F && fabsf(estimate) <= 0x1p100F ? corrected : estimate;
+}
+
 /// What follows a matrix product. It keeps NaN, and an infinite limit costs nothing once it is inlined.
 struct Clamp {
   float low;
@@ -104,10 +112,10 @@ struct TileRows {
     if constexpr (Aligned && Stride % count == 0) {
       if (column < Columns) store_vector(address, values...);
     } else {
-      const float lanes[] = {values...};
+      const T lanes[] = {T(values)...};
 #pragma unroll
       for (int lane = 0; lane < count; ++lane) {
-        if (column + lane < Columns) address[lane] = T(lanes[lane]);
+        if (column + lane < Columns) address[lane] = lanes[lane];
       }
     }
   }

@@ -40,7 +40,7 @@ class WarpLayer {
                                       const Next& next, const Later&... later) const {
     LeftFragment results[row_tiles][panels] = {};
     for_each_pair(left, [&](int row_tile, int part, float first, float second) {
-      results[row_tile][part / 4].pairs[part % 4] = half_pair(first, second, clamp_);
+      results[row_tile][part / 4].words[part % 4] = half_pair(first, second, clamp_);
     });
     // An infinite input times a padded column's zero has made a NaN there.
 #pragma unroll
@@ -131,7 +131,7 @@ struct WarpChain {
 #pragma unroll
         for (int part = 0; part < pieces(Depth, 8) * 2; ++part) {
           const int row = top + tile * 16 + fragment_row() + part % 2 * 8;
-          fragments[tile][part / 4].pairs[part % 4] = inputs[row * input_stride + part / 2 * 4 + lane % 4];
+          fragments[tile][part / 4].words[part % 4] = inputs[row * input_stride + part / 2 * 4 + lane % 4];
         }
       }
       first.template run<output_stride>(outputs + top * output_stride, fragments, later...);

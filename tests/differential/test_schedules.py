@@ -8,7 +8,9 @@ from tests.differential.schedules import give_random_schedule
 from tests.support.toolchain import NEEDS_GPU
 
 KERNELS = [
-    name for name in all_generators() if name.startswith(("networks.", "cpu_products.", "gpu_kernels."))
+    name
+    for name in all_generators()
+    if name.startswith(("networks.", "cpu_products.", "gpu_kernels.", "gpu_blocks."))
 ]
 
 

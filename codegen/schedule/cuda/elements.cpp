@@ -81,7 +81,8 @@ std::vector<Elements> split_at_seams(const Elements& elements) {
 
 std::optional<Elements> with_lanes(const Elements& elements, int64_t lanes) {
   if (lanes == 1) return elements;
-  if (elements.shape.size() < 2 || is_port(elements.output) || byte_size(elements.output->type) > 4)
+  if (elements.shape.size() < 2 || is_port(elements.output) || byte_size(elements.output->type) > 4 ||
+      lanes * static_cast<int64_t>(byte_size(elements.output->type)) > 16)
     return std::nullopt;
   const std::optional<Expr> vectors = ir::exact_quotient(elements.shape.back(), lanes);
   if (!vectors) return std::nullopt;
@@ -138,15 +139,14 @@ void share_loads(Elements& elements, const GpuKernel& plan) {
   for (Expr& value : elements.values) value = ir::rewrite(value, share);
 }
 
-std::optional<Elements> with_strips(const Elements& elements, int64_t rows, const GpuKernel& plan) {
-  const std::optional<Expr> strips = ir::exact_quotient(plan.rows, rows);
-  if (!strips || plan.tile_rows % rows != 0) return std::nullopt;
+Elements with_strips(const Elements& elements, int64_t rows, const GpuKernel& plan) {
+  const Expr strips = *ir::exact_quotient(plan.rows, rows);
   Elements tall = elements;
-  tall.shape[0] = *strips;
+  tall.shape[0] = strips;
   tall.values.clear();
   tall.offsets.clear();
   for (int64_t row = 0; row < rows; ++row) {
-    const ir::Substitution moved{{ir::index(0, plan.rows), ir::index(0, *strips) * rows + row},
+    const ir::Substitution moved{{ir::index(0, plan.rows), ir::index(0, strips) * rows + row},
                                  {ir::index(tile_row_position, plan.tile_rows),
                                   ir::index(tile_row_position, plan.tile_rows / rows) * rows + row}};
     for (const Expr value : elements.values) tall.values.push_back(ir::substitute(value, moved));
@@ -166,7 +166,12 @@ int64_t cost_of_loads(const Elements& elements, const GpuKernel& plan) {
 // A thread that takes neighbouring elements does their index arithmetic once. That pays where most of the
 // loads become vectors, or are the same for all lanes.
 Elements vectorized(const Elements& elements, int64_t count, int64_t fewest_items) {
-  for (const int64_t lanes : {4, 2}) {
+  for (const int64_t lanes : {16, 8, 4, 2}) {
+    // Only copies are short enough for so many.
+    if (lanes > 4 && std::ranges::any_of(ir::post_order(elements.values), [](Expr node) {
+          return node.type() == DType::float32 && node.op() != ir::Op::load && node.op() != ir::Op::cast;
+        }))
+      continue;
     const std::optional<Elements> wide =
         count / lanes >= fewest_items ? with_lanes(elements, lanes) : std::nullopt;
     if (wide && 2 * fetches_of(*wide).size() <= 3 * fetches_of(elements).size()) return *wide;
@@ -174,13 +179,23 @@ Elements vectorized(const Elements& elements, int64_t count, int64_t fewest_item
   return elements;
 }
 
+std::vector<int64_t> strip_choices(const GpuKernel& plan) {
+  std::vector<int64_t> choices = doublings(2, tuned::longest_strip);
+  if (plan.line_rows != 0) choices.push_back(plan.line_rows);
+  std::erase_if(choices, [&](int64_t rows) {
+    return plan.tile_rows % rows != 0 || !ir::exact_quotient(plan.rows, rows);
+  });
+  return choices;
+}
+
 // Neighbouring rows of a stencil share their weights and much of their input.
 Elements cheapest_strips(const Elements& elements, Elements best, const GpuKernel& plan) {
   int64_t least_cost = cost_of_loads(best, plan) * 4 / 5;
   for (const int64_t lanes : {4, 2, 1}) {
     const std::optional<Elements> wide = with_lanes(elements, lanes);
-    for (const int64_t rows : {2, 4, 8}) {
-      const std::optional<Elements> tall = wide ? with_strips(*wide, rows, plan) : std::nullopt;
+    for (const int64_t rows : strip_choices(plan)) {
+      const std::optional<Elements> tall =
+          wide ? std::optional(with_strips(*wide, rows, plan)) : std::nullopt;
       if (!tall || registers_of(fetches_of(*tall)) > tuned::most_strip_registers) continue;
       const int64_t cost = cost_of_loads(*tall, plan);
       if (cost >= least_cost) continue;
@@ -267,16 +282,14 @@ Elements widened(const Elements& elements, const GpuKernel& plan, const Chooser&
   if (is_stencil) usual = cheapest_strips(elements, usual, plan);
   if (!chooser.is_listening()) return usual;
 
-  std::vector<int64_t> legal = doublings(1, 4);
+  std::vector<int64_t> legal = doublings(1, 16);
   std::erase_if(legal, [&](int64_t lanes) { return !with_lanes(elements, lanes); });
   const Elements wide =
       *with_lanes(elements, chooser.choose(plan.subject, Knob::vector, usual.lanes(), legal, piece));
-  legal = doublings(1, is_stencil ? 8 : 1);
-  std::erase_if(legal, [&](int64_t rows) {
-    return rows > 1 && (plan.tile_rows % rows != 0 || !ir::exact_quotient(plan.rows, rows));
-  });
+  legal = is_stencil ? strip_choices(plan) : std::vector<int64_t>();
+  legal.push_back(1);
   const int64_t rows = chooser.choose(plan.subject, Knob::strip, usual.strip_rows(), legal, piece);
-  return rows > 1 ? *with_strips(wide, rows, plan) : wide;
+  return rows > 1 ? with_strips(wide, rows, plan) : wide;
 }
 
 }  // namespace onnx2cpp::codegen::cuda

@@ -48,6 +48,16 @@ void add_variant_for_few(GpuKernel& plan, const ir::Reduce& reduce, const Schedu
   plan.is_small = elements <= 8 * tuned::few_elements;
 }
 
+// 0 unless the step picks the smallest keys of rows that are worth a block each.
+int threads_for_selection(const ir::Step& step) {
+  const auto* call = step.as<ir::Call>();
+  if (call == nullptr || call->routine.function != "select_smallest" ||
+      call->sizes[0]->high < tuned::fewest_block_keys)
+    return 0;
+  return static_cast<int>(
+      power_of_two_within(std::clamp<int64_t>(2 * estimate(call->sizes[0]) - 1, 64, tuned::wide_threads)));
+}
+
 bool prefers_gemm(const ir::MatMul& product, const Scheduling& scheduling) {
   const bool has_many_rows = likely(product.rows).value_or(INT64_MAX) >= tuned::many_product_rows;
   const bool is_half = scheduling.options.precision == Precision::fp16 && has_many_rows;
@@ -56,12 +66,15 @@ bool prefers_gemm(const ir::MatMul& product, const Scheduling& scheduling) {
 }
 
 ir::Expr blocks_for_variant(const GpuKernel& plan) {
-  if (plan.form != Form::grid) return ir::ceil_div(plan.rows, plan.tile_rows);
+  if (plan.attention) return plan.attention->tiles(plan.tile_rows);
+  const ir::Expr tiles = ir::ceil_div(plan.rows, plan.tile_rows);
+  if (plan.team && plan.team->blocks > 1) return ir::min(tiles, plan.team->most) * plan.team->blocks;
+  if (plan.form != Form::grid) return tiles;
   const ir::Step& stage = plan.stages.front();
   if (const auto* reduce = stage.as<ir::Reduce>())
     return ir::ceil_div(ir::product(reduce->shape), plan.threads / plan.lanes);
   if (plan.scatter) return ir::ceil_div(plan.scatter->items(), plan.threads / plan.scatter->lanes);
-  if (const auto* call = stage.as<ir::Call>()) return ir::ceil_div(call->tasks, plan.threads);
+  if (const auto* call = stage.as<ir::Call>()) return ir::ceil_div(call->tasks, plan.threads / plan.lanes);
   return ir::ceil_div(work_of(stage), plan.threads);
 }
 
@@ -76,15 +89,16 @@ int64_t power_of_two_within(int64_t limit) {
 }
 
 GpuKernel plan_kernel(const ir::Kernel& kernel, const Scheduling& scheduling, int region_threads) {
+  if (attention_of(kernel, scheduling) != nullptr) return plan_attention(kernel, scheduling, region_threads);
   const ir::Step& first = kernel.stages.front();
   const ir::Buffer* subject = output_of(first);
   const auto* product = first.as<ir::MatMul>();
   if (kernel.stages.size() > 1 || product != nullptr) {
     std::optional<GpuKernel> chain = plan_chain(kernel, scheduling, region_threads);
-    ensure(chain || kernel.stages.size() == 1, "chains that don't fit were split");
-    if (chain && (kernel.stages.size() > 1 ||
+    ensure(chain || (kernel.stages.size() == 1 && !takes_bytes(first)), "chains that don't fit were split");
+    if (chain && (kernel.stages.size() > 1 || takes_bytes(first) ||
                   !scheduling.chooser.decide(subject, Knob::general, prefers_gemm(*product, scheduling))))
-      return *std::move(chain);
+      return region_threads != 0 ? *std::move(chain) : with_teams(*std::move(chain), kernel, scheduling);
   }
   GpuKernel plan{
       product != nullptr ? Form::gemm : Form::grid, kernel.rows, kernel.stages, {}, region_threads, subject};
@@ -94,20 +108,24 @@ GpuKernel plan_kernel(const ir::Kernel& kernel, const Scheduling& scheduling, in
     plan.threads = layout::gemm_threads;
     return plan;
   }
-  if (const auto* scatter = first.as<ir::Scatter>()) plan.scatter = plan_scatter(*scatter);
-  const auto* reduce = first.as<ir::Reduce>();
   const GpuTarget& target = scheduling.target.gpu;
+  if (const auto* scatter = first.as<ir::Scatter>()) plan.scatter = plan_scatter(*scatter, target);
+  const auto* reduce = first.as<ir::Reduce>();
+  const int selectors = threads_for_selection(first);
   if (region_threads == 0) {
     const bool has_few_long = reduce != nullptr &&
                               lanes_over_grid(*reduce, most_threads, target) == most_threads &&
                               2 * estimate(ir::product(reduce->shape)) <= target.blocks();
     // Routines are long and diverge, so they are spread over many processors.
-    const int usual = first.as<ir::Call>() != nullptr ? 32
-                      : has_few_long                  ? most_threads
-                                                      : tuned::usual_threads;
+    const int usual = selectors != 0                    ? selectors
+                      : first.as<ir::Call>() != nullptr ? 32
+                      : has_few_long                    ? most_threads
+                                                        : tuned::usual_threads;
     plan.threads = static_cast<int>(
         scheduling.chooser.choose(subject, Knob::threads, usual, doublings(64, tuned::wide_threads)));
   }
+  if (selectors != 0) plan.lanes = plan.threads;
+  if (plan.scatter && plan.scatter->moves_rows) plan.scatter->lanes = plan.threads;
   if (reduce == nullptr) return plan;
   plan.lanes = choose_lanes(plan, lanes_over_grid(*reduce, plan.threads, target), scheduling.chooser, 0);
   if (region_threads == 0) add_variant_for_few(plan, *reduce, scheduling);
@@ -140,7 +158,7 @@ int lanes_for(const ir::Reduce& reduce, int64_t elements, int64_t available_thre
 
 ir::Expr blocks_for(const GpuKernel& plan) {
   const ir::Expr blocks = blocks_for_variant(plan);
-  return plan.small == nullptr ? blocks : ir::select(plan.is_small, blocks_for_variant(*plan.small), blocks);
+  return plan.small == nullptr ? blocks : ir::select(plan.is_small, blocks_for(*plan.small), blocks);
 }
 
 bool is_total(const ir::Kernel& kernel, const GpuTarget& target) {

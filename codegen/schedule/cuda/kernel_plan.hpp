@@ -16,14 +16,14 @@ std::optional<GpuKernel> plan_chain(const ir::Kernel& kernel, const Scheduling& 
                                     int region_threads);
 /// For a loop whose rows never meet, as those of a recurrent cell don't.
 std::optional<GpuKernel> plan_recurrence(const ir::Loop& loop, const Scheduling& scheduling);
-ScatterPlan plan_scatter(const ir::Scatter& scatter);
+/// The plan of a chain that has a launch to itself, with teams where its rows are few and its weights heavy.
+GpuKernel with_teams(GpuKernel plan, const ir::Kernel& kernel, const Scheduling& scheduling);
+/// Null for any other kernel.
+const Attention* attention_of(const ir::Kernel& kernel, const Scheduling& scheduling);
+GpuKernel plan_attention(const ir::Kernel& kernel, const Scheduling& scheduling, int region_threads);
+ScatterPlan plan_scatter(const ir::Scatter& scatter, const GpuTarget& target);
 /// Completes a plan that is final: its stages' loops, their loads and their order.
 void plan_stages(GpuKernel& plan, const Scheduling& scheduling);
-
-/// A loop's body as the stages of one kernel, if no iteration of a row reads or writes what any other row
-/// does. Unlike the stages that fusion joins, some may be Scatters. Their updates never meet, and nothing in
-/// the loop reads them.
-std::optional<ir::Kernel> body_by_rows(const ir::Loop& loop);
 
 /// As many of the threads wanted as shared memory has room for, in the form `rows`.
 int threads_for_rows(const GpuKernel& plan, int wanted);

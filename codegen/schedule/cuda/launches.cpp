@@ -74,10 +74,11 @@ int region_threads(const Steps& steps, const GpuTarget& target) {
   for (const ir::Step* step : steps) {
     for_each_kernel(*step, [&](const ir::Kernel& kernel) {
       has_total = has_total || is_total(kernel, target);
-      has_chain = has_chain || kernel.stages.size() > 1 || shape_of(kernel.stages[0]) == nullptr;
+      has_chain = has_chain || kernel.stages.size() > 1 || shape_of(kernel.stages[0]) == nullptr ||
+                  kernel.stages[0].as<ir::Scatter>() != nullptr;
     });
   }
-  // Chains, products and routines need more registers than so many threads leave.
+  // Chains, products, scatters and routines need more registers or shared memory than so many threads leave.
   static_assert(tuned::usual_threads == layout::gemm_threads);
   return has_total && !has_chain ? most_threads : tuned::usual_threads;
 }
@@ -104,7 +105,9 @@ struct Part {
     if (kernel != nullptr) plan = std::make_shared<GpuKernel>(plan_kernel(*kernel, scheduling, 0));
     if (auto cell = loop != nullptr ? plan_recurrence(*loop, scheduling) : std::nullopt)
       plan = std::make_shared<GpuKernel>(*std::move(cell));
-    if ((loop == nullptr || !plan) && takes_one_block(step, scheduling)) {
+    if (plan && plan->shared_team() != nullptr) return;
+    const bool is_divided = plan && plan->team && plan->team->blocks > 1;
+    if ((loop == nullptr || !plan) && !is_divided && takes_one_block(step, scheduling)) {
       kind = Kind::small;
     } else if (plan && plan->form != Form::gemm && !needs_own_launch(step, scheduling)) {
       kind = plan->is_chain() ? Kind::chain : Kind::spread;
@@ -234,7 +237,7 @@ std::vector<Group> groups_of(const std::vector<Part>& parts, std::size_t most_pa
 // onto the multiprocessors that are idle at the time.
 bool has_tiles(const GpuLaunch& launch) {
   const std::optional<GpuKernel>& plan = launch.strands.back().plan;
-  return plan && (plan->small ? plan->small->form : plan->form) == Form::tiles;
+  return plan && plan->smallest().form == Form::tiles;
 }
 
 // Left to itself, the compiler saves registers: it gives up a tile's loads in flight, and remakes what a

@@ -92,14 +92,15 @@ std::optional<RowEntry> plan_row_entry(const Schedule& schedule, const Schedulin
   const ir::Program& program = schedule.program;
   const ir::Kernel* kernel =
       program.body.steps.size() == 1 ? program.body.steps[0].as<ir::Kernel>() : nullptr;
-  if (kernel == nullptr || !schedule.memory.slot_of.empty() || !program.counts.empty() ||
-      program.random_state != nullptr || stated_dim_count(program) != program.free_dims.size())
+  if (kernel == nullptr || attention_of(*kernel, scheduling) != nullptr || !schedule.memory.slot_of.empty() ||
+      !program.counts.empty() || program.random_state != nullptr ||
+      stated_dim_count(program) != program.free_dims.size())
     return std::nullopt;
   std::optional<RowEntry> entry = best_form(*kernel, program, scheduling);
   if (!entry) return entry;
   GpuKernel& plan = entry->plan;
   const int64_t fitting_rows = tuned::most_span_bytes / total_of(entry->row_bytes);
-  entry->share_rows = std::min(plan.small ? plan.small->tile_rows : plan.tile_rows, fitting_rows);
+  entry->share_rows = std::min(plan.smallest().tile_rows, fitting_rows);
   // A share of one warp for each scheduler is the quickest, but a longer one needs more warps to hide
   // latencies.
   if (plan.form == Form::rows) plan.tile_rows = plan.threads = threads_for_rows(plan, tuned::usual_threads);

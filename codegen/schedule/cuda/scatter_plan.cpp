@@ -34,7 +34,7 @@ ir::Expr without_start(ir::Expr offset, std::size_t rank) {
 
 }  // namespace
 
-ScatterPlan plan_scatter(const ir::Scatter& scatter) {
+ScatterPlan plan_scatter(const ir::Scatter& scatter, const GpuTarget& target) {
   const std::size_t rank = scatter.shape.size();
   const ir::Index index = ir::indices(scatter.shape);
   ScatterPlan plan{ir::Shape(rank, 1), scatter.shape, without_start(scatter.offset, rank)};
@@ -53,6 +53,15 @@ ScatterPlan plan_scatter(const ir::Scatter& scatter) {
   const double walked = typical(ir::product(plan.walked));
   const double positions = typical(ir::product(plan.parallel), tuned::likely_scatter_extent);
   if (walked < tuned::fewest_warp_updates || positions >= tuned::many_scatter_positions) return plan;
+  plan.moves_rows = positions >= tuned::fewest_row_columns &&
+                    std::ranges::none_of(ir::indices(plan.parallel), [&](ir::Expr position) {
+                      return ((plan.key->index_mask | scatter.mask->index_mask) & position->index_mask) != 0;
+                    });
+  if (plan.moves_rows) {
+    plan.owners = power_of_two_within(
+        static_cast<std::int64_t>(std::min(walked / 8, static_cast<double>(target.blocks()))));
+    return plan;
+  }
   plan.lanes = 32;
   plan.owners = static_cast<std::int64_t>(std::bit_floor(
       static_cast<std::uint64_t>(std::max(std::min(walked / 32, tuned::scatter_warps / positions), 1.0))));

@@ -8,13 +8,18 @@ namespace onnx2cpp::codegen::cuda {
 Schedule schedule(ir::Program program, Scheduling scheduling) {
   store_operands(program, scheduling);
   scheduling.chooser.number_steps(program);
+  if (scheduling.options.gemm != Gemm::library) {
+    find_attentions(program, scheduling);
+    unroll_products(program, scheduling);
+  }
+  // A header may never call cuBLAS, so only one that must keeps its products apart.
   Loners loners;
   ir::for_each_step(program.body, [&](const ir::Step& step) {
-    const auto* product = step.as<ir::MatMul>();
-    if (product != nullptr && scheduling.suits_library(*product))
-      loners.emplace(product->output, "a product for the BLAS library");
+    if (step.as<ir::MatMul>() != nullptr && scheduling.options.gemm == Gemm::library)
+      loners.emplace(step.as<ir::MatMul>()->output, "a product for the BLAS library");
   });
   fuse_rows(program, scheduling, loners);
+  if (scheduling.options.precision == Precision::fp16) store_halves(program, scheduling);
   split_unfit_chains(program, scheduling);
   split_long_reductions(program, scheduling);
   Schedule schedule(std::move(program));

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <unordered_set>
+
 #include "codegen/schedule/schedule.hpp"
 #include "codegen/schedule/scheduling.hpp"
 
@@ -9,6 +11,14 @@ Schedule schedule(ir::Program program, Scheduling scheduling);
 
 // Its parts, in their order.
 
+/// Makes one Kernel of each product of a softmax of a product, and lists it in `scheduling.attentions`.
+void find_attentions(ir::Program& program, Scheduling& scheduling);
+/// Writes out the small products that only the general kernel could take as Maps.
+void unroll_products(ir::Program& program, const Scheduling& scheduling);
+/// Substitutes the Maps of those buffers wherever one Map is left to read them, and then each element once.
+void absorb_maps(ir::Program& program, const std::unordered_set<const ir::Buffer*>& buffers);
+/// Makes float16 of the large tensors that one chain of products hands to another.
+void store_halves(ir::Program& program, const Scheduling& scheduling);
 /// Cuts each chain that has no plan into the longest pieces that do.
 void split_unfit_chains(ir::Program& program, const Scheduling& scheduling);
 /// Lets many blocks share a long reduction to a few values: a second kernel joins their parts.

@@ -77,7 +77,8 @@ void split_unfit_chains(ir::Program& program, const Scheduling& scheduling) {
     std::vector<ir::Step> steps;
     for (ir::Step& step : block.steps) {
       const auto* kernel = step.as<ir::Kernel>();
-      if (kernel == nullptr || kernel->stages.size() == 1 || fits(step)) {
+      if (kernel == nullptr || kernel->stages.size() == 1 || attention_of(*kernel, scheduling) != nullptr ||
+          fits(step)) {
         steps.push_back(std::move(step));
         continue;
       }

@@ -74,6 +74,10 @@ class TilePlanner {
     add_phase(0, loop->first_stage);
     add_phase(loop->first_stage, loop->end_stage);
     add_phase(loop->end_stage, count);
+    int64_t registers = 0;
+    for (std::size_t stage = loop->first_stage; stage < loop->end_stage; ++stage)
+      registers += early_registers(plan_.pieces[stage], plan_.threads);
+    plan_.loads_iteration_ahead = registers <= 2 * tuned::most_leading_registers;
   }
 
  private:
@@ -133,7 +137,7 @@ class TilePlanner {
       if (stage == first && product_at(stage) != nullptr) load_ahead(stage, end);
       add(TileAction::Kind::run, stage);
       load_ahead(stage + 1, end);
-      if (stage + 1 == end || plan_.must_wait(stage + 1, unsynchronized)) {
+      if (stage + 1 == end || plan_.exchanges(stage) || plan_.must_wait(stage + 1, unsynchronized)) {
         add(TileAction::Kind::barrier, stage);
         unsynchronized = stage + 1;
       }
@@ -146,8 +150,9 @@ class TilePlanner {
     for (std::size_t stage = waiting; stage < end; ++stage) {
       held += registers_at(stage);
       if (stage < next_to_load_) continue;
-      if (stage > waiting &&
-          held > (plan_.allows_half ? tuned::most_half_held_registers : tuned::most_held_registers))
+      if (stage > waiting && held > (plan_.team          ? 2 * tuned::most_leading_registers
+                                     : plan_.allows_half ? tuned::most_half_held_registers
+                                                         : tuned::most_held_registers))
         return;
       start_loads(next_to_load_++);
     }
@@ -156,7 +161,9 @@ class TilePlanner {
   int64_t registers_at(std::size_t stage) const {
     const ir::MatMul* product = product_at(stage);
     if (product == nullptr) return early_registers(plan_.pieces[stage], plan_.threads);
+    if (plan_.team) return 0;
     const int64_t depth = *product->depth.as_int();
+    if (takes_bytes(plan_.stages[stage])) return 12 + std::min<int64_t>((depth + 31) / 32 * 4, 32);
     return 4 + std::min<int64_t>(plan_.uses_half(*product) ? (depth + 15) / 16 * 4 : 4 * depth, 32);
   }
 
@@ -193,6 +200,7 @@ void find_row_loads(GpuKernel& plan) {
 
 void plan_variant(GpuKernel& plan, const Chooser& chooser, int& pieces) {
   plan.pieces.resize(plan.stages.size());
+  if (plan.attention) return;
   if (plan.form == Form::tiles) return TilePlanner(plan, chooser, pieces).plan();
   for (std::size_t stage = 0; stage < plan.stages.size(); ++stage) {
     if (shape_of(plan.stages[stage]) == nullptr || plan.scatter) continue;
@@ -204,16 +212,20 @@ void plan_variant(GpuKernel& plan, const Chooser& chooser, int& pieces) {
   if (plan.form == Form::rows && !plan.is_for_host_call) find_row_loads(plan);
 }
 
+void plan_variants(GpuKernel& plan, const Chooser& chooser, int& pieces) {
+  plan_variant(plan, chooser, pieces);
+  if (plan.small == nullptr) return;
+  GpuKernel small = *plan.small;
+  small.is_for_host_call = plan.is_for_host_call;
+  plan_variants(small, chooser, pieces);
+  plan.small = std::make_shared<GpuKernel>(std::move(small));
+}
+
 }  // namespace
 
 void plan_stages(GpuKernel& plan, const Scheduling& scheduling) {
   int pieces = 0;
-  plan_variant(plan, scheduling.chooser, pieces);
-  if (plan.small == nullptr) return;
-  GpuKernel small = *plan.small;
-  small.is_for_host_call = plan.is_for_host_call;
-  plan_variant(small, scheduling.chooser, pieces);
-  plan.small = std::make_shared<GpuKernel>(std::move(small));
+  plan_variants(plan, scheduling.chooser, pieces);
 }
 
 }  // namespace onnx2cpp::codegen::cuda

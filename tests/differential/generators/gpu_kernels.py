@@ -53,11 +53,14 @@ def separable_convolutions(sample: Sample) -> None:
     """Neighbouring rows of a tile share their loads where the number of rows is sure to be even."""
     channels, kernel = sample.pick(6, 32, 57, 64), sample.pick(3, 3, 5)
     columns = sample.pick(4, 14, 13)
-    x = _whole_numbers(sample, [1, sample.free(1, 9, 1600 // columns), columns, 3])
+    x = _whole_numbers(sample, [1, sample.free(1, 9, sample.pick(1600, 7000) // columns), columns, 3])
     x = sample.node("Transpose", _dense(sample, x, 3, channels), perm=[0, 3, 1, 2])
     weights = _signs(sample, [channels, 1, kernel, kernel], kernel * kernel)
-    y = sample.node("Conv", x, weights, group=channels, pads=[kernel // 2] * 4)
-    y = sample.node("Conv", y, _signs(sample, [channels, channels, 1, 1], channels))
+    y = x
+    for _ in range(sample.integer(1, 2)):
+        y = sample.node("Conv", y, weights, group=channels, pads=[kernel // 2] * 4)
+        y = sample.node("Conv", y, _signs(sample, [channels, channels, 1, 1], channels))
+        y = sample.node("Clip", y, sample.constant(-20.0), sample.constant(20.0))
     sample.output(sample.node("Transpose", sample.node("Add", x, y), perm=[0, 2, 3, 1]))
 
 
