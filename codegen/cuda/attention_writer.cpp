@@ -36,7 +36,7 @@ void write_attention(DeviceFunction& function, const GpuKernel& plan) {
   const std::string tiles = function.declare(ir::ceil_div(attention.queries, plan.tile_rows));
   function.require_countable(plan.rows);
   for_each_item(function, attention.tiles(plan.tile_rows), plan.threads, [&] {
-    function.let("const int64_t", "i_matrix", fmt::format("index_quotient(item, {})", tiles));
+    function.let("const int64_t", "i_matrix", fmt::format("cuda::position_quotient(item, {})", tiles));
     function.let("const unsigned", "first",
                  fmt::format("(item - i_matrix * {}) * {}", tiles, plan.tile_rows));
     // A division in an element would be a branch between the loads.

@@ -8,6 +8,19 @@
 #include "rmodel/ir/traverse.hpp"
 
 namespace onnx2cpp::codegen::cuda {
+namespace {
+
+// Every index is below 2^31, and so is what dividing one gives.
+bool divides_position(ir::Expr node) {
+  const auto divides = [](ir::Expr part) {
+    return (part.op() == ir::Op::floor_div || part.op() == ir::Op::floor_mod) && part.operand(1)->low >= 0;
+  };
+  if (!divides(node) || node.operand(1).is_constant()) return false;
+  while (divides(node)) node = node.operand(0);
+  return node.op() == ir::Op::index;
+}
+
+}  // namespace
 
 std::size_t Module::failure_code(const std::string& message) {
   const auto position =
@@ -45,6 +58,9 @@ bool has_checked_index(const ir::Step& step) {
 
 DeviceFunction::DeviceFunction(Entry& owner) : Code(owner.names), entry(owner) {
   spell_functions([this](ir::Expr node, const std::vector<std::string>& operands) -> std::string {
+    if (divides_position(node))
+      return fmt::format("cuda::position_{}({}, {})",
+                         node.op() == ir::Op::floor_div ? "quotient" : "remainder", operands[0], operands[1]);
     if (node.op() != ir::Op::div || node.type() != DType::float32) return "";
     if (!layout::is_plain_divisor(node.operand(1).as_double().value_or(0))) return "";
     include("runtime/cuda/vector.cuh");

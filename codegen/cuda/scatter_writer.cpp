@@ -38,6 +38,7 @@ class ScatterWriter {
 
  private:
   void write_for_thread() {
+    for (const Expr extent : plan_.walked) code_.require_countable(extent);
     code_.loops(loops_over(code_, plan_.walked, 0, 0, "#pragma unroll 2", false), [&] {
       code_.branch(code_.declare(scatter_.mask), [&] {
         const std::string offset = code_.declare(scatter_.offset);

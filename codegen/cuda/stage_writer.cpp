@@ -64,6 +64,7 @@ std::string write_reduction(DeviceFunction& function, const Piece& piece, Form f
     function.line("{}total.take({}, {});", guard, value,
                   ir::linearize(ir::indices(reduced, first_position), reduced));
   };
+  for (const Expr extent : reduced) function.require_countable(extent);
   function.line("{};", accumulator_for(*elements.reduce, piece.lanes));
   function.scoped([&] {
     function.hoist(elements.values,

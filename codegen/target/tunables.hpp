@@ -128,6 +128,7 @@ constexpr size_t most_passed_launches =
 constexpr size_t most_recurrent_stages = 32;     // Bounds the compiler's time.
 constexpr int64_t fewest_split_terms = 1 << 15;  // Of a reduction: repays a second launch.
 constexpr int64_t long_reduction_terms = 1024;   // Keeps a whole block busy.
+constexpr int64_t fewest_joined_channels = 32;   // A quarter of them still fills a sector of the cache.
 constexpr int64_t few_elements = 1024;           // Of a reduction: leaves threads of the grid idle.
 constexpr double fewest_warp_updates = 16;       // Of a scatter's walk: fills half a warp.
 constexpr double fewest_row_columns = 8;         // Of a scatter: a quarter of a warp has work.

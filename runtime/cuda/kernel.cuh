@@ -95,6 +95,18 @@ __device__ __forceinline__ T* shared_at(int offset) {
   return at<T>(shared_memory(), offset);
 }
 
+/// As index_quotient and index_remainder, of a value below 2^31. They have no branch, so the divisor's
+/// reciprocal leaves a loop, and loads needn't wait for each other.
+__device__ __forceinline__ std::int64_t position_quotient(std::int64_t value, std::int64_t divisor) {
+  const auto narrow = static_cast<std::uint32_t>(divisor == 0 || divisor > INT32_MAX ? 1U << 31 : divisor);
+  return static_cast<std::uint32_t>(value) / narrow;
+}
+
+__device__ __forceinline__ std::int64_t position_remainder(std::int64_t value, std::int64_t divisor) {
+  const auto narrow = static_cast<std::uint32_t>(divisor == 0 ? 1 : lesser<std::int64_t>(divisor, 1U << 31));
+  return static_cast<std::uint32_t>(value) % narrow;
+}
+
 /// Where `checked` reports: the low half of the failure word.
 __device__ __forceinline__ int* status_of(const Control* control) {
   return reinterpret_cast<int*>(control->failure);

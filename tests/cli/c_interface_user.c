@@ -34,6 +34,10 @@ static void use_picker(void) {
   CHECK(picker_run(NULL, 4, values, &index, &picked, positions, &count) != 0);
   CHECK(picker_run(session, SIZE_MAX, values, &index, &picked, positions, &count) != 0);
   CHECK(picker_check(session) != 0);
+  picker_registration* registration = (picker_registration*)&index;
+  CHECK(picker_register_buffer(session, values, sizeof values, &registration) == 0 && registration == NULL);
+  CHECK(picker_register_buffer(session, values, sizeof values, NULL) != 0);
+  picker_unregister_buffer(registration);
 
   const size_t dims[] = {9};
   size_t shape[2];

@@ -19,7 +19,8 @@ def give_random_schedule(case: Case, seed: int, folder: Path) -> int:
     folder.mkdir(parents=True, exist_ok=True)
     path = folder / f"{case.name}.json"
     options = list(case.options)
-    if targets := choices.choice([None, "avx512,a100", "orin", "spark"]):
+    targets = choices.choice([None, "avx512,a100", "orin", "spark"])
+    if targets and "--target" not in options:
         options.append(f"--target={targets}")
     seen = set()
     for _ in range(ROUNDS):

@@ -20,7 +20,7 @@ bool starts_with_stencil(const GpuKernel& plan) {
 }
 
 // Beside the tensor cores a stencil is most of the work, and its masks most of that. A thread that takes a
-// whole short line has none along it.
+// whole short line has none along it, which pays where the tiles are many.
 std::optional<GpuKernel> with_lines(GpuKernel chain, int64_t blocks, const Chooser& chooser) {
   if (!chain.allows_half || weights_of(chain) == 0 || !starts_with_stencil(chain)) return std::nullopt;
   for (const ir::Expr node : ir::find_all(chain.stages.front().as<ir::Map>()->value, ir::Op::floor_div)) {
@@ -30,15 +30,16 @@ std::optional<GpuKernel> with_lines(GpuKernel chain, int64_t blocks, const Choos
       chain.line_rows = divisor;
   }
   const int64_t line = chain.line_rows;
-  if (line == 0) return std::nullopt;
-  const int64_t lines = power_of_two_within(
-      std::min(likely(chain.rows).value_or(INT64_MAX) / line / blocks, tuned::most_tile_lines));
+  const int64_t plain_rows = tuned::product_tile_rows / 2;
+  const int64_t most_plain_rows = tuned::most_small_tiles * plain_rows * blocks;
+  if (line == 0 || likely(chain.rows).value_or(INT64_MAX) <= most_plain_rows) return std::nullopt;
   std::optional<GpuKernel> plan =
-      with_tiles(chain, chooser.choose(chain.subject, Knob::tile_rows, lines * line,
+      with_tiles(chain, chooser.choose(chain.subject, Knob::tile_rows, tuned::most_tile_lines * line,
                                        doublings(line, tuned::most_tile_lines * line)));
   if (!plan) return plan;
   plan->threads = choose_threads(*plan, plan->threads, chooser);
-  add_small_tiles(*plan, chain, 2 * line, 4 * line * blocks, chooser);
+  chain.line_rows = 0;
+  add_small_tiles(*plan, chain, plain_rows, most_plain_rows, chooser);
   return plan;
 }
 

@@ -9,6 +9,7 @@
 #include "codegen/schedule/cuda/scheduler.hpp"
 #include "codegen/target/tunables.hpp"
 #include "rmodel/ir/index_math.hpp"
+#include "rmodel/ir/traverse.hpp"
 
 namespace onnx2cpp::codegen::cuda {
 namespace {
@@ -67,6 +68,25 @@ ir::Reduce split_off_parts(ir::Reduce& reduce, std::int64_t parts) {
   return {partial, shape, {share}, reduce.combine, value};
 }
 
+// The terms that differ only along a window's channels have the same masks and divisions.
+void join_terms_by_fours(ir::Reduce& reduce) {
+  const std::int64_t channels = reduce.reduced.size() < 2 ? 0 : reduce.reduced.back().as_int().value_or(0);
+  if (reduce.combine != ir::Combine::sum || channels < tuned::fewest_joined_channels || channels % 4 != 0 ||
+      ir::product(reduce.reduced)->low < tuned::long_reduction_terms / 4 ||
+      ir::post_order({reduce.value}).size() > tuned::most_batched_nodes / 2)
+    return;
+  reduce.reduced.back() = channels / 4;
+  ir::Index index = ir::indices(reduce.shape);
+  for (const ir::Expr term : ir::indices(reduce.reduced, index.size())) index.push_back(term);
+  ir::Expr sum = ir::substitute_indices(reduce.value, index);
+  for (int part = 1; part < 4; ++part) {
+    index.back() = index.back() + channels / 4;
+    const ir::Expr term = ir::substitute_indices(reduce.value, index);
+    sum = is_own_product(term) ? ir::apply(ir::Op::fma, {term.operand(0), term.operand(1), sum}) : sum + term;
+  }
+  reduce.value = sum;
+}
+
 }  // namespace
 
 void split_unfit_chains(ir::Program& program, const Scheduling& scheduling) {
@@ -98,6 +118,7 @@ void split_long_reductions(ir::Program& program, const Scheduling& scheduling) {
     auto* kernel = step.as<ir::Kernel>();
     auto* reduce =
         kernel != nullptr && kernel->stages.size() == 1 ? kernel->stages[0].as<ir::Reduce>() : nullptr;
+    if (reduce != nullptr) join_terms_by_fours(*reduce);
     if (const std::int64_t parts = reduce == nullptr ? 1 : parts_for(*reduce, scheduling); parts > 1) {
       const ir::Step first{split_off_parts(*reduce, parts), step.nodes};
       steps.push_back(

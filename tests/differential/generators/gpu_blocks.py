@@ -43,6 +43,24 @@ def masked_attention(sample: Sample) -> None:
 
 
 @generator
+def attention_as_an_operator(sample: Sample) -> None:
+    """A query that sees no key gives 0."""
+    sample.opsets[""] = 23
+    queries, keys = sample.free(2, 100), sample.free(9, 200)
+
+    def mask(shape: list[int]) -> np.ndarray:
+        return np.asarray((sample.rng.random(shape) < 0.6) & (np.arange(shape[0])[:, None] % 5 != 1))
+
+    def attend(query: np.ndarray, key: np.ndarray, value: np.ndarray, seen: np.ndarray) -> list[np.ndarray]:
+        powers = np.exp(query.astype(np.float64) @ key.swapaxes(2, 3) / np.sqrt(24)) * seen
+        return [(powers / np.maximum(powers.sum(3, keepdims=True), 1e-300) @ value).astype(np.float32)]
+
+    sides = [sample.input([1, heads, count, 24]) for heads, count in ((4, queries), (1, keys), (1, keys))]
+    sample.formula = attend
+    sample.output(sample.node("Attention", *sides, sample.input([queries, keys], np.bool_, values=mask)))
+
+
+@generator
 def attention_with_a_cache(sample: Sample) -> None:
     depth = sample.pick(8, 32, 44)
     tokens, past = sample.pick(1, sample.free(1, 3, 140)), sample.pick(70, sample.free(129, 0, 70))

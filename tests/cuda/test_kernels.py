@@ -1,0 +1,99 @@
+"""Which of the GPU's kernels a model gets, and that each compiles for the GPUs that can't be run here."""
+
+import ctypes
+import os
+import re
+
+import numpy as np
+import onnx
+import pytest
+
+from tests.conformance.runners import GENERATOR
+from tests.differential.harness import make_cases
+from tests.differential.sample import Sample
+from tests.support.toolchain import EXAMPLE_MODEL, NEEDS_GPU, NVCC_STRICT, require_tools, shell
+
+NVCC = os.environ.get("CUDACXX", "nvcc")
+
+
+def own_code(model, header, *options):
+    shell(GENERATOR, model, "-o", header, "--backend", "cuda", "-q", *options)
+    return re.sub(r"\s+", " ", header.read_text().partition("==== The GPU's kernels")[2])
+
+
+@pytest.mark.parametrize(
+    ("name", "in_all", "in_some"),
+    [
+        ("gpu_blocks.masked_attention", ["RowAttention", "TileAttention"], ["Blind::nan", "for_any_nan"]),
+        ("gpu_blocks.attention_with_a_cache", ["RowAttention"], [r"attention\.take.*\} \{.*attention\.take"]),
+        ("gpu_blocks.selections", ["cuda::select_smallest"], []),
+        ("gpu_blocks.scatters_of_rows", ["scatter_rows"], []),
+        ("gpu_blocks.heavy_perceptrons", [], [r"launch_teams\(.*true\)", r"launch_teams\(.*false\)"]),
+        ("gpu_blocks.wide_cells", [], [r"Team<threads, 1,", r"Team<threads, [2-8], \d+, true"]),
+        ("gpu_blocks.byte_tiles", ["ByteTileProduct"], []),
+        ("gpu_blocks.quotients_at_ties", ["cuda::divided"], []),
+        ("gpu_kernels.separable_convolutions", [], [r"at<float16>", r"first \+ 1[34] \*"]),
+        ("gpu_blocks.attention_as_an_operator", ["Blind::zero>"], []),
+    ],
+)
+def test_the_seeded_models_reach_their_kernels(name, in_all, in_some, tmp_path):
+    cases = make_cases([name], range(12), tmp_path)
+    texts = [own_code(case.model_path, tmp_path / "model.hxx", *case.options) for case in cases]
+    for pattern in in_all:
+        assert all(re.search(pattern, text) for text in texts), pattern
+    for pattern in in_some:
+        assert any(re.search(pattern, text) for text in texts), pattern
+
+
+def model_of_every_kernel():
+    sample = Sample(np.random.default_rng(0))
+    x = sample.input([3, 40, 16])
+    weights = sample.node("Softmax", sample.node("MatMul", x, sample.input([3, 16, "keys"])))
+    sample.output(sample.node("MatMul", weights, sample.input([3, "keys", 24])))
+    sample.output(*sample.nodes(2, "TopK", sample.input([2, "count"]), sample.constant([5])))
+    updates = [sample.input([9, 32]), sample.input(["updates", 1], np.int64), sample.input(["updates", 32])]
+    sample.output(sample.node("ScatterND", *updates, reduction="add"))
+    cell = [sample.constant(sample.array([1, 512, depth])) for depth in (3, 128)]
+    sample.output(sample.node("LSTM", sample.input(["steps", 1, 3]), *cell, hidden_size=128))
+    signed = sample.constant(sample.array([64, 24], np.int8, -127, 127))
+    sample.output(sample.node("MatMulInteger", sample.input(["rows", 64], np.uint8), signed))
+    return sample.model()
+
+
+@pytest.mark.parametrize("architecture", [75, 87, 90, 110, 121])
+def test_every_kernel_compiles(architecture, tmp_path):
+    require_tools(NVCC)
+    if f"sm_{architecture}" not in shell(NVCC, "--list-gpu-code").stdout.split():
+        pytest.skip("this toolkit doesn't know that GPU")
+    onnx.save(model_of_every_kernel(), tmp_path / "model.onnx")
+    text = own_code(tmp_path / "model.onnx", tmp_path / "model.hxx", "--precision", "fp16")
+    for kernel in ("TileAttention", "select_smallest", "scatter_rows", "launch_teams", "ByteTileProduct"):
+        assert kernel in text
+    (tmp_path / "main.cu").write_text('#include "model.hxx"\nint main() { model::gpu::Session session; }\n')
+    shell(NVCC, "-std=c++17", *NVCC_STRICT, f"-arch=sm_{architecture}", "-cubin", "main.cu", cwd=tmp_path)
+
+
+@NEEDS_GPU
+def test_buffers_are_registered_from_c(tmp_path):
+    shell(GENERATOR, "build", EXAMPLE_MODEL, "--device", "cuda", "-o", tmp_path / "libm1.so")
+    library = ctypes.CDLL(str(tmp_path / "libm1.so"))
+    session, registration = ctypes.c_void_p(), ctypes.c_void_p()
+    assert library.m1_create(1, ctypes.byref(session)) == 0
+    symbols = np.random.default_rng(0).integers(1, 400, (2, 5000, 2), np.int16)
+    staged, in_place = np.zeros((2, 5000, 4), np.int16)
+
+    def demap(llrs):
+        pointers = [ctypes.c_void_p(array.ctypes.data) for array in (*symbols, llrs)]
+        assert library.m1_demap(session, ctypes.c_size_t(5000), *pointers, ctypes.c_float(16)) == 0
+
+    def register(address):
+        size = ctypes.c_size_t(in_place.nbytes)
+        return library.m1_register_buffer(session, ctypes.c_void_p(address), size, ctypes.byref(registration))
+
+    demap(staged)
+    assert register(None) != 0 and not registration
+    assert register(in_place.ctypes.data) == 0 and registration
+    demap(in_place)
+    library.m1_destroy(session)
+    library.m1_unregister_buffer(registration)
+    assert staged.any() and np.array_equal(in_place, staged)
