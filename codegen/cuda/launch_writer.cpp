@@ -181,8 +181,8 @@ class LaunchWriter {
       may_be_halted_ = may_be_halted_ || may_halt(*step);
     }
     if (const Team* team = team_of(launch))
-      return host_.line("launcher.launch_teams({}, {}, {});", define(function, whole, launch), blocks,
-                        team->is_cluster);
+      return host_.line("launcher.launch_teams({}, {}, {}, {});", define(function, whole, launch), blocks,
+                        team->is_cluster, first.plan->needs_teams());
     host_.line("launcher.launch{}({}, {});",
                has_parts                               ? "_parts"
                : first.plan || first.blocks->high <= 1 ? ""

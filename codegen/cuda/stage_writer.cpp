@@ -33,7 +33,7 @@ std::string accumulator_for(const ir::Reduce& reduce, int lanes) {
 
 // Threads that share an element take its terms in turn.
 void for_each_own_term(DeviceFunction& function, const Piece& piece,
-                       const std::function<void(const std::string& guard)>& body) {
+                       const std::function<void(const std::string& counts)>& body) {
   const ir::Shape& reduced = piece.elements.reduce->reduced;
   const std::size_t first_position = piece.elements.shape.size();
   const Expr term = ir::index(term_position, ir::product(reduced));
@@ -49,7 +49,7 @@ void for_each_own_term(DeviceFunction& function, const Piece& piece,
     declare_indices(function, term, reduced, first_position);
     const Expr position = ir::linearize(ir::indices(reduced, first_position), reduced);
     if (!position.is_constant()) function.bind(position, "term");
-    body(fmt::format("if (start + step < {}) ", end));
+    body("start + step < " + end);
   });
 }
 
@@ -58,10 +58,17 @@ std::string write_reduction(DeviceFunction& function, const Piece& piece, Form f
   const Elements& elements = piece.elements;
   const ir::Shape& reduced = elements.reduce->reduced;
   const std::size_t first_position = elements.shape.size();
-  const auto take = [&](const std::string& guard) {
+  // Under a branch the compiler would make a term's loads wait for the term before. An extreme may take one
+  // twice.
+  const auto take = [&](const std::string& counts) {
     const std::string value = function.fresh_name('t');
     function.let("const auto", value, function.print_term(elements.values[0]));
-    function.line("{}total.take({}, {});", guard, value,
+    const ir::Combine combine = elements.reduce->combine;
+    const bool is_once = !counts.empty() && (combine == ir::Combine::sum || combine == ir::Combine::product);
+    function.line("total.take({}, {});",
+                  is_once ? function.format("{} ? {} : {}", counts, value,
+                                            ir::identity_of(combine, elements.values[0].type()))
+                          : value,
                   ir::linearize(ir::indices(reduced, first_position), reduced));
   };
   for (const Expr extent : reduced) function.require_countable(extent);

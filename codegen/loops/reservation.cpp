@@ -1,5 +1,6 @@
 #include "codegen/loops/reservation.hpp"
 
+#include <algorithm>
 #include <optional>
 
 #include "rmodel/ir/index_math.hpp"
@@ -15,6 +16,15 @@ constexpr int most_splits = 4;
 
 std::optional<Range> up_to_itself(Expr node) {
   return node.op() == Op::dim ? std::optional(Range{0, node}) : std::nullopt;
+}
+
+void add_factors(Expr size, Shape& factors) {
+  const Polynomial sum = Polynomial::of(size);
+  if (sum.terms().size() != 1 || sum.terms()[0].coefficient < 0 ||
+      std::ranges::any_of(sum.terms()[0].atoms, [](Expr atom) { return atom->low < 0; }))
+    return factors.push_back(size);
+  factors.emplace_back(sum.terms()[0].coefficient);
+  factors.insert(factors.end(), sum.terms()[0].atoms.begin(), sum.terms()[0].atoms.end());
 }
 
 /// Alone, floor(x / d) is largest where d is 1. Together with the extent d it never exceeds x.
@@ -34,9 +44,11 @@ Shape with_quotients_undone(Shape shape) {
 }  // namespace
 
 Reservation::Reservation(const Program& program) {
+  Substitution rising;  // A later value may spell an earlier one out, which hides that they cancel.
   for (const DerivedDim& derived : program.derived_dims) {
-    const Expr value = substitute(derived.value, falling_);
-    if (highest(value, most_splits) != value) falling_.emplace(derived.dim, value);
+    const Expr value = substitute(substitute(derived.value, rising), falling_);
+    highest(value, most_splits) != value ? falling_.emplace(derived.dim, value)
+                                         : rising.emplace(derived.value, derived.dim);
   }
 }
 
@@ -71,7 +83,8 @@ Expr Reservation::most_of(Expr entry_size) {
 
 Expr Reservation::bytes_of(const Buffer& buffer) {
   Shape shape;
-  for (const Expr extent : buffer.shape) shape.push_back(substitute(upper_bound(extent).value(), falling_));
+  for (const Expr extent : buffer.shape)
+    add_factors(substitute(upper_bound(extent).value(), falling_), shape);
   Expr bytes = byte_size(buffer.type);
   for (const Expr extent : with_quotients_undone(shape)) bytes = bytes * most_of(extent);
   return bytes;

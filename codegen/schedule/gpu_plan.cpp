@@ -61,6 +61,11 @@ bool GpuKernel::exchanges(std::size_t stage) const {
   return team && team->is_divided[stage] && locals.contains(output_of(stages[stage]));
 }
 
+ir::Expr GpuKernel::needs_teams() const {
+  const ir::Expr own = team && team->words > 0;
+  return small != nullptr ? ir::select(is_small, small->needs_teams(), own) : own;
+}
+
 const Team* GpuKernel::shared_team() const {
   if (team && team->words > 0) return &*team;
   return small != nullptr ? small->shared_team() : nullptr;

@@ -206,6 +206,8 @@ struct GpuKernel {
   bool exchanges(std::size_t stage) const;
   /// That of any variant, if its blocks wait for each other. All such are alike but for their tiles.
   const Team* shared_team() const;
+  /// Whether a call takes such a variant.
+  ir::Expr needs_teams() const;
   /// Products take whole blocks of rows, which a tile has room for.
   std::int64_t padded_rows() const;
   const GpuKernel& smallest() const { return small != nullptr ? small->smallest() : *this; }

@@ -11,14 +11,16 @@ namespace ONNX2CPP_HIDDEN cuda {
 
 /// A CUDA graph of kernels in a line. It is built from nodes, so no other thread can break it as it could a
 /// capture. Later calls only update the nodes whose arguments or grids have changed.
-class Graph final : Launcher, Immovable {
+class KernelLine final : Launcher, Immovable {
  public:
-  explicit Graph(const Processors& processors) : Launcher(processors) {}
-  ~Graph() { clear(); }
+  KernelLine(const Processors& processors, bool always_forms_teams)
+      : Launcher(processors), always_forms_teams_(always_forms_teams) {}
+  ~KernelLine() { clear(); }
 
   /// Makes the graph do this work. Work of another shape needs a new graph, and returns false if it may not
   /// have one.
   bool prepare(const Work& work, bool may_build) {
+    needs_teams_ = spares_teams_ = false;
     if (executable_ != nullptr) {
       position_ = 0;
       fits_ = true;
@@ -35,6 +37,10 @@ class Graph final : Launcher, Immovable {
 
   void launch(cudaStream_t stream) const { require(cudaGraphLaunch(executable_, stream), "launch a graph"); }
 
+  // Whether any launch of the latest work does.
+  bool needs_teams() const { return needs_teams_; }
+  bool spares_teams() const { return spares_teams_; }
+
  private:
   struct Piece {
     Word bits;
@@ -43,8 +49,19 @@ class Graph final : Launcher, Immovable {
     cudaGraphNode_t handle;
     const void* function;
     unsigned blocks;
+    Start start;
+    unsigned cluster_blocks;
     std::vector<Piece> argument;
+
+    bool takes(const KernelLaunch& launch) const {
+      return function == launch.function && start == launch.start && cluster_blocks == launch.cluster_blocks;
+    }
   };
+
+  bool forms_teams(bool are_needed) override {
+    (are_needed ? needs_teams_ : spares_teams_) = true;
+    return are_needed || always_forms_teams_;
+  }
 
   void submit(const KernelLaunch& launch) override {
     void* arguments[] = {const_cast<void*>(launch.argument)};
@@ -62,7 +79,7 @@ class Graph final : Launcher, Immovable {
     if (executable_ == nullptr) {
       add(launch, parameters);
     } else {
-      fits_ = fits_ && position_ < nodes_.size() && nodes_[position_].function == launch.function;
+      fits_ = fits_ && position_ < nodes_.size() && nodes_[position_].takes(launch);
       if (fits_) update(nodes_[position_++], launch, parameters);
     }
   }
@@ -82,7 +99,7 @@ class Graph final : Launcher, Immovable {
       require(cudaGraphKernelNodeSetAttribute(handle, cluster.id, &cluster.val),
               "give a kernel its clusters");
     }
-    nodes_.push_back({handle, launch.function, launch.blocks,
+    nodes_.push_back({handle, launch.function, launch.blocks, launch.start, launch.cluster_blocks,
                       std::vector<Piece>(pieces(launch.argument_bytes, sizeof(Piece)))});
     std::memcpy(nodes_.back().argument.data(), launch.argument, launch.argument_bytes);
   }
@@ -127,6 +144,35 @@ class Graph final : Launcher, Immovable {
   std::vector<Node> nodes_;
   std::size_t position_ = 0;
   bool fits_ = true;
+  const bool always_forms_teams_;
+  bool needs_teams_ = false;
+  bool spares_teams_ = false;
+};
+
+/// Whether a node forms teams can't be updated. So where the largest call does without some, a second line
+/// that has them all serves the smaller calls.
+class Graph {
+ public:
+  explicit Graph(const Processors& processors)
+      : for_largest_(processors, false), for_any_(processors, true) {}
+
+  /// As a KernelLine's. Only the largest call so far may build.
+  bool prepare(const Work& work, bool may_build) {
+    if (!may_build && current_ == &for_any_ && for_any_.prepare(work, false) && for_any_.needs_teams())
+      return true;
+    current_ = &for_largest_;
+    if (for_largest_.prepare(work, may_build))
+      return !(may_build && for_largest_.spares_teams()) || for_any_.prepare(work, true);
+    current_ = &for_any_;
+    return for_any_.prepare(work, false);
+  }
+
+  void launch(cudaStream_t stream) const { current_->launch(stream); }
+
+ private:
+  KernelLine for_largest_;
+  KernelLine for_any_;
+  KernelLine* current_ = &for_largest_;
 };
 
 }  // namespace cuda

@@ -132,9 +132,11 @@ class Launcher {
     submit_kernel(kernel, lesser<std::int64_t>(blocks, processors_.count), Start::together);
   }
 
-  /// For a kernel whose teams wait for their own blocks: as clusters, or else all blocks at once.
+  /// For a kernel whose teams wait for their own blocks: as clusters, or else all blocks at once. Either
+  /// leaves multiprocessors idle, so a call that is too large for teams has a plain launch where it can.
   template <class Kernel>
-  void launch_teams(const Kernel& kernel, std::int64_t blocks, bool wants_clusters) {
+  void launch_teams(const Kernel& kernel, std::int64_t blocks, bool wants_clusters, bool needs_teams) {
+    if (!forms_teams(needs_teams)) return launch(kernel, blocks);
     constexpr std::int64_t team = Kernel::team_blocks;
     blocks = padded(greater<std::int64_t>(granted(blocks), 1), team);
     if (wants_clusters && processors_.has_clusters) return submit_kernel(kernel, blocks, any_start(), team);
@@ -158,6 +160,7 @@ class Launcher {
  protected:
   ~Launcher() = default;
   virtual void read_bytes(void*, const void*, std::size_t) {}
+  virtual bool forms_teams(bool are_needed) { return are_needed; }
 
  private:
   template <class Kernel>

@@ -28,7 +28,11 @@ def own_code(model, header, *options):
         ("gpu_blocks.attention_with_a_cache", ["RowAttention"], [r"attention\.take.*\} \{.*attention\.take"]),
         ("gpu_blocks.selections", ["cuda::select_smallest"], []),
         ("gpu_blocks.scatters_of_rows", ["scatter_rows"], []),
-        ("gpu_blocks.heavy_perceptrons", [], [r"launch_teams\(.*true\)", r"launch_teams\(.*false\)"]),
+        (
+            "gpu_blocks.heavy_perceptrons",
+            [],
+            [r"launch_teams[^;]*, true, ", r"launch_teams[^;]*, false, ", r"launch_teams[^;]*<="],
+        ),
         ("gpu_blocks.wide_cells", [], [r"Team<threads, 1,", r"Team<threads, [2-8], \d+, true"]),
         ("gpu_blocks.byte_tiles", ["ByteTileProduct"], []),
         ("gpu_blocks.quotients_at_ties", ["cuda::divided"], []),

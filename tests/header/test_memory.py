@@ -66,3 +66,28 @@ def test_working_memory_follows_the_call_and_reserve_covers_all_smaller_ones(tmp
         "2000 with 0 allocations",
         "".join(f"{-value} " for value in [20, *range(1, 20)]),
     ]
+
+
+def test_reserve_knows_that_the_sides_of_a_reshape_share_its_elements(tmp_path):
+    model = """g (float[n] x) => (y) <int64[1] two = {2}, int64[1] rest = {-1}, float half = {0.5}> {
+      count = Shape(x)
+      real = Cast<to = 1>(count)
+      halved = Mul(real, half)
+      rows = Cast<to = 7>(halved)
+      shape = Concat<axis = 0>(rows, rest, two)
+      grid = Reshape(x, shape)
+      flat = Reshape(grid, rest)
+      shares = Softmax(flat)
+      y = ReduceMax(shares)
+    }"""
+    program.run(program.save(model, tmp_path / "net.onnx"), "-o", tmp_path / "net.hxx")
+    (tmp_path / "main.cpp").write_text("""
+        #include "net.hxx"
+        #include "tests/support/allocations.h"
+        int main() {
+          net::Session().reserve(4000);
+          return allocated_bytes() < 200000 ? 0 : 1;
+        }""")
+    shell("cc", "-c", f"-I{REPOSITORY}", ALLOCATION_COUNTER, "-o", "counter.o", cwd=tmp_path)
+    shell("g++", "-std=c++17", *STRICT, f"-I{REPOSITORY}", "main.cpp", "counter.o", cwd=tmp_path)
+    shell(tmp_path / "a.out")

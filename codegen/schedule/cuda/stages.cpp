@@ -217,6 +217,7 @@ void plan_variants(GpuKernel& plan, const Chooser& chooser, int& pieces) {
   if (plan.small == nullptr) return;
   GpuKernel small = *plan.small;
   small.is_for_host_call = plan.is_for_host_call;
+  small.threads = plan.threads;
   plan_variants(small, chooser, pieces);
   plan.small = std::make_shared<GpuKernel>(std::move(small));
 }

@@ -101,7 +101,7 @@ std::optional<GpuKernel> with_thread_rows(const GpuKernel& chain, const Scheduli
   plan.form = Form::rows;
   plan.exchange_bytes = exchange_bytes(plan);
   plan.holds_weights = fragment_registers(plan) <= tuned::most_fragment_registers;
-  const int usual = threads_for_rows(plan, is_long ? tuned::usual_threads : tuned::row_threads);
+  const int usual = threads_for_rows(plan, tuned::row_threads);
   plan.tile_rows = plan.threads =
       region_threads != 0
           ? region_threads

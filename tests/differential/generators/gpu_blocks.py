@@ -111,7 +111,7 @@ def scatters_of_rows(sample: Sample) -> None:
 def heavy_perceptrons(sample: Sample) -> None:
     _any_gpu(sample)
     widths = sample.pick([70, 300, 203, 5], [130, 130, 401], [33, 90, 33], [256, 512, 256, 256])
-    x = first = sample.input([sample.pick(1, 3, 20, sample.free(1, 2, 17)), widths[0]])
+    x = first = sample.input([sample.pick(1, 3, 20, sample.free(1, 17, 2, 1, 17)), widths[0]])
     for depth, columns in zip(widths, widths[1:]):
         x = sample.node("MatMul", sample.node("Tanh", x), _weights(sample, [depth, columns], depth))
         x = sample.node("Add", x, _weights(sample, [columns], 4))
