@@ -16,11 +16,13 @@ namespace {
 
 using ir::Expr;
 
-/// Arithmetic on floats. A function such as exp counts as one.
+/// Arithmetic on floats. A function such as exp counts as one, and a multiply-add as two.
 std::int64_t operations_in(Expr value) {
-  const std::vector<Expr> nodes = ir::post_order({value});
-  return std::count_if(nodes.begin(), nodes.end(),
-                       [](Expr node) { return node.op() >= ir::Op::add && is_float(node.type()); });
+  std::int64_t count = 0;
+  for (const Expr node : ir::post_order({value})) {
+    if (node.op() >= ir::Op::fma && is_float(node.type())) count += node.op() == ir::Op::fma ? 2 : 1;
+  }
+  return count;
 }
 
 Expr flops_of(const ir::Step& stage) {
