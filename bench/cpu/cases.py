@@ -1,5 +1,6 @@
 """Writes what the harness reads: a JSON description of each case, and its tensors as raw files."""
 
+import copy
 import json
 import math
 import shutil
@@ -12,6 +13,7 @@ import onnxruntime
 from numpy.typing import NDArray
 from onnx import helper, numpy_helper
 
+from bench.cpu.measure import TWO_THREADS
 from bench.cpu.programs import Programs
 
 Array = NDArray[Any]
@@ -19,6 +21,7 @@ Feeds = dict[str, Array]
 Json = dict[str, Any]
 
 DEMAPPER_SIZES = (1, 64, 512, 3276)
+VARIED_BYTES = 1 << 17
 RECEIVER_BLOCKS = (48, 106, 273)
 # A model with one of these has multiply-adds that `count_multiply_adds` would miss, or that needn't be float.
 UNCOUNTED = {
@@ -42,6 +45,30 @@ def evaluate(model: Any, feeds: Feeds, optimize: bool) -> list[Array]:
     if not optimize:
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     return list(onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, feeds))
+
+
+def nudged(model: Any) -> Any:
+    """With scales that are found in the call, one last bit makes many values round the other way."""
+    if all(node.op_type != "DynamicQuantizeLinear" for node in model.graph.node):
+        return model
+    changed = copy.deepcopy(model)
+    for tensor in changed.graph.initializer:
+        if tensor.data_type == onnx.TensorProto.FLOAT and len(tensor.dims) == 1:
+            values = numpy_helper.to_array(tensor)
+            tensor.CopyFrom(numpy_helper.from_array(np.nextafter(values, 2 * values), tensor.name))
+    return changed
+
+
+def varied(feeds: Feeds) -> list[Feeds]:
+    """The feeds, and others with their floats rotated. One input alone flatters the skipping of zeros."""
+    count = np.clip(VARIED_BYTES // max(sum(array.nbytes for array in feeds.values()), 1), 2, 32)
+    return [
+        {
+            name: np.roll(array, 37 * turn) if array.dtype.kind == "f" else array
+            for name, array in feeds.items()
+        }
+        for turn in range(count)
+    ]
 
 
 def count_multiply_adds(model: Any, feeds: Feeds) -> int:
@@ -98,29 +125,30 @@ class CaseWriter:
                     sizes.setdefault(key, feeds[value.name].shape[axis])
         return list(sizes.values())
 
-    def write(self, variant: str, feeds: Feeds, two_threads: bool = False, **peers: Json) -> str:
+    def write(self, variant: str, feeds: Feeds, threads: int = 1, **peers: Json) -> str:
         """A case without a variant is the model's headline."""
         programs = self.programs
         builds = [
             {"name": target, "library": programs.model(self.name, target), "threads": 1}
             for target in programs.targets
         ]
-        if two_threads:
-            library = programs.model(self.name, programs.targets[0], openmp=True)
-            builds.append({"name": f"{programs.targets[0]}, 2 threads", "library": library, "threads": 2})
+        if threads > 1:
+            builds = [builds[0] | {"threads": threads}, builds[0] | {"name": "one thread"}]
         # Where ONNX Runtime differs from itself, as on a quantized model, others get as much room.
-        plain, optimized = (evaluate(self.model, feeds, optimize) for optimize in (False, True))
+        plain, optimized = evaluate(self.model, feeds, False), evaluate(nudged(self.model), feeds, True)
         if any(array.dtype != np.float32 for array in plain):
             raise SystemExit(f"{self.name}: the harness compares float outputs only")
-        multiply_adds = count_multiply_adds(self.model, feeds)
+        multiply_adds = count_multiply_adds(self.model, feeds) if threads == 1 else 0
         case = {
             "name": self.name,
             "variant": variant,
             "model": f"{self.name}/model.onnx",
             "dimensions": self.dimensions(feeds),
-            "inputs": [self.tensor(array, name) for name, array in feeds.items()],
+            "inputs": [[self.tensor(array, name) for name, array in each.items()] for each in varied(feeds)],
+            "threads": threads,
+            "openvino": programs.openvino(),
             "outputs": [
-                describe(one, value.name) | {"spread": float(np.abs(one - other).max())}
+                self.tensor(one, value.name) | {"spread": float(np.abs(one - other).max())}
                 for value, one, other in zip(self.model.graph.output, plain, optimized)
             ],
             "builds": builds,
@@ -175,9 +203,10 @@ def write_cases(source: Path, programs: Programs, quick: bool) -> list[str]:
     """Builds one model's libraries, and returns its cases' paths."""
     writer = CaseWriter(source, programs)
     cases = [writer.write("", writer.sample)]
+    if not quick:
+        cases.append(writer.write(TWO_THREADS, writer.sample, threads=2))
     if not quick and writer.name == "demapper":
         cases += [demapper_case(writer, count) for count in DEMAPPER_SIZES]
     if not quick and writer.name == "receiver":
-        cases.append(writer.write("24 PRBs", writer.sample, two_threads=True))
         cases += [receiver_case(writer, blocks) for blocks in RECEIVER_BLOCKS]
     return cases

@@ -1,11 +1,11 @@
-"""Draws each model's speed-up over ONNX Runtime."""
+"""Draws each model's speed-up over the faster peer."""
 
 from pathlib import Path
 
 import matplotlib
 from matplotlib.figure import Figure
 
-from bench.cpu.measure import PEER, Result, headlines
+from bench.cpu.measure import PEERS, Result, headlines
 
 
 def draw(results: list[Result], path: Path) -> None:
@@ -25,7 +25,9 @@ def draw(results: list[Result], path: Path) -> None:
     axes.margins(x=0.12, y=0.02)
     axes.set_yticks(range(len(models)), [result.model for result in models])
     axes.invert_yaxis()
-    axes.set_title(f"Speed-up over {PEER}, one thread\n{models[0].processor}", fontsize=10)
+    axes.set_title(
+        f"Speed-up over the faster of {' and '.join(PEERS)}, one thread\n{models[0].processor}", fontsize=10
+    )
     if len(targets) > 1:
         axes.legend(loc="lower right")
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -1,5 +1,5 @@
 // Usage: harness CASE.json SECONDS
-// Checks that every contender in the case agrees with ONNX Runtime, times them all, and prints JSON.
+// Checks that our builds agree with ONNX Runtime, times them beside the peers, and prints JSON.
 // cases.py writes the case, whose paths are relative to the working directory.
 #include <dlfcn.h>
 #include <onnxruntime_cxx_api.h>
@@ -57,8 +57,13 @@ class Buffers {
 class Case {
  public:
   explicit Case(Json description) : case_(std::move(description)) {
-    for (const Json& input : case_["inputs"]) inputs_.push_back(buffers_.read(input));
+    for (const Json& tensors : case_["inputs"]) {
+      inputs_.emplace_back();
+      for (const Json& input : tensors) inputs_.back().push_back(buffers_.read(input));
+    }
+    for (const Json& output : case_["outputs"]) expected_.push_back(buffers_.read(output));
     add_onnxruntime();
+    add_openvino();
     for (const Json& build : case_["builds"]) add_run(build);
     if (case_.contains("demap")) {
       for (const Json& build : case_["builds"]) add_demap(build);
@@ -68,7 +73,7 @@ class Case {
   }
 
   Json measure(double seconds) {
-    race(contenders_, seconds);
+    race(contenders_, seconds, case_["threads"] > 1);
     Json results;
     for (const Contender& contender : contenders_) {
       results.push_back({{"name", contender.name},
@@ -92,6 +97,11 @@ class Case {
     return outputs;
   }
 
+  /// Gives the number of each set of inputs in turn, from 0.
+  std::function<std::size_t()> in_turn() const {
+    return [count = inputs_.size(), next = std::make_shared<std::size_t>()] { return (*next)++ % count; };
+  }
+
   static Ort::Value view(const Json& tensor, void* data) {
     const std::vector<std::int64_t> shape = tensor["shape"];
     return Ort::Value::CreateTensor(Ort::MemoryInfo::CreateCpu(OrtArenaAllocator, OrtMemTypeDefault), data,
@@ -100,20 +110,44 @@ class Case {
 
   void add_onnxruntime() {
     Ort::SessionOptions options;
-    options.SetIntraOpNumThreads(1).SetInterOpNumThreads(1).SetGraphOptimizationLevel(ORT_ENABLE_ALL);
+    options.SetIntraOpNumThreads(case_["threads"])
+        .SetInterOpNumThreads(1)
+        .SetGraphOptimizationLevel(ORT_ENABLE_ALL);
     session_ = Ort::Session(environment_, case_["model"].get<std::string>().c_str(), options);
-    binding_ = Ort::IoBinding(session_);
-    expected_ = new_outputs();
-    for (std::size_t index = 0; index < inputs_.size(); ++index) {
-      const Json& input = case_["inputs"][index];
-      binding_.BindInput(input["name"].get<std::string>().c_str(), view(input, inputs_[index]));
+    const std::vector<void*> outputs = new_outputs();
+    for (std::size_t set = 0; set < inputs_.size(); ++set) {
+      Ort::IoBinding& binding = bindings_.emplace_back(session_);
+      for (std::size_t index = 0; index < inputs_[set].size(); ++index) {
+        const Json& input = case_["inputs"][set][index];
+        binding.BindInput(input["name"].get<std::string>().c_str(), view(input, inputs_[set][index]));
+      }
+      for (std::size_t index = 0; index < outputs.size(); ++index) {
+        const Json& output = case_["outputs"][index];
+        binding.BindOutput(output["name"].get<std::string>().c_str(), view(output, outputs[index]));
+      }
     }
-    for (std::size_t index = 0; index < expected_.size(); ++index) {
-      const Json& output = case_["outputs"][index];
-      binding_.BindOutput(output["name"].get<std::string>().c_str(), view(output, expected_[index]));
-    }
-    contenders_.push_back({"ONNX Runtime", [this] { session_.Run(run_options_, binding_); }});
+    contenders_.push_back(
+        {"ONNX Runtime", [this, next = in_turn()] { session_.Run(run_options_, bindings_[next()]); }});
     contenders_.back().call();
+  }
+
+  /// It is timed whatever its results, which saturate on some quantized models.
+  void add_openvino() {
+    const std::string library = case_["openvino"];
+    std::vector<NamedShape> shapes;
+    for (const Json& input : case_["inputs"][0]) shapes.push_back({input["name"], input["shape"]});
+    try {
+      void* session = FUNCTION_OF(library, openvino_create)(case_["model"].get<std::string>().c_str(),
+                                                            case_["threads"], shapes);
+      sessions_.emplace_back(session, FUNCTION_OF(library, openvino_destroy));
+      for (const std::vector<void*>& set : inputs_)
+        FUNCTION_OF(library, openvino_bind)(session, shapes, set.data());
+      const auto run = FUNCTION_OF(library, openvino_run);
+      run(session, 0);
+      contenders_.push_back({"OpenVINO", [=, next = in_turn()] { run(session, next()); }});
+    } catch (const std::exception& error) {
+      std::cerr << "OpenVINO doesn't run " << case_["name"] << ": " << error.what() << '\n';
+    }
   }
 
   /// `tolerance(want, largest)` bounds the error of an element, given the output's largest magnitude.
@@ -158,8 +192,9 @@ class Case {
     const auto run = FUNCTION_OF(build["library"], model_run);
     const std::vector<std::size_t> dimensions = case_["dimensions"];
     const std::vector<void*> outputs = new_outputs();
-    add_generated("run", build,
-                  [=](void* session) { run(session, dimensions.data(), inputs_.data(), outputs.data()); });
+    add_generated("run", build, [=, next = in_turn()](void* session) {
+      run(session, dimensions.data(), inputs_[next()].data(), outputs.data());
+    });
     require_agreement(outputs);
   }
 
@@ -170,7 +205,8 @@ class Case {
     const auto* symbols = buffers_.read<std::int16_t>(case_["demap"]["symbols"]);
     const auto* magnitudes = buffers_.read<std::int16_t>(case_["demap"]["magnitudes"]);
     auto* llrs = buffers_.zeros<std::int16_t>(output_size(0) * sizeof(std::int16_t));
-    add_generated("demap", build, [=](void* session) { demap(session, count, symbols, magnitudes, llrs); });
+    add_generated("demap", build,
+                  [=](void* session) { demap(session, count, symbols, magnitudes, llrs, scale); });
     require_agreement(0, llrs, scale, [](float, float) { return 1 / scale; });
   }
 
@@ -210,11 +246,11 @@ class Case {
 
   const Json case_;
   Buffers buffers_;
-  std::vector<void*> inputs_;
-  std::vector<void*> expected_;  ///< ONNX Runtime's outputs, which are all float.
+  std::vector<std::vector<void*>> inputs_;  ///< The first set is the one whose results are compared.
+  std::vector<void*> expected_;             ///< ONNX Runtime's outputs without optimization. All are float.
   Ort::Env environment_{ORT_LOGGING_LEVEL_ERROR};
   Ort::Session session_{nullptr};
-  Ort::IoBinding binding_{nullptr};
+  std::vector<Ort::IoBinding> bindings_;
   Ort::RunOptions run_options_;
   std::vector<std::shared_ptr<void>> sessions_;
   std::vector<Contender> contenders_;

@@ -1,10 +1,11 @@
-"""Times generated code beside ONNX Runtime, in one process, after checking that the outputs agree."""
+"""Times generated code beside ONNX Runtime and OpenVINO, in one process, after checking its outputs."""
 
 import argparse
 import os
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from bench.cpu import measure
@@ -21,8 +22,13 @@ def parse_arguments() -> argparse.Namespace:
         metavar="MODEL",
         help="a folder with model.onnx and test_data_set_0 (default: all)",
     )
-    add("--models", type=Path, default=os.environ.get("ONNX2CPP_TEST_MODELS"), help="where those folders are")
-    add("--quick", action="store_true", help="test_data_set_0 alone: no other sizes, peers or thread counts")
+    add(
+        "--models",
+        type=Path,
+        action="append",
+        help="where those folders are; repeatable (default: ONNX2CPP_TEST_MODELS, and `families` beside it)",
+    )
+    add("--quick", action="store_true", help="test_data_set_0 alone: no other sizes or thread counts")
     add("--seconds", type=float, default=1.0, help="time spent on each case (default: 1)")
     add(
         "--target",
@@ -31,7 +37,7 @@ def parse_arguments() -> argparse.Namespace:
         help="repeatable (default: native, and avx2 beside AVX-512)",
     )
     add("--options", default="", help="more options for the generator, as in --options='--gemm library'")
-    add("--chart", type=Path, metavar="FILE.svg", help="draw the speed-ups over ONNX Runtime")
+    add("--chart", type=Path, metavar="FILE.svg", help="draw the speed-ups over the faster peer")
     add("--folder", type=Path, required=True, help="where the programs are built")
     add("--build-only", action="store_true", help="measure later, on any machine: python3 FOLDER/measure.py")
     add(
@@ -40,12 +46,16 @@ def parse_arguments() -> argparse.Namespace:
     arguments = parser.parse_args()
     if arguments.from_results:
         return arguments
-    if arguments.models is None or not arguments.models.is_dir():
+    given = os.environ.get("ONNX2CPP_TEST_MODELS")
+    folders = arguments.models or ([Path(given), Path(given).parent / "families"] if given else [])
+    present = {
+        model.parent.name: model.parent for one in folders for model in sorted(one.glob("*/model.onnx"))
+    }
+    if not present:
         parser.error("set ONNX2CPP_TEST_MODELS, or --models, to the folder of the public models")
-    present = sorted(model.parent.name for model in arguments.models.glob("*/model.onnx"))
     if unknown := [name for name in arguments.names if name not in present]:
         parser.error(f"no model named {', '.join(unknown)}; there are: {', '.join(present)}")
-    arguments.names = arguments.names or present
+    arguments.sources = [present[name] for name in arguments.names or sorted(present)]
     return arguments
 
 
@@ -56,11 +66,13 @@ def build(arguments: argparse.Namespace) -> list[str]:
     programs.build_harness()
     shutil.copy(measure.__file__, folder)
     cases, failed = [], []
-    for name in arguments.names:
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        jobs = [pool.submit(write_cases, source, programs, arguments.quick) for source in arguments.sources]
+    for source, job in zip(arguments.sources, jobs):
         try:
-            cases += write_cases(arguments.models / name, programs, arguments.quick)
+            cases += job.result()
         except subprocess.CalledProcessError:
-            failed.append(name)
+            failed.append(source.name)
     (folder / "cases.txt").write_text("".join(f"{case}\n" for case in cases))
     return failed
 

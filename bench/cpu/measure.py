@@ -12,7 +12,8 @@ import sys
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-PEER = "ONNX Runtime"
+PEERS = ("ONNX Runtime", "OpenVINO")
+TWO_THREADS = "2 threads"
 
 
 @dataclass
@@ -36,8 +37,11 @@ class Result:
     def find(self, name: str) -> Timing | None:
         return next((timing for timing in self.timings if timing.name == name), None)
 
+    def peer(self) -> Timing:
+        return min((timing for timing in self.timings if timing.name in PEERS), key=lambda timing: timing.p50)
+
     def speedup(self, timing: Timing) -> float:
-        return self.timings[0].p50 / timing.p50
+        return self.peer().p50 / timing.p50
 
     def runs(self) -> list[Timing]:
         return [timing for timing in self.timings if timing.name.startswith("run ")]
@@ -57,8 +61,7 @@ def load(path: Path) -> list[Result]:
 
 def measure(folder: Path, seconds: float, failed: list[str]) -> list[Result]:
     """Adds the cases that crashed or disagreed to `failed`."""
-    # A spinning OpenMP thread would slow the contender whose turn comes next.
-    environment = {"GOMP_SPINCOUNT": "30000", **os.environ, "OPENBLAS_NUM_THREADS": "1"}
+    environment = {**os.environ, "OPENBLAS_NUM_THREADS": "1"}
     results = []
     for path in (folder / "cases.txt").read_text().splitlines():
         case = json.loads((folder / path).read_text())
@@ -104,15 +107,28 @@ def headlines(results: list[Result]) -> list[Result]:
     return [result for result in results if not result.variant]
 
 
+def print_ratios(title: str, columns: list[str], rows: list[tuple[Result, list[float]]]) -> None:
+    print(f"{title}, at p50, on {rows[0][0].processor}")
+    print_row("", [*columns, "us", "peer, us"])
+    for result, ratios in rows:
+        times = [microseconds(result.runs()[0].p50), microseconds(result.peer().p50)]
+        print_row(result.model, [*(f"{ratio:.2f}" for ratio in ratios), *times, f"  {result.peer().name}"])
+    means = [statistics.geometric_mean(column) for column in zip(*(ratios for _, ratios in rows))]
+    print_row(f"geometric mean of {len(rows)}", [f"{mean:.2f}" for mean in means])
+
+
 def print_summary(results: list[Result], failed: list[str]) -> None:
     if models := headlines(results):
-        print(f"Speed-up over {PEER} at p50, one thread, on {models[0].processor}")
-        print_row("", [timing.name for timing in models[0].runs()])
-        speedups = [[result.speedup(timing) for timing in result.runs()] for result in models]
-        for result, row in zip(models, speedups):
-            print_row(result.model, [f"{speedup:.2f}" for speedup in row])
-        means = [f"{statistics.geometric_mean(column):.2f}" for column in zip(*speedups)]
-        print_row(f"geometric mean of {len(models)}", means)
+        rows = [(result, [result.speedup(timing) for timing in result.runs()]) for result in models]
+        print_ratios(
+            "Speed-up over the faster peer, one thread", [run.name for run in models[0].runs()], rows
+        )
+    if models := [result for result in results if result.variant == TWO_THREADS]:
+        rows = [
+            (result, [result.speedup(result.runs()[0]), result.runs()[1].p50 / result.runs()[0].p50])
+            for result in models
+        ]
+        print_ratios("\nSpeed-up on two threads", ["over peer", "over one"], rows)
     if failed:
         print(f"FAILED, and so left out: {', '.join(failed)}")
 

@@ -33,6 +33,6 @@ void model_run(void* session, const std::size_t* dimensions, const void* const* 
 }
 
 void model_demap(void* session, std::size_t count, const std::int16_t* symbols,
-                 const std::int16_t* magnitudes, std::int16_t* llrs) {
-  demap(*static_cast<model::Session*>(session), count, symbols, magnitudes, llrs);
+                 const std::int16_t* magnitudes, std::int16_t* llrs, float scale) {
+  demap(*static_cast<model::Session*>(session), count, symbols, magnitudes, llrs, scale);
 }

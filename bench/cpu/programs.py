@@ -56,6 +56,22 @@ class Programs:
         ]
         flags += ["-Wl,-rpath,$ORIGIN/lib", "-Wl,--allow-shlib-undefined"]
         self._compile("harness", flags, [SOURCES / "harness.cpp", SOURCES / "timing.hpp", counter])
+        # Models are built side by side, and share these.
+        self.openvino()
+        self.blas()
+        for target in self.targets:
+            self.peak(target)
+
+    def openvino(self) -> str:
+        root = Path(os.environ["OPENVINO_ROOT"])
+        wanted = ("libopenvino.so", "libopenvino_intel_cpu", "libopenvino_onnx", "libtbb", "libhwloc")
+        for library in (root / "libs").iterdir():
+            if library.name.startswith(wanted) and not (self.folder / "lib" / library.name).exists():
+                shutil.copy(library, self.folder / "lib")
+        source = SOURCES / "openvino.cpp"
+        flags = ["-O1", *SHARED, f"-isystem{root}/include", str(source), "-Wl,-rpath,$ORIGIN"]
+        flags.append(f"-l:{next((root / 'libs').glob('libopenvino.so*')).name}")
+        return self._compile("lib/openvino.so", [*flags, "-Llib"], [source])
 
     def generate(self, name: str) -> None:
         model, header = self.folder / name / "model.onnx", self.folder / name / "model.hxx"
@@ -70,13 +86,12 @@ class Programs:
         ]
         subprocess.run(command + self.generator_options, check=True)
 
-    def model(self, name: str, target: str, openmp: bool = False) -> str:
+    def model(self, name: str, target: str) -> str:
         source = SOURCES / "model.cpp"
         flags = ["-O2", *TARGETS[target], *SHARED, "-fvisibility=hidden", f"-I{name}", str(source)]
-        flags += ["-fopenmp"] if openmp else []
         flags += ["-lopenblas"] if "library" in " ".join(self.generator_options) else []
         flags += shlex.split(os.environ.get("CXXFLAGS", ""))
-        output = f"{name}/{target}{'-openmp' if openmp else ''}.so"
+        output = f"{name}/{target}.so"
         return self._compile(output, flags, [source, self.folder / name / "model.hxx"])
 
     def peak(self, target: str) -> str:

@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <chrono>
 #include <cstddef>
+#include <ctime>
 #include <functional>
 #include <string>
+#include <thread>
 #include <vector>
 
 #include "tests/support/allocations.h"
@@ -48,15 +50,24 @@ inline void warm_up(Contender& contender) {
   }
 }
 
+/// A contender's threads spin for a while after its turn, which would slow the next one's.
+inline void await_idle_threads() {
+  for (std::clock_t before = -CLOCKS_PER_SEC; std::clock() - before > CLOCKS_PER_SEC / 5000;) {
+    before = std::clock();
+    std::this_thread::sleep_for(std::chrono::milliseconds(5));
+  }
+}
+
 /// The contenders take short turns, so that a change of clock speed or of load falls on all alike. A turn's
 /// first call refills the caches, and isn't counted.
-inline void race(std::vector<Contender>& contenders, double seconds) {
-  constexpr double turn = 2000;
+inline void race(std::vector<Contender>& contenders, double seconds, bool has_threads) {
+  const double turn = has_threads ? 20000 : 2000;
   constexpr int fewest_rounds = 5;
   for (Contender& contender : contenders) warm_up(contender);
   const double end = microseconds_now() + seconds * 1e6;
   for (int round = 0; round < fewest_rounds || microseconds_now() < end; ++round) {
     for (Contender& contender : contenders) {
+      if (has_threads) await_idle_threads();
       contender.call();
       const double turn_end = microseconds_now() + turn;
       do {

@@ -63,6 +63,14 @@ need_onnxruntime() {
   install_from_conda_forge "$ONNXRUNTIME_ROOT" 'onnxruntime-cpp=1.24.*=*cpu'
 }
 
+# Sets OPENVINO_ROOT to a folder with include/ and libs/, as in its makers' wheel.
+need_openvino() {
+  export OPENVINO_ROOT=${OPENVINO_ROOT:-$cache/openvino/openvino}
+  [[ -e $OPENVINO_ROOT/include/openvino/openvino.hpp ]] && return
+  say "Installing OpenVINO into $cache/openvino"
+  "$venv/bin/python" -m pip install --quiet --disable-pip-version-check --no-deps --target "$cache/openvino" 'openvino==2026.5.*'
+}
+
 # Puts ROOT on the PATH. Fails if there is none and no way to get one.
 need_root() {
   command -v root >/dev/null && return
