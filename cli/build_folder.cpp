@@ -3,7 +3,6 @@
 #include <cstring>
 #include <filesystem>
 
-#include "cli/harness/session_options.hpp"
 #include "cli/terminal.hpp"
 #include "codegen/text/text.hpp"
 #include "rmodel/support/input_file.hpp"
@@ -30,9 +29,7 @@ std::string beginning_of(const std::string& diagnostics) {
 
 }  // namespace
 
-BuildFolder::BuildFolder(const Request& request)
-    : request_(request),
-      toolchain_(request.on_cuda, harness::wants_threads(request.session_options), scratch_) {
+BuildFolder::BuildFolder(const Request& request) : request_(request), toolchain_(request.on_cuda, scratch_) {
   // Hidden visibility alone would still export the standard library's templates.
   add({{exports_file, std::string("{ local: _Z*; };\n"), marked_by("local: _Z*;")}});
 }

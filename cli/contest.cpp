@@ -27,7 +27,7 @@ harness::KernelTime description_of(const KernelSummary& kernel, bool as_json) {
           : list.empty() ? "(a copy)"
                          : list,
           static_cast<double>(kernel.flops.value.value_or(0)),
-          static_cast<double>(kernel.bytes.value.value_or(0))};
+          static_cast<double>(kernel.bytes.value.value_or(0)), kernel.is_swept ? 1U : 0U};
 }
 
 // The kernel that has the step, or else the first with its node. A layout bears on the readers too.

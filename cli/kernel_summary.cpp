@@ -97,9 +97,16 @@ class Summarizer {
   /// The depth of blocks is within the limit on subgraphs.
   void add_kernels(const ir::Block& block, const codegen::Schedule& schedule, const std::string& place,
                    std::vector<KernelSummary>& kernels) const {
+    const codegen::cpu::Sweep* sweep = nullptr;
     for (const ir::Step& step : block.steps) {
+      if (schedule.sweeps.contains(&step)) sweep = &schedule.sweeps.at(&step);
       if (step.as<ir::Kernel>() != nullptr)
         kernels.push_back(summary({&step}, place, method_of(schedule.cpu_kernels.at(&step))));
+      if (sweep != nullptr) {
+        kernels.back().method += fmt::format(", depth first in bands of {}", sweep->band_rows);
+        kernels.back().is_swept = true;
+        if (sweep->members.back().step == &step) sweep = nullptr;
+      }
       const std::vector<const ir::Block*> inner = ir::blocks_of(step);
       for (std::size_t next = 0; next < inner.size(); ++next)
         add_kernels(*inner[next], schedule, inside(place, step, next), kernels);

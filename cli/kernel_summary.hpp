@@ -24,6 +24,7 @@ struct KernelSummary {
   Amount flops;
   Amount bytes;  ///< The sizes of what it reads and writes, weights included.
   std::string refusal;
+  bool is_swept = false;  ///< Then the amounts are of all its starts together.
   std::vector<const ir::Buffer*> reads;
   std::vector<const ir::Buffer*> writes;
   std::vector<const ir::Buffer*> results;  ///< Those, and what exists only within it.

@@ -133,13 +133,11 @@ bool has_gpu() {
   return exists("/dev/nvidiactl") || exists("/dev/nvgpu") || exists("/dev/dxg");
 }
 
-Toolchain::Toolchain(bool with_cuda, bool with_threads, const Scratch& scratch)
-    : compiler_(program_in("CXX")) {
+Toolchain::Toolchain(bool with_cuda, const Scratch& scratch) : compiler_(program_in("CXX")) {
   if (compiler_.empty()) compiler_ = {"c++"};
   const CommandLine given = words_of("CXXFLAGS");
   flags_ = default_flags(compiler_, given, scratch) + given;
   if (!has_flag(flags_, {"-std="})) flags_.insert(flags_.begin(), "-std=c++17");
-  if (with_threads && !has_flag(flags_, {"-fopenmp="})) flags_.emplace_back("-fopenmp");
   if (with_cuda) cuda_compiler_ = find_cuda_compiler(scratch);
 }
 
@@ -168,7 +166,10 @@ std::vector<CommandLine> Toolchain::library_commands(const LibraryRecipe& recipe
     commands.push_back(library_compiler(files, compile_flags));
   }
   // Linked under fast math, the library would change the floating-point mode of whoever loads it.
-  const CommandLine link_flags{"-O2", "-fno-fast-math", "-fno-unsafe-math-optimizations",
+  const CommandLine link_flags{"-O2",
+                               "-pthread",
+                               "-fno-fast-math",
+                               "-fno-unsafe-math-optimizations",
                                "-Wl,--exclude-libs=ALL",
                                fmt::format("-Wl,--version-script={}/{}", folder, recipe.version_script)};
   commands.push_back(library_compiler(objects + CommandLine{"-shared", "-o", folder + "/" + recipe.library},

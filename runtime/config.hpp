@@ -71,11 +71,6 @@
 #else
 #define ONNX2CPP_TARGET_ERRORS _abort
 #endif
-#if defined(_OPENMP)
-#define ONNX2CPP_TARGET_THREADS _omp
-#else
-#define ONNX2CPP_TARGET_THREADS
-#endif
 #if defined(ONNX2CPP_USE_CBLAS) && defined(ONNX2CPP_USE_CUBLAS)
 #define ONNX2CPP_TARGET_BLAS _cblas_cublas
 #elif defined(ONNX2CPP_USE_CBLAS)
@@ -86,15 +81,14 @@
 #define ONNX2CPP_TARGET_BLAS
 #endif
 
-#define ONNX2CPP_PASTE_TOKENS(a, b, c, d, e, f, g, h, i) a##b##c##d##e##f##g##h##i
+#define ONNX2CPP_PASTE_TOKENS(a, b, c, d, e, f, g, h) a##b##c##d##e##f##g##h
 #define ONNX2CPP_PASTE(...) ONNX2CPP_PASTE_TOKENS(__VA_ARGS__)
 #define ONNX2CPP_QUOTE_TOKEN(token) #token
 #define ONNX2CPP_QUOTE(token) ONNX2CPP_QUOTE_TOKEN(token)
 
-#define ONNX2CPP_TARGET                                                                                      \
-  ONNX2CPP_PASTE(ONNX2CPP_TARGET_SIMD, ONNX2CPP_TARGET_FMA, ONNX2CPP_TARGET_HALF, ONNX2CPP_TARGET_EXTRA,     \
-                 ONNX2CPP_TARGET_DOT, ONNX2CPP_TARGET_MATH, ONNX2CPP_TARGET_ERRORS, ONNX2CPP_TARGET_THREADS, \
-                 ONNX2CPP_TARGET_BLAS)
+#define ONNX2CPP_TARGET                                                                                  \
+  ONNX2CPP_PASTE(ONNX2CPP_TARGET_SIMD, ONNX2CPP_TARGET_FMA, ONNX2CPP_TARGET_HALF, ONNX2CPP_TARGET_EXTRA, \
+                 ONNX2CPP_TARGET_DOT, ONNX2CPP_TARGET_MATH, ONNX2CPP_TARGET_ERRORS, ONNX2CPP_TARGET_BLAS)
 
 // For the member functions of a class that crosses files, and so can't be in the target's namespace.
 #define ONNX2CPP_TAGGED __attribute__((abi_tag(ONNX2CPP_QUOTE(ONNX2CPP_TARGET))))

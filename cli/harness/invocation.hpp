@@ -131,10 +131,6 @@ inline std::vector<double> time_calls(Invocation& invocation, double seconds, st
 
 inline void refuse_idle_options(const std::string& options, const Plan& plan) {
   if (const std::string cause = idle_option(options, plan.device != 0); !cause.empty()) throw Failure(cause);
-#if !defined(_OPENMP)
-  if (wants_threads(options))
-    throw Failure("threads need OpenMP; build this folder again with --session threads=2");
-#endif
 }
 
 /// A time must not pass for another mode's. Results are the same in all.

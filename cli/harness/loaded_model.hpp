@@ -15,7 +15,7 @@ class Failure : public std::runtime_error {
 };
 
 /// One session of a library that `onnx2cpp build` made, reached through its C interface. The library
-/// stays loaded, since CUDA and OpenMP don't survive being unloaded.
+/// stays loaded, since CUDA doesn't survive being unloaded.
 class LoadedModel {
  public:
   LoadedModel(const std::string& path, const std::string& name, int device, const std::string& options)

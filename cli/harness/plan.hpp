@@ -52,7 +52,8 @@ struct KernelTime {
   std::string label;  ///< Under profile_json, JSON members that end in a comma.
   double flops = 0;   ///< These two are of one start.
   double bytes = 0;
-  double us = 0;  ///< These two are measured, for a whole call.
+  std::uint64_t is_swept = 0;  ///< Then they are of all starts.
+  double us = 0;               ///< These two are measured, for a whole call.
   double starts = 0;
 };
 
@@ -102,7 +103,9 @@ class Archive {
   void one(PlannedCall& call) {
     all(call.label, call.is_demap, call.dims, call.inputs, call.absent, call.outputs);
   }
-  void one(KernelTime& kernel) { all(kernel.label, kernel.flops, kernel.bytes, kernel.us, kernel.starts); }
+  void one(KernelTime& kernel) {
+    all(kernel.label, kernel.flops, kernel.bytes, kernel.is_swept, kernel.us, kernel.starts);
+  }
   void one(Timing& timing) { all(timing.kernels, timing.us); }
   void one(Entrant& entrant) {
     all(entrant.name, entrant.library, entrant.weights, entrant.timings, entrant.fault);

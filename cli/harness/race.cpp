@@ -61,7 +61,7 @@ class Runner {
     Invocation empty(*model, call_);
     const double us = time_from_host(empty, seconds) -
                       (has_marks || timing_.kernels.empty() ? 0 : timing_.kernels.front().us);
-    timing_.kernels.push_back({label, 0, 0, std::max(us, 0.0), 1});
+    timing_.kernels.push_back({label, 0, 0, 0, std::max(us, 0.0), 1});
   }
 
   /// Other programs only ever add time, so the better turns count.
@@ -190,7 +190,8 @@ void print_profile(const PlannedCall& call, const Timing& timing, const Peaks& p
   }
   for (std::size_t number = 0; number < timing.kernels.size(); ++number) {
     const KernelTime& kernel = timing.kernels[number];
-    const double per_nanosecond = kernel.us > 0 ? kernel.starts / kernel.us / 1000 : 0;
+    const double per_nanosecond =
+        kernel.us > 0 ? (kernel.is_swept != 0 ? 1 : kernel.starts) / kernel.us / 1000 : 0;
     const double gigaflops = kernel.flops * per_nanosecond;
     const double share = kernel.us / std::max(timing.us, in_kernels);
     const double of_peak = peaks.gigaflops > 0 ? gigaflops / peaks.gigaflops : 0;

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cstdlib>
 #include <initializer_list>
 #include <string>
 
@@ -15,14 +14,13 @@ inline std::string value_of(const std::string& options, const std::string& key) 
   return rest.substr(0, rest.find(','));
 }
 
-inline bool wants_threads(const std::string& options) {
-  return std::strtol(value_of(options, "threads").c_str(), nullptr, 10) > 1;
-}
-
 /// Why one of the options would have no effect. Empty if all have one.
 inline std::string idle_option(const std::string& options, bool on_cuda) {
   const auto has = [&](const char* key) { return !value_of(options, key).empty(); };
-  if (on_cuda && has("threads")) return "the session option 'threads' has no effect with --device cuda";
+  for (const char* key : {"threads", "cores"}) {
+    if (on_cuda && has(key))
+      return std::string("the session option '") + key + "' has no effect with --device cuda";
+  }
   for (const char* key : {"launch", "memory", "device", "timeout_ms"}) {
     if (!on_cuda && has(key)) return std::string("the session option '") + key + "' needs --device cuda";
   }

@@ -65,6 +65,11 @@ class EntryWriter {
 
   std::string pointer_to(const Buffer* buffer) {
     const std::string type = cpp_type(buffer->type);
+    if (const auto window = windows_.find(buffer); window != windows_.end())
+      return window->second + ".origin()";
+    if (const auto part = memory_.output_parts.find(buffer); part != memory_.output_parts.end())
+      return "(" + names_.of(part->second.output) +
+             (part->second.offset.is(0) ? ")" : call_.format(" + ({}))", part->second.offset));
     if (const auto slot = memory_.elastic_slot_of.find(buffer); slot != memory_.elastic_slot_of.end())
       return fmt::format("at<{}>(workspace.elastic({}), 0)", type, slot->second);
     if (const auto slot = memory_.slot_of.find(buffer); slot != memory_.slot_of.end())
@@ -88,7 +93,13 @@ class EntryWriter {
       call_.line("  {0} = set_aside({0}, sizes.input_bytes[{1}], frame.arena + sizes.slot[{2}]);",
                  guard.input, position_of(program_.inputs, guard.input), guard.slot);
     }
-    for (const Step& step : program_.body.steps) write_step(step);
+    if (std::ranges::any_of(schedule_.cpu_kernels,
+                            [](const auto& entry) { return entry.second.flushes_subnormals; })) {
+      text_.runtime_headers.insert("runtime/cpu/subnormals.hpp");
+      call_.line("Subnormals subnormals;");
+      may_flush_ = true;
+    }
+    write_steps(program_.body.steps);
     for (const Count& count : program_.counts)
       call_.line("{} = static_cast<std::size_t>(*{});", count.buffer, pointer_to(count.buffer));
   }
@@ -96,8 +107,84 @@ class EntryWriter {
   Code::Body body_of(const Block& block) {
     return [&] {
       for (const Check& check : block.checks) write_check(check, call_);
-      for (const Step& step : block.steps) write_step(step);
+      is_flushing_.reset();
+      write_steps(block.steps);
+      is_flushing_.reset();
     };
+  }
+
+  void write_steps(const std::vector<Step>& steps) {
+    for (std::size_t next = 0; next < steps.size();) {
+      const auto branches = schedule_.branches.find(&steps[next]);
+      if (const auto sweep = schedule_.sweeps.find(&steps[next]); sweep != schedule_.sweeps.end()) {
+        write_sweep(sweep->second);
+        next += sweep->second.members.size();
+      } else if (branches != schedule_.branches.end() && !text_.is_marked) {
+        write_branches(branches->second);
+        next += branches->second.steps.size();
+      } else {
+        write_step(steps[next++]);
+      }
+    }
+  }
+
+  void flush_subnormals(bool wanted) {
+    if (may_flush_ && !is_in_branch_ && std::exchange(is_flushing_, wanted) != wanted)
+      call_.line("subnormals.flush({});", wanted);
+  }
+
+  void write_sweep(const Sweep& sweep) {
+    text_.runtime_headers.insert("runtime/cpu/sweep.hpp");
+    call_.block(call_.format("for (Sweep sweep({}, {}); sweep.advance();)", sweep.rows, sweep.band_rows),
+                [&] {
+                  is_flushing_.reset();
+                  for (std::size_t member = 0; member < sweep.members.size(); ++member) {
+                    const auto& [step, lag] = sweep.members[member];
+                    const std::string band = fmt::format("sweep.band({})", lag);
+                    std::vector<std::string> kept;
+                    for (const Sweep::Window& window : sweep.windows) {
+                      if (window.writer != member) continue;
+                      const std::string name = call_.fresh_name('w');
+                      call_.line("const Window<{}, {}, {}> {}({}, {}, {});", cpp_type(window.buffer->type),
+                                 window.width, window.kept_rows, name, pointer_to(window.buffer),
+                                 window.tail != nullptr ? pointer_to(window.tail) : "nullptr", band);
+                      windows_.emplace(window.buffer, name);
+                      if (window.tail != nullptr) kept.push_back(name);
+                    }
+                    write_kernel(*step, schedule_.cpu_kernels.at(step), band);
+                    for (const std::string& name : kept) call_.line("{}.keep();", name);
+                  }
+                });
+    is_flushing_.reset();
+  }
+
+  /// The other threads take the caller's mode for all of a branch.
+  void write_branches(const Branches& branches) {
+    text_.runtime_headers.insert("runtime/cpu/branches.hpp");
+    bool flushes = true;
+    const auto note = [&](const Step& step) {
+      flushes &= step.as<Kernel>() == nullptr || schedule_.cpu_kernels.at(&step).flushes_subnormals;
+    };
+    for (const Step* step : branches.steps) {
+      note(*step);
+      for (const Block* inner : blocks_of(*step)) for_each_step(*inner, note);
+    }
+    flush_subnormals(flushes);
+    is_in_branch_ = true;
+    std::vector<std::string> names;
+    for (const Step* step : branches.steps) {
+      call_.block(
+          fmt::format("const auto {} = [&]([[maybe_unused]] const Frame& frame) -> const char*",
+                      names.emplace_back(call_.fresh_name('b'))),
+          [&] {
+            write_step(*step);
+            call_.line("return nullptr;");
+          },
+          ";");
+    }
+    is_in_branch_ = false;
+    const std::string turns = as_double(call_, branches.turns);
+    call_.line("side_by_side(frame, {}, {}, {});", turns, as_double(call_, branches.work), join(names));
   }
 
   void write_step(const Step& step) {
@@ -155,12 +242,14 @@ class EntryWriter {
     return written;
   }
 
-  void write_kernel(const Step& step, const CpuKernel& plan) {
+  void write_kernel(const Step& step, const CpuKernel& plan, const std::string& band = "") {
     const std::string name = names_.kernel(step);
     KernelCode body(names_, weights_, text_);
+    body.has_band = !band.empty();
     match_scalars_to_vectors(body);
     write_kernel_body(body, *step.as<Kernel>(), plan);
     Parameters parameters = Parameters().add("[[maybe_unused]] const Frame&", "frame");
+    if (body.has_band) parameters.add("Band", "band").names.back() = band;
     Statements constants;
     list_operands(step, plan, body, parameters, constants);
     if (body.uses_status()) parameters.declarations.emplace_back("int* status");
@@ -176,6 +265,7 @@ class EntryWriter {
     scratch_bytes_ = max(scratch_bytes_, plan.scratch_bytes);
     text_.may_call_blas |= plan.is_for_library;
     if (text_.is_marked) call_.line("if (onnx2cpp_mark({})) return;", marks_++);
+    flush_subnormals(plan.flushes_subnormals);
 
     for (const Buffer* buffer : buffers_written(step, plan)) {
       if (const auto slot = memory_.elastic_slot_of.find(buffer); slot != memory_.elastic_slot_of.end())
@@ -187,7 +277,7 @@ class EntryWriter {
       call_.let("int", "status", "0");
       call_.line("{}({}, &status);", name, join(parameters.names));
       call_.line(
-          "if (status != 0) fail({});",
+          "if (status != 0) {}({});", is_in_branch_ ? "return " : "fail",
           string_literal("an index or a size from the data is out of range in: " + nodes_in_message(step)));
     });
   }
@@ -203,6 +293,10 @@ class EntryWriter {
   Expr counter_;  ///< Of the innermost loop around the step at hand.
   Expr scratch_bytes_ = 0;
   int marks_ = 0;
+  std::unordered_map<const Buffer*, std::string> windows_;  ///< The names of their runtime objects.
+  bool may_flush_ = false;
+  std::optional<bool> is_flushing_ = false;  ///< Empty where that depends on the path taken.
+  bool is_in_branch_ = false;
 };
 
 }  // namespace

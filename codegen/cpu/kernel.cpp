@@ -83,9 +83,11 @@ void write_routine(KernelCode& code, const Call& call, const TileLoop& loop) {
                             : code.format("static_cast<const {}*>({})", cpp_type(buffer->type), buffer));
   for (const Buffer* buffer : call.outputs) arguments.push_back(code.name(buffer));
   for (const Expr size : call.sizes) arguments.push_back(code.format("int64_t{{{}}}", size));
+  const bool has_vectors = call.routine.function == "select_smallest" && call.inputs[0]->type == DType::int32;
+  if (has_vectors) code.need("selection.hpp");
   write_tiles(code, loop, [&] {
-    code.line("if ({} > 0) {}(int64_t{{{}}}, {});", loop.tile.count, call.routine.function, loop.tile.first,
-              join(arguments));
+    code.line("if ({} > 0) {}(int64_t{{{}}}, {});", loop.tile.count,
+              has_vectors ? "select_few" : call.routine.function, loop.tile.first, join(arguments));
   });
 }
 
@@ -103,13 +105,19 @@ void write_own_loops(KernelCode& code, const CpuKernel& plan) {
 
 }  // namespace
 
+std::string as_double(Code& code, Expr size) {
+  return size.is_constant() ? fmt::format("{:.3g}", static_cast<double>(size->low))
+                            : code.format("static_cast<double>({})", size);
+}
+
 void write_tiles(KernelCode& code, const TileLoop& loop, const Code::Body& body) {
   if (loop.tile.first.is(0)) return body();
   code.uses_scratch = true;
   const std::string head = code.format(
-      "for_tiles(frame, {}, {}, {:.3g}, [=]([[maybe_unused]] int64_t first, int64_t rows, "
+      "for_tiles<{}{}>(frame, {}, {}, [=]([[maybe_unused]] int64_t first, int64_t rows, "
       "[[maybe_unused]] unsigned char* scratch) ONNX2CPP_INLINED",
-      loop.rows, loop.tile_rows, loop.work_per_row);
+      loop.tile_rows, loop.fewest_divided > 0 ? fmt::format(", {}", loop.fewest_divided) : "",
+      code.has_band ? "band" : code.print(loop.rows), as_double(code, loop.work_per_row));
   const auto bound = [&] {
     code.bind(loop.tile.first, "first");
     code.bind(loop.tile.count, "rows");

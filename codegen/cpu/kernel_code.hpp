@@ -34,11 +34,15 @@ class KernelCode : public Code {
   WeightTable& weights;
   bool uses_weights = false;
   bool uses_scratch = false;
+  bool has_band = false;       ///< Whether it is in a sweep, and takes the runtime's Band.
   bool has_lookahead = false;  ///< Whether the runtime's Lookahead is in scope.
 
  private:
   DeviceText& text_;
 };
+
+/// An estimate of work.
+std::string as_double(Code& code, ir::Expr size);
 
 void write_loops(KernelCode& code, const LoopNest& loops);
 /// Binds the tile's dimensions for the body, which has `scratch`.

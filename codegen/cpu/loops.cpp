@@ -38,6 +38,7 @@ class LoopWriter {
       code_.need("simd_loops.hpp");
       code_.need("simd_memory.hpp");
       if (plan_.transposed_axis) return write_transposed();
+      if (is_narrow_copy()) return write_copy();
       keeps_lanes() ? write_across_outputs() : write_across_terms();
     };
     const auto body = [&] { for_each(plan_.kept, write_element); };
@@ -78,7 +79,7 @@ class LoopWriter {
     if (axes.empty()) return body();
     const std::size_t axis = axes.front();
     const std::string extent = extent_of(axis);
-    if (members_.size() > 1 && axis == plan_.kept.back()) {
+    if (members_.size() > 1 && !plan_.is_interleaved && axis == plan_.kept.back()) {
       // The last group moves back to end with the axis, and writes some outputs again.
       return code_.loop(
           {.name = "group", .end = extent, .step = std::to_string(members_.size())}, within(axis, [&] {
@@ -188,11 +189,8 @@ class LoopWriter {
 
   /// The vectors that the members store.
   std::vector<std::string> write_vectors(VectorPrinter& vectors) {
-    if (plan_.reduced.empty()) {
-      for (const Expr offset : plan_.prefetched_offsets)
-        code_.line("simd::prefetch({}, {});", plan_.prefetched, offset);
+    if (plan_.reduced.empty())
       return vectors.print(nest_.is_scatter ? std::vector{stored_value()} : values_of(members_));
-    }
     if (members_.size() > 1) return write_group_totals();
     write_total(std::span(plan_.reduced).first(plan_.reduced.size() - 1), plan_.reduced.back());
     return {"total"};
@@ -204,11 +202,31 @@ class LoopWriter {
       hoist();
       if (plan_.reduced.empty()) vectors.point_masked_loads(values_of(members_));
       for_each_vector([&] {
+        for (const Expr offset : plan_.prefetched_offsets)
+          code_.line("simd::prefetch({}, {});", plan_.prefetched, offset);
+        if (plan_.is_interleaved) return vectors.store_interleaved(members_);
+        if (!nest_.is_scatter && plan_.reduced.empty() && vectors.store_rounded(members_)) return;
         const std::vector<std::string> texts = write_vectors(vectors);
         for (std::size_t place = 0; place < texts.size(); ++place)
           vectors.store(nest_.output, members_[place].offset, texts[place]);
       });
     });
+  }
+
+  /// Lanes would widen each element to a float.
+  bool is_narrow_copy() const {
+    const Expr value = nest_.value;
+    return !nest_.is_scatter && nest_.reduced.empty() && members_.size() == 1 && value.op() == Op::load &&
+           value.operand(0).is(1) && byte_size(value.type()) < 4 &&
+           stride_of(value.operand(1), lane_index()) == Expr(1) &&
+           stride_of(nest_.offset, lane_index()) == Expr(1);
+  }
+
+  void write_copy() {
+    const std::string count = extent_of(*plan_.lane_axis);
+    const std::string target = code_.address(nest_.output, nest_.offset - lane_index());
+    code_.line("simd::copy({}, {}, {});", target,
+               code_.address(nest_.value->buffer, nest_.value.operand(1) - lane_index()), count);
   }
 
   void write_transposed() {

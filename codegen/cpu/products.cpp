@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "codegen/cpu/integer_weights.hpp"
 #include "codegen/cpu/kernel_code.hpp"
 
 namespace onnx2cpp::codegen::cpu {
@@ -12,7 +13,6 @@ using namespace ir;  // NOLINT(google-build-using-namespace)
 namespace {
 
 using Kind = Microkernel::Kind;
-using layout::bytes_per_word;
 
 std::string finish_with(const KernelCode& code, const MatMul& product, const std::string& bias) {
   const auto fields = [](float limit, float none) {
@@ -20,30 +20,6 @@ std::string finish_with(const KernelCode& code, const MatMul& product, const std
   };
   return fmt::format("{{{}, {}, {}{}}}", bias, fields(product.low, -INFINITY), fields(product.high, INFINITY),
                      code.has_lookahead ? ", lookahead.if_needed()" : "");
-}
-
-// Pointers to the panels of words, and to the columns' sums.
-std::pair<std::string, std::string> pack_bytes(KernelCode& code, const MatMul& product) {
-  const TensorData& right = product.right->data.value();
-  const std::int64_t depth = *product.depth.as_int();
-  const std::int64_t columns = *product.columns.as_int();
-  std::vector<std::int8_t> words(static_cast<std::size_t>(depth * columns));
-  std::vector<std::int32_t> sums(static_cast<std::size_t>(columns));
-  for (std::int64_t term = 0; term < depth; ++term) {
-    for (std::int64_t column = 0; column < columns; ++column) {
-      const std::int64_t word = term / bytes_per_word * columns + column;
-      sums[static_cast<std::size_t>(column)] +=
-          words[static_cast<std::size_t>(word * bytes_per_word + term % bytes_per_word)] =
-              right.at<std::int8_t>(term * columns + column);
-    }
-  }
-  const TensorData panels = pack_panels(TensorData::of(DType::int8, {depth * columns}, words)
-                                            .viewed_as(DType::uint32, {depth / bytes_per_word, columns}),
-                                        depth / bytes_per_word, columns);
-  const std::string& name = product.right->name;
-  return {code.weights_of(panels, name),
-          code.weights_at(DType::uint32,
-                          code.weights.add(TensorData::of(DType::int32, {columns}, sums), name + " sums"))};
 }
 
 // [step][column][term]. A term that two steps cover has half its weight in each.
@@ -107,10 +83,26 @@ std::string description_of(KernelCode& code, const Microkernel& call, const Buff
       code.format("{}, {}, {}, {}", output, product.depth, product.columns, finish_of(code, product));
   if (call.kind == Kind::bytes) {
     code.need("byte_matmul.hpp");
-    const auto [panels, sums] = pack_bytes(code, product);
-    return code.format("ByteMatMul<{}{}>{{{}, {}, {}, {}, {}, *{}{}}}", cpp_type(product.output->type), form,
-                       left, panels, middle, product.scale != nullptr ? code.name(product.scale) : "nullptr",
-                       sums, product.zero_point, places);
+    const BytePanels bytes =
+        pack_bytes(*product.right->data, *product.depth.as_int(), *product.columns.as_int());
+    const std::string& name = product.right->name;
+    const std::string panels = code.weights_of(bytes.words, name);
+    const std::string sums = code.weights_of(bytes.column_sums, name + " sums");
+    const std::string orders = code.weights_of(bytes.orders, name + " orders");
+    return code.format("ByteMatMul<{}{}>{{{}, {}, {}, {}, {}, {}, *{}{}}}", cpp_type(product.output->type),
+                       form, left, panels, middle,
+                       product.scale != nullptr ? code.name(product.scale) : "nullptr", sums, orders,
+                       product.zero_point, places);
+  }
+  if (call.kind == Kind::few_bits) {
+    code.need("packed_matmul.hpp");
+    const PackedStrips strips = pack_strips(*call.few_bits, *product.depth.as_int());
+    const std::string& name = product.right->name;
+    const std::string counts = code.weights_of(strips.counts, name);
+    const std::string scales = code.weights_of(strips.scales, name + " scales");
+    return fmt::format("PackedMatMul<{}, {}>{{{{{}, nullptr, {}}}, {}, {}, {}, {}}}", call.few_bits->bits,
+                       is_deep, left, middle, counts, scales, code.weights_of(strips.zeros, name + " zeros"),
+                       call.few_bits->block);
   }
   code.need("matmul.hpp");
   const bool is_wide = call.kind == Kind::wide_panels;
@@ -126,9 +118,9 @@ std::string description_of(KernelCode& code, const Microkernel& call, const Buff
   return fmt::format("MatMul<Storage::{}{}>{{{}, {}, {}{}}}", storage, form, left, right, middle, places);
 }
 
-void write_call(KernelCode& code, const Microkernel& call, const Tile& tile, const Buffer* packed) {
+void write_own_call(KernelCode& code, const Microkernel& call, const Tile& tile,
+                    const std::string& description) {
   const MatMul& product = call.product;
-  const std::string description = description_of(code, call, packed);
   const std::int64_t columns =
       call.kind == Kind::narrow ? layout::panel_width : product.columns.as_int().value_or(0);
   if (call.skips_zeros) {
@@ -143,6 +135,32 @@ void write_call(KernelCode& code, const Microkernel& call, const Tile& tile, con
   }
 }
 
+void write_call(KernelCode& code, const Microkernel& call, const Tile& tile, const Buffer* packed) {
+  const std::string description = description_of(code, call, packed);
+  const MatMul& product = call.product;
+  if (call.kind == Kind::few_bits)
+    return code.line("multiply_packed<{}>(frame, {}, {}, {});", product.columns, description, tile.count,
+                     call.widened);
+  if (product.is_right_transposed && packed == nullptr) {
+    code.need("transposed_matmul.hpp");
+    return code.line("multiply_transposed({}, {}, {}, {});", description, tile.first, tile.count,
+                     product.rows_per_matrix);
+  }
+  if (!call.shares_columns) return write_own_call(code, call, tile, description);
+  const std::string name = code.fresh_name('p');
+  code.need("shared_matmul.hpp");
+  code.let("const auto", name, description);
+  code.branch(
+      code.format("shares_columns(frame, {}, {})", tile.count, product.depth * product.columns),
+      [&] {
+        call.skips_zeros
+            ? code.line("multiply_rectified_shared<{}, {}>(frame, {}, {});", product.columns, product.depth,
+                        name, tile.count)
+            : code.line("multiply_shared<{}>(frame, {}, {});", product.columns, name, tile.count);
+      },
+      [&] { write_own_call(code, call, tile, name); });
+}
+
 }  // namespace
 
 std::string finish_of(KernelCode& code, const MatMul& product) {
@@ -153,9 +171,10 @@ void write_packing(KernelCode& code, const Packing& packing) {
   const std::string condition = code.declare(packing.is_worthwhile);
   const std::string matrices = code.declare(packing.panels->shape[0]);
   const MatMul& product = *packing.product;
-  code.need("packing.hpp");
-  code.line("if ({}) pack_panels(frame, {}, {}, {}, {}, {});", condition, packing.panels, product.right,
-            matrices, code.declare(product.depth), product.columns);
+  code.need(product.is_right_transposed ? "transposed_matmul.hpp" : "packing.hpp");
+  code.line("if ({}) pack_{}(frame, {}, {}, {}, {}, {});", condition,
+            product.is_right_transposed ? "transposed" : "panels", packing.panels, product.right, matrices,
+            code.declare(product.depth), product.columns);
 }
 
 void write_microkernel(KernelCode& code, const Microkernel& call, const Tile& tile) {

@@ -22,8 +22,13 @@ constexpr std::size_t lane_position = max_index_positions - 1;
 constexpr std::size_t longest_inline_text = 72;
 
 bool is_truth(Expr node) { return node.type() == DType::boolean; }
-const char* vector_type(Expr node) { return is_truth(node) ? "const simd::Ints" : "const simd::Floats"; }
-bool is_number(Expr node) { return node.is_constant() && !std::isnan(*node.as_double()); }
+bool is_word(Expr node) { return node.type() == DType::int32; }
+const char* vector_type(Expr node) {
+  return is_truth(node) || is_word(node) ? "const simd::Ints" : "const simd::Floats";
+}
+bool is_number(Expr node) {
+  return (node.is_constant() && !std::isnan(*node.as_double())) || span_of(node).is_finite();
+}
 
 bool is_never_nan(Expr node) {
   return is_number(node) ||
@@ -82,8 +87,8 @@ std::unordered_map<Expr, int> VectorPrinter::count_uses(const std::vector<Expr>&
 
 // Several loads that all lanes skip together are worth a jump.
 bool VectorPrinter::is_branch(Expr node) const {
-  return node.op() == Op::select && !is_truth(node) && !varies(node.operand(0)) && !varies(node.operand(2)) &&
-         !is_in_branch_ && find_all(node.operand(1), Op::load).size() > 2;
+  return node.op() == Op::select && !is_truth(node) && !is_word(node) && !varies(node.operand(0)) &&
+         !varies(node.operand(2)) && !is_in_branch_ && find_all(node.operand(1), Op::load).size() > 2;
 }
 
 void VectorPrinter::declare_branches(const std::vector<Expr>& selections) {
@@ -164,24 +169,59 @@ void VectorPrinter::store(const Buffer* buffer, Expr offset, const std::string& 
   const Expr stride = stride_of(offset, lane_index_).value();
   const std::string address = code_.address(buffer, offset);
   if (stride.is(1)) {
-    code_.line("simd::store({}, {}, count);", address, value);
+    code_.line("simd::store{}({}, {}, count);", buffer->type == DType::int32 ? "_raw" : "", address, value);
   } else {
     code_.line("simd::store_strided({}, {}, {}, count);", address, code_.print(stride), value);
   }
 }
 
+bool VectorPrinter::store_rounded(const std::vector<Nest>& nests) {
+  std::vector<Expr> values;
+  std::vector<double> offsets;
+  for (const Nest& nest : nests) {
+    if (nest.value.op() != Op::cast || nest.value.type() != DType::uint8 ||
+        stride_of(nest.offset, lane_index_) != Expr(1))
+      return false;
+    const Expr sum = nest.value.operand(0);
+    const bool has_offset = sum.op() == Op::add && sum.operand(1).is_constant();
+    const Expr rounded = has_offset ? sum.operand(0) : sum;
+    const double offset = offsets.emplace_back(has_offset ? *sum.operand(1).as_double() : 0);
+    if (rounded.op() != Op::round || rounded.type() != DType::float32 ||
+        !(offset >= 0 && offset <= UINT8_MAX) || offset != std::floor(offset))
+      return false;
+    values.push_back(rounded.operand(0));
+  }
+  if (std::ranges::count(offsets, offsets[0]) != std::ssize(offsets)) return false;
+  const std::string texts = join(print(values));
+  std::vector<std::string> targets;
+  targets.reserve(nests.size());
+  for (const Nest& nest : nests) targets.push_back(code_.address(nest.output, nest.offset));
+  code_.line("simd::store_rounded({{{}}}, {{{}}}, {}, count);", join(targets), texts,
+             static_cast<int>(offsets[0]));
+  return true;
+}
+
+void VectorPrinter::store_interleaved(const std::vector<Nest>& nests) {
+  const std::string parts = join(print(values_of(nests)));
+  code_.line("simd::store_interleaved({}, {{{}}}, count);", code_.address(nests[0].output, nests[0].offset),
+             parts);
+}
+
 std::string VectorPrinter::operand(Expr node) {
   if (varies(node)) return texts_.at(node);
   if (is_truth(node)) return "simd::splat_truth(" + code_.print(node) + ")";
+  if (is_word(node)) return "simd::ints::splat(" + code_.print(node) + ")";
   return "simd::splat(" + code_.print(cast(DType::float32, node)) + ")";
 }
 
 std::string VectorPrinter::spell(Expr node) {
-  if (node.op() == Op::load) return is_truth(node) ? as_truth(spell_load(node)) : spell_load(node);
+  if (node.op() == Op::load && !is_word(node))
+    return is_truth(node) ? as_truth(spell_load(node)) : spell_load(node);
   if (const std::optional<std::int64_t> slope = slope_of_comparison(node, lane_index_)) {
     return fmt::format("(simd::ramp({}, {}) {} 0)", code_.print(node.operand(1) - node.operand(0)), *slope,
                        node.op() == Op::equal ? "==" : ">=");
   }
+  if (has_words(node)) return spell_words(node);
   if (node.op() == Op::cast) return spell_cast(node);
   if (node.op() == Op::neg) return "(-" + operand(node.operand(0)) + ")";
   if (node.op() == Op::logical_not) return "(~" + operand(node.operand(0)) + ")";
@@ -211,21 +251,40 @@ std::string VectorPrinter::spell_load(Expr node) {
              : fmt::format("({} ? {} : simd::Floats{{}})", code_.declare(node.operand(0)), text);
 }
 
-std::string VectorPrinter::spell_cast(Expr node) {
-  std::vector<std::string> terms;
-  for (const Expr term : wide_terms(node, lane_index_)) {
-    terms.push_back(varies(term) ? fmt::format("simd::load_words({}, count)",
-                                               code_.address(term->buffer, term.operand(1)))
-                                 : fmt::format("static_cast<uint32_t>({})", code_.print(term)));
+std::string VectorPrinter::spell_words(Expr node) {
+  code_.need("simd_words.hpp");
+  if (node.op() == Op::load) {
+    const std::string text =
+        fmt::format("simd::ints::load({}, count)", code_.address(node->buffer, node.operand(1)));
+    return node.operand(0).is(1)
+               ? text
+               : fmt::format("({} ? {} : simd::Ints{{}})", code_.declare(node.operand(0)), text);
   }
-  if (!terms.empty()) return fmt::format("simd::signed_to_floats({})", join(terms, " + "));
+  std::vector<std::string> operands;
+  for (const Expr next : node->operands) operands.push_back(operand(next));
+  if (node.op() == Op::bitcast)
+    return fmt::format("simd::{}({})", is_word(node) ? "bits_of" : "from_bits", operands[0]);
+  if (node.op() == Op::cast && node.operand(0).type() != DType::float32)
+    return fmt::format("simd::to_{}({})", is_word(node) ? "ints" : "floats", operands[0]);
+  return fmt::format("simd::ints::{}({})", name_of(node.op()), join(operands));
+}
+
+std::string VectorPrinter::spell_cast(Expr node) {
   const Expr source = node.operand(0);
   const std::string text = operand(source);
   if (is_truth(source)) return as_number(text);
   if (is_truth(node)) return as_truth(text);
   const bool is_exact =
       node.type() == DType::float32 || (is_integer(node.type()) && is_integer(source.type()));
-  return is_exact ? text : fmt::format("simd::narrow<{}>({})", cpp_type(node.type()), text);
+  if (is_exact) return text;
+  const Span given = span_of(source);
+  const Span held = span_of(node);
+  if (!is_integer(node.type()) || !given.is_whole)
+    return fmt::format("simd::narrow<{}>({})", cpp_type(node.type()), text);
+  // Only a sum is sure to be no negative zero.
+  const bool fits = given.low >= held.low && given.high <= held.high && source.op() == Op::add &&
+                    source.operand(1).is_constant() && !source.operand(1).is(0);
+  return fits ? text : fmt::format("simd::saturate<{}>({})", cpp_type(node.type()), text);
 }
 
 std::string VectorPrinter::spell_function(Expr node) {

@@ -22,6 +22,10 @@ class VectorPrinter {
 
   void store(const ir::Buffer* buffer, ir::Expr offset, const std::string& value);
 
+  /// These compute the nests' values too. The first does nothing unless they are quantized to unsigned bytes.
+  bool store_rounded(const std::vector<Nest>& nests);
+  void store_interleaved(const std::vector<Nest>& nests);
+
  private:
   bool varies(ir::Expr node) const { return (node->index_mask & lane_index_->index_mask) != 0; }
   /// Of the nodes that are printed as vectors or as their operands.
@@ -32,6 +36,7 @@ class VectorPrinter {
   std::string operand(ir::Expr node);
   std::string spell(ir::Expr node);
   std::string spell_load(ir::Expr node);
+  std::string spell_words(ir::Expr node);
   std::string spell_cast(ir::Expr node);
   std::string spell_function(ir::Expr node);
   void declare_lane_by_lane(ir::Expr node, const std::string& name);

@@ -1,4 +1,5 @@
 
+#include <algorithm>
 #include <cmath>
 
 #include "codegen/cpu/kernel_code.hpp"
@@ -33,26 +34,52 @@ Transform filter_transform(int taps) {
   return transform;
 }
 
-// From [matrix][line][pixel][channel][column] to [point][matrix][channel][column].
-TensorData transformed_weights(const TensorData& weights, int lines, int pixels, std::int64_t per_tap) {
+// For each of a point's terms, its share of each tap.
+Transform terms_at(int taps, int point) {
+  const int piece_taps = std::max(layout::point_count(taps) - 1, 1);
+  const std::vector<double> shares = filter_transform(piece_taps).at(static_cast<std::size_t>(point));
+  Transform terms(static_cast<std::size_t>(layout::term_count(taps, point)),
+                  std::vector<double>(static_cast<std::size_t>(taps)));
+  const std::ptrdiff_t pieces = layout::piece_count(taps);
+  for (std::ptrdiff_t term = 0; term < std::ssize(terms); ++term) {
+    const auto row = terms[static_cast<std::size_t>(term)].begin();
+    if (term < pieces) {
+      std::ranges::copy(shares, row + term * piece_taps);
+    } else {
+      row[pieces * piece_taps + term - pieces] = 1;
+    }
+  }
+  return terms;
+}
+
+// From [matrix][line][pixel][channel][column] to [point][matrix][term][channel][column], in panels.
+TensorData transformed_weights(const TensorData& weights, int lines, int pixels, std::int64_t channels,
+                               std::int64_t columns) {
+  const std::int64_t per_tap = channels * columns;
   const std::int64_t matrices = weights.size() / (per_tap * lines * pixels);
-  std::vector<float> result;
+  std::vector<float> all;
   for (const std::vector<double>& down : filter_transform(lines)) {
-    for (const std::vector<double>& across : filter_transform(pixels)) {
-      for (std::int64_t element = 0; element < matrices * per_tap; ++element) {
-        std::int64_t position = element / per_tap * per_tap * lines * pixels + element % per_tap;
+    for (int point = 0; point < layout::point_count(pixels); ++point) {
+      const Transform terms = terms_at(pixels, point);
+      std::vector<float> plain;
+      for (std::int64_t next = 0; next < matrices * std::ssize(terms) * per_tap; ++next) {
+        const std::int64_t row = next / per_tap;
+        std::int64_t position = row / std::ssize(terms) * per_tap * lines * pixels + next % per_tap;
         double sum = 0;
         for (const double first : down) {
-          for (const double second : across) {
+          for (const double second : terms[static_cast<std::size_t>(row % std::ssize(terms))]) {
             sum += first * second * weights.at<float>(position);
             position += per_tap;
           }
         }
-        result.push_back(static_cast<float>(sum));
+        plain.push_back(static_cast<float>(sum));
       }
+      const TensorData panels = pack_panels(TensorData::of(DType::float32, {std::ssize(plain)}, plain),
+                                            std::ssize(terms) * channels, columns);
+      for (std::int64_t next = 0; next < panels.size(); ++next) all.push_back(panels.at<float>(next));
     }
   }
-  return TensorData::of(DType::float32, {static_cast<std::int64_t>(result.size())}, result);
+  return TensorData::of(DType::float32, {std::ssize(all)}, all);
 }
 
 void write_patch(KernelCode& code, const MatMul& product, const Pairing& pairing, const Shape& rows) {
@@ -95,8 +122,7 @@ void write_winograd(KernelCode& code, const MatMul& product, const CpuKernel& pl
   const std::string matrices = code.declare(ir::product({pairing.patches.begin(), boundary}));
   const std::string per_matrix = code.declare(ir::product({boundary, pairing.patches.end()}));
   const TensorData panels =
-      pack_panels(transformed_weights(*product.right->data, taps[0], taps[1], pairing.channels * columns),
-                  pairing.channels, columns);
+      transformed_weights(*product.right->data, taps[0], taps[1], pairing.channels, columns);
   const std::string plain = code.weights_at(DType::float32, code.weights.offset_of_panels(product));
   code.line(
       "const winograd::Convolution<{}, {}, {}, {}, {}> convolution{{{}, {}, {}, {}, {{{}}}, {{{}}}, {}, {}, "

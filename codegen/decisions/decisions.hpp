@@ -45,6 +45,8 @@ enum class Knob : std::uint8_t {
   bytes,
   halves,
   unrolls,
+  band_rows,
+  few_bits,
 };
 
 struct KnobInfo {
@@ -55,14 +57,38 @@ struct KnobInfo {
 
 /// In the order of Knob.
 constexpr auto knobs = std::to_array<KnobInfo>({
-    {"inlines"},          {"layout", 0, 64}, {"fuses"},         {"tile_rows", 1, 1 << 30},
-    {"in_place"},         {"winograd"},      {"row_lanes"},     {"terms", 1, 4},
-    {"wide_panels"},      {"skips_zeros"},   {"packs"},         {"lookahead"},
-    {"lane_axis", 0, 64}, {"groups"},        {"merges"},        {"threads", 32, 1024},
-    {"thread_rows"},      {"general"},       {"small_variant"}, {"lanes", 1, 1024},
-    {"parts", 1, 1024},   {"vector", 1, 16}, {"strip", 1, 16},  {"own_launch"},
-    {"recurrent"},        {"team", 0, 1024}, {"attends"},       {"bytes"},
-    {"halves"},           {"unrolls"},
+    {"inlines"},
+    {"layout", 0, 64},
+    {"fuses"},
+    {"tile_rows", 1, 1 << 30},
+    {"in_place"},
+    {"winograd"},
+    {"row_lanes"},
+    {"terms", 1, 4},
+    {"wide_panels"},
+    {"skips_zeros"},
+    {"packs"},
+    {"lookahead"},
+    {"lane_axis", 0, 64},
+    {"groups"},
+    {"merges"},
+    {"threads", 32, 1024},
+    {"thread_rows"},
+    {"general"},
+    {"small_variant"},
+    {"lanes", 1, 1024},
+    {"parts", 1, 1024},
+    {"vector", 1, 16},
+    {"strip", 1, 16},
+    {"own_launch"},
+    {"recurrent"},
+    {"team", 0, 1024},
+    {"attends"},
+    {"bytes"},
+    {"halves"},
+    {"unrolls"},
+    {"band_rows", 0, 1 << 30},
+    {"few_bits"},
 });
 
 struct Question {

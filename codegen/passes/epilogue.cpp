@@ -39,8 +39,9 @@ Expr only_user(const std::vector<Expr>& nodes, Expr value) {
 
 class Absorber {
  public:
-  explicit Absorber(const Contraction& parts)
+  Absorber(const Contraction& parts, bool has_bytes)
       : parts_(parts),
+        has_bytes_(has_bytes),
         columns_(parts.shape_of(parts.columns)),
         column_index_(parts.index_of(parts.columns)) {}
 
@@ -77,6 +78,9 @@ class Absorber {
       case Op::add: return shift(other);
       case Op::sub: return node.operand(0) == value && shift(-other);
       case Op::mul: return is_fixed(parts_.right) && scale(other);
+      case Op::div:
+        return has_bytes_ && node.operand(0) == value && is_fixed(other) &&
+               scale(constant(DType::float32, 1) / other);
       default: return false;
     }
   }
@@ -161,6 +165,7 @@ class Absorber {
   }
 
   const Contraction& parts_;
+  bool has_bytes_;  ///< Only then is a divisor taken in, as its reciprocal.
   Shape columns_;
   Index column_index_;  ///< The column's index in terms of those of the Map at hand.
   std::optional<TensorData> weight_sums_;
@@ -170,9 +175,10 @@ class Absorber {
 
 }  // namespace
 
-Epilogue absorb_epilogue(const StepOrder& order, std::size_t position, const Contraction& parts) {
+Epilogue absorb_epilogue(const StepOrder& order, std::size_t position, const Contraction& parts,
+                         bool has_bytes) {
   const Reduce& sum = *order[position].as<Reduce>();
-  Absorber absorber(parts);
+  Absorber absorber(parts, has_bytes);
   for (const Buffer* source = sum.output; order.readers_of(source).size() == 1;) {
     Step& reader = order[order.readers_of(source)[0]];
     if (reader.as<Map>() == nullptr || !absorber.absorb_from(reader, source)) break;

@@ -21,6 +21,6 @@ struct Epilogue {
 
 /// Takes out of the Maps after the Reduce at `position` whatever a MatMul can do on the way without
 /// changing more than the last bits.
-Epilogue absorb_epilogue(const StepOrder& order, std::size_t position, const Contraction& parts);
+Epilogue absorb_epilogue(const StepOrder& order, std::size_t position, const Contraction& parts, bool has_bytes);
 
 }  // namespace onnx2cpp::codegen

@@ -69,6 +69,18 @@ Layout natural_layout(const Step& step) {
   std::stable_sort(sorted.begin(), sorted.end(), [&](std::size_t a, std::size_t b) {
     return typical_stride(offset, a) > typical_stride(offset, b);
   });
+  // Only whole runs would move, and an input such as a cache would be taken out of its order.
+  const auto is_input_in_order = [&](Expr node) {
+    if (node.op() != Op::load || node->buffer->role != Role::input || node.operand(0).is(1) ||
+        node.operand(1)->index_mask != leader.operand(1)->index_mask)
+      return false;
+    const Polynomial given = Polynomial::of(node.operand(1));
+    return std::ranges::is_sorted(places, std::greater{},
+                                  [&](std::size_t axis) { return typical_stride(given, axis); });
+  };
+  if (!places.empty() && sorted.back() == places.back() &&
+      std::ranges::any_of(post_order(expressions_of(step)), is_input_in_order))
+    return layout;
   for (std::size_t next = 0; next < places.size(); ++next) layout[places[next]] = sorted[next];
   return layout;
 }

@@ -118,7 +118,7 @@ class ProductBuilder {
   }
 
   void take_floats() {
-    epilogue_ = absorb_epilogue(order_, position_, parts_);
+    epilogue_ = absorb_epilogue(order_, position_, parts_, false);
     if (!epilogue_.scale.empty())
       parts_.right =
           parts_.right * load(per_column(epilogue_.scale, " scale"), parts_.index_of(parts_.columns));
@@ -150,7 +150,7 @@ class ProductBuilder {
     multiply_.zero_point = left->zero_point.is_constant() ? tabulate({}, left->zero_point, "zero point")
                                                           : add(new_map({}, left->zero_point));
     if (sum_.value.type() == DType::int32) return true;
-    epilogue_ = absorb_epilogue(order_, position_, parts_);
+    epilogue_ = absorb_epilogue(order_, position_, parts_, true);
     std::vector<float> scale = weights->steps;
     for (std::size_t column = 0; column < scale.size(); ++column) {
       scale[column] = static_cast<float>(static_cast<double>(scale[column]) * left->scale *
@@ -200,6 +200,40 @@ class ProductBuilder {
   std::vector<Step> steps_;
 };
 
+// A filter for each channel of quantized data is no matrix, but it takes in the next scale as well. Gives the
+// steps that replace it.
+std::vector<Step> scaled_filter(const StepOrder& order, std::size_t position) {
+  const auto* given = order[position].as<Reduce>();
+  if (given == nullptr || given->combine != Combine::sum || given->value.op() != Op::mul ||
+      given->value.type() != DType::float32)
+    return {};
+  Contraction parts(*given, given->value.operand(0), given->value.operand(1));
+  if (!is_fixed(parts.right) || !parts.right->reads_memory || parts.batch.size() != 1 ||
+      !parts.columns.empty() || !quantized_form(parts.left, order))
+    return {};
+  std::swap(parts.batch, parts.columns);
+  const Epilogue epilogue = absorb_epilogue(order, position, parts, true);
+  const Shape channels = parts.shape_of(parts.columns);
+  const auto per_channel = [&](const std::vector<float>& values) {
+    return load(
+        new_constant(TensorData::of(DType::float32, *static_shape(channels), values), given->output->name),
+        parts.index_of(parts.columns));
+  };
+  Reduce sum = *given;
+  sum.output = new_buffer(Role::temporary, DType::float32, sum.shape, sum.output->name);
+  if (!epilogue.scale.empty()) {
+    const Axes axes = joined(parts.columns, parts.depth, {});
+    const Map weights = parts.staged(parts.right * per_channel(epilogue.scale), axes);
+    sum.value =
+        parts.left * load(tabulate(weights.shape, weights.value, weights.output->name), parts.index_of(axes));
+  }
+  Expr result = load(sum.output, indices(sum.shape));
+  if (!epilogue.bias.empty()) result = result + per_channel(epilogue.bias);
+  if (epilogue.low != -INFINITY) result = max(result, double{epilogue.low});
+  if (epilogue.high != INFINITY) result = min(result, double{epilogue.high});
+  return {{sum, order[position].nodes}, {Map{given->output, sum.shape, result}, epilogue.nodes}};
+}
+
 }  // namespace
 
 void find_matmuls(Program& program, Gemm gemm) {
@@ -209,12 +243,12 @@ void find_matmuls(Program& program, Gemm gemm) {
   for (std::size_t position = 0; position < order.size(); ++position) {
     Step& step = order[position];
     const std::optional<Contraction> parts = as_contraction(step, order, gemm);
-    if (!parts) continue;
-    std::vector<Step> steps = ProductBuilder(order, position, *parts).build();
+    std::vector<Step> steps =
+        parts ? ProductBuilder(order, position, *parts).build() : scaled_filter(order, position);
     if (steps.empty()) continue;
     step = std::move(steps.back());
     steps.pop_back();
-    has_bytes |= steps.back().as<MatMul>()->zero_point != nullptr;
+    has_bytes |= parts && steps.back().as<MatMul>()->zero_point != nullptr;
     products.emplace(&step, std::move(steps));
   }
   insert_steps(program, std::move(products));

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <variant>
 
@@ -30,6 +31,7 @@ struct LoopNest {
   std::vector<std::size_t> reduced{};
   ir::Expr has_work = true;  ///< Reads leave a loop only if it is sure to run.
   bool has_whole_vectors = false;
+  bool is_interleaved = false;  ///< The members are instead the four bytes of a word, such as a pixel.
   std::uint64_t unrolled_axes = 0;
   const ir::Buffer* prefetched = nullptr;
   std::vector<ir::Expr> prefetched_offsets{};
@@ -66,9 +68,19 @@ struct Packing {
   ir::Expr is_worthwhile;
 };
 
+/// A constant right side whose weights are (count - zero) * scale, with a zero and a scale for each block of
+/// a column's terms.
+struct FewBits {
+  int bits;
+  std::int64_t block;
+  std::vector<std::uint8_t> counts{};  ///< [column][term]
+  std::vector<std::uint8_t> zeros{};   ///< [column][block]
+  std::vector<float> scales{};
+};
+
 /// A call of runtime/cpu/ that multiplies a tile.
 struct Microkernel {
-  enum class Kind : std::uint8_t { unpacked, panels, wide_panels, narrow, bytes, row_lanes };
+  enum class Kind : std::uint8_t { unpacked, panels, wide_panels, narrow, bytes, few_bits, row_lanes };
 
   ir::MatMul product;
   Kind kind;
@@ -78,9 +90,12 @@ struct Microkernel {
   const ir::Buffer* starts = nullptr;  ///< Of a view: the tables of the runtime's Listed.
   const ir::Buffer* offsets = nullptr;
   std::optional<Packing> packing{};
+  std::shared_ptr<const FewBits> few_bits{};
+  const ir::Buffer* widened = nullptr;  ///< Scratch memory for a strip of those as floats.
   bool is_by_row = false;
   bool skips_zeros = false;
-  ir::Expr turn{};  ///< A loop's counter, if the weights are read backwards whenever that is odd.
+  bool shares_columns = false;  ///< Among the threads, in a call that has no other tile for them.
+  ir::Expr turn{};              ///< A loop's counter, if the weights are read backwards whenever that is odd.
 };
 
 /// Rows that move into or out of a buffer that has them in the lanes.
@@ -119,10 +134,11 @@ struct TileBody {
 struct TileLoop {
   ir::Expr rows;
   std::int64_t tile_rows;
-  double work_per_row;  ///< In multiply-adds.
-  Tile tile;            ///< Dimensions, unless one tile has all rows.
+  ir::Expr work_per_row;  ///< In multiply-adds.
+  Tile tile;              ///< Dimensions, unless one tile has all rows.
   TileBody body{};
   std::optional<TileBody> few_rows_body{};  ///< For a tile that wouldn't fill the lanes.
+  std::int64_t fewest_divided = 0;          ///< As the runtime's for_tiles takes it.
 };
 
 /// An axis of a view's rows along which Winograd's method computes two outputs at once.
@@ -147,6 +163,36 @@ struct CpuKernel {
   std::vector<Packing> packings;
   bool is_for_library = false;  ///< If there are loops, they serve the builds without it.
   ir::Expr scratch_bytes = 0;
+  bool takes_any_rows = false;  ///< Its one loop can compute any run of its rows by itself.
+  bool flushes_subnormals = false;
+};
+
+/// Consecutive kernels with the same rows, which take turns on bands of them.
+struct Sweep {
+  struct Member {
+    const ir::Step* step;
+    std::int64_t lag;  ///< How many rows it stays behind the front, so that those it needs exist.
+  };
+  /// A tensor that only the members use. Its slot holds one band, behind the rows that are kept.
+  struct Window {
+    const ir::Buffer* buffer;
+    std::size_t writer;
+    std::int64_t width;
+    std::int64_t kept_rows = 0;
+    const ir::Buffer* tail = nullptr;  ///< Holds those between two turns.
+  };
+
+  ir::Expr rows;
+  std::int64_t band_rows = 0;
+  std::vector<Member> members{};
+  std::vector<Window> windows{};
+};
+
+/// Consecutive steps that don't depend on each other, and of which each would keep only one thread busy.
+struct Branches {
+  std::vector<const ir::Step*> steps;
+  ir::Expr turns;  ///< Of the first, as the runtime's side_by_side takes them.
+  ir::Expr work;
 };
 
 }  // namespace onnx2cpp::codegen::cpu

@@ -22,6 +22,7 @@ struct Lifetime {
   const Buffer* buffer;
   std::size_t first = SIZE_MAX;
   std::size_t last = 0;
+  Expr window_bytes{};
 };
 
 // By position, the first and the last of the steps that may run at the same time.
@@ -69,11 +70,17 @@ std::vector<Lifetime> arena_lifetimes(const StepOrder& order, const Moments& mom
     for (const auto& buffers : {reads_of(order[position]), writes_of(order[position])}) {
       for (const Buffer* buffer : buffers) {
         const bool is_ours = buffer->role == Role::temporary || buffer->role == Role::variable;
-        if (is_ours && seen.insert(buffer).second) lifetimes.push_back(lifetime_of(buffer, order, moments));
+        if (!is_ours || demands.output_parts.contains(buffer) || !seen.insert(buffer).second) continue;
+        const auto window = demands.windows.find(buffer);
+        lifetimes.push_back(
+            window == demands.windows.end()
+                ? lifetime_of(buffer, order, moments)
+                : Lifetime{buffer, position, order.readers_of(buffer).back(), window->second});
       }
     }
     if (const auto found = demands.workspaces.find(&order[position]); found != demands.workspaces.end()) {
-      for (const Buffer* buffer : found->second) lifetimes.push_back({buffer, position, position});
+      for (const Buffer* buffer : found->second)
+        lifetimes.push_back({buffer, moments[position].first, moments[position].second});
     }
   }
   std::stable_sort(lifetimes.begin(), lifetimes.end(),
@@ -128,12 +135,14 @@ const Buffer* overwritable_operand(const Lifetime& result, const StepOrder& orde
 }
 
 // By result, the first of the buffers whose place it takes. That one lives on in its stead.
-Renaming overwrite_operands(std::vector<Lifetime>& lifetimes, const StepOrder& order) {
+Renaming overwrite_operands(std::vector<Lifetime>& lifetimes, const StepOrder& order,
+                            const Moments& moments) {
   Renaming hosts;
   std::unordered_map<const Buffer*, std::size_t> ends;
   std::unordered_map<const Buffer*, Lifetime*> by_buffer;
   for (Lifetime& lifetime : lifetimes) {
-    if (const Buffer* operand = overwritable_operand(lifetime, order, ends)) {
+    const bool runs_alone = moments[lifetime.first].first == moments[lifetime.first].second;
+    if (const Buffer* operand = runs_alone ? overwritable_operand(lifetime, order, ends) : nullptr) {
       ends.erase(operand);
       const Buffer* host = hosts.contains(operand) ? hosts.at(operand) : operand;
       hosts.emplace(lifetime.buffer, host);
@@ -158,7 +167,7 @@ MemoryPlan assign_slots(const std::vector<Lifetime>& lifetimes, double most_wast
       const std::size_t slot = busy_by_end.begin()->second;
       free_by_size.emplace(typical(plan.slot_bytes[slot]), slot);
     }
-    const Expr bytes = byte_bound(*lifetime.buffer);
+    const Expr bytes = lifetime.window_bytes.defined() ? lifetime.window_bytes : byte_bound(*lifetime.buffer);
     auto chosen = free_by_size.lower_bound(typical(bytes));
     if (chosen == free_by_size.end() ||
         chosen->first > most_waste * std::max<double>(typical(bytes), slot_alignment)) {
@@ -199,8 +208,13 @@ bool may_be_one_buffer(const Port& input, const Port& output) {
 
 void guard_aliases(const Program& program, const StepOrder& order, const Moments& moments, MemoryPlan& plan) {
   std::vector<std::pair<std::size_t, const Port*>> writes;
-  for (const Port& output : program.outputs)
-    writes.emplace_back(lifetime_of(output.buffer, order, moments).first, &output);
+  for (const Port& output : program.outputs) {
+    std::size_t first = lifetime_of(output.buffer, order, moments).first;
+    for (const auto& [buffer, part] : plan.output_parts) {
+      if (part.output == output.buffer) first = std::min(first, lifetime_of(buffer, order, moments).first);
+    }
+    writes.emplace_back(first, &output);
+  }
   std::ranges::stable_sort(writes, {}, [](const auto& write) { return write.first; });
   for (const Port& input : program.inputs) {
     if (order.readers_of(input.buffer).empty()) continue;
@@ -246,7 +260,7 @@ MemoryPlan plan_memory(const Program& program, const MemoryDemands& demands) {
   const StepOrder order(const_cast<Program&>(program));
   const Moments moments = moments_of(order, demands.overlaps);
   std::vector<Lifetime> lifetimes = arena_lifetimes(order, moments, demands);
-  const Renaming hosts = in_turn ? overwrite_operands(lifetimes, order) : Renaming();
+  const Renaming hosts = in_turn ? overwrite_operands(lifetimes, order, moments) : Renaming();
   const auto elastic = std::stable_partition(lifetimes.begin(), lifetimes.end(), [&](const Lifetime& each) {
     return !in_turn || !is_elastic(each);
   });
@@ -258,6 +272,7 @@ MemoryPlan plan_memory(const Program& program, const MemoryDemands& demands) {
     auto& slots = plan.slot_of.contains(host) ? plan.slot_of : plan.elastic_slot_of;
     slots.emplace(result, slots.at(host));
   }
+  plan.output_parts = demands.output_parts;
   guard_aliases(program, order, moments, plan);
   return plan;
 }

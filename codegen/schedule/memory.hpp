@@ -16,10 +16,18 @@ struct AliasGuard {
   std::size_t slot;
 };
 
+/// A buffer that is computed where an output holds it, in place of being copied there.
+struct OutputPart {
+  const ir::Buffer* output;
+  ir::Expr offset;
+};
+using OutputParts = std::unordered_map<const ir::Buffer*, OutputPart>;
+
 /// One arena of consecutive slots. Buffers whose lifetimes don't meet share a slot.
 struct MemoryPlan {
   std::vector<ir::Expr> slot_bytes;                            ///< Entry sizes, before alignment.
   std::unordered_map<const ir::Buffer*, std::size_t> slot_of;  ///< Temporaries and variables, but no locals.
+  OutputParts output_parts;                                    ///< They have no slots.
   std::vector<AliasGuard> alias_guards;
   std::vector<const ir::Buffer*> outputs;  ///< Those that guards concern, in the order of their first writes.
 
@@ -38,12 +46,15 @@ struct Overlap {
 };
 
 struct MemoryDemands {
-  /// Where steps run in turn, as on the CPU, there are no overlaps. A result then takes the place of an
-  /// operand that it is the last to need, element by element, and slots may be elastic.
+  /// Where steps run in turn, as on the CPU but for its overlaps, a result takes the place of an operand that
+  /// it is the last to need, element by element, and slots may be elastic.
   bool runs_in_turn = false;
   std::vector<Overlap> overlaps{};
   /// By step, buffers that it needs while it runs and doesn't name.
   std::unordered_map<const ir::Step*, std::vector<const ir::Buffer*>> workspaces{};
+  /// The bytes of buffers that exist only in part, and only within one turn of an overlap's steps.
+  std::unordered_map<const ir::Buffer*, ir::Expr> windows{};
+  OutputParts output_parts{};
 };
 
 MemoryPlan plan_memory(const ir::Program& program, const MemoryDemands& demands);

@@ -17,6 +17,8 @@ struct Schedule {
   ir::Program program;  ///< Its steps are Kernels, Ifs, Loops, Sizes and Checks.
   MemoryPlan memory;
   std::unordered_map<const ir::Step*, cpu::CpuKernel> cpu_kernels;
+  std::unordered_map<const ir::Step*, cpu::Sweep> sweeps;  ///< These two by their first steps.
+  std::unordered_map<const ir::Step*, cpu::Branches> branches;
   std::vector<cuda::GpuLaunch> launches;
   std::optional<cuda::RowEntry> row_entry;
 };

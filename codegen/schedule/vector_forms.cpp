@@ -1,6 +1,7 @@
 #include "codegen/schedule/vector_forms.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <unordered_set>
 
@@ -10,6 +11,75 @@
 namespace onnx2cpp::codegen::cpu {
 
 using namespace ir;  // NOLINT(google-build-using-namespace)
+
+namespace {
+
+Span span_within(Expr value, int depth) {
+  if (value.is_constant()) {
+    const double number = *value.as_double();
+    return std::isfinite(number) ? Span{number, number, number == std::floor(number)} : Span{};
+  }
+  if (is_integer(value.type())) {
+    const double count = std::ldexp(1, bit_width(value.type()));
+    return is_signed_integer(value.type()) ? Span{-count / 2, count / 2 - 1, true} : Span{0, count - 1, true};
+  }
+  if (value.type() != DType::float32 || depth == 0) return {};
+  const auto of = [&](std::size_t operand) { return span_within(value.operand(operand), depth - 1); };
+  const auto joined = [](const Span& first, const Span& second, const auto& join) {
+    Span span{.is_whole = first.is_whole && second.is_whole};
+    if (!first.is_finite() || !second.is_finite()) return span;
+    std::tie(span.low, span.high) =
+        std::minmax<double>({join(first.low, second.low), join(first.low, second.high),
+                             join(first.high, second.low), join(first.high, second.high)});
+    return span;
+  };
+  const auto either = [](const Span& first, const Span& second) {
+    return Span{std::min(first.low, second.low), std::max(first.high, second.high),
+                first.is_whole && second.is_whole};
+  };
+  switch (value.op()) {
+    case Op::cast: return is_integer(value.operand(0).type()) ? of(0) : Span{};
+    case Op::round:
+    case Op::floor:
+    case Op::ceil: return {.is_whole = true};
+    case Op::add: return joined(of(0), of(1), std::plus{});
+    case Op::sub: return joined(of(0), of(1), std::minus{});
+    case Op::mul: return joined(of(0), of(1), std::multiplies{});
+    case Op::min:
+    case Op::max: return either(of(0), of(1));
+    case Op::select: return either(of(1), of(2));
+    default: return {};
+  }
+}
+
+constexpr int deepest_words = 10;
+
+// Only floats are gathered lane by lane, so all the int32 values under the node must have this form too.
+bool has_word_form(Expr node, Expr lane_index, int depth) {
+  const auto varies = [&](Expr value) { return (value->index_mask & lane_index->index_mask) != 0; };
+  if (node.op() == Op::load)
+    return !varies(node.operand(0)) && stride_of(node.operand(1), lane_index) == Expr(1);
+  constexpr std::array spelled{Op::cast,       Op::bitcast, Op::select,  Op::equal,  Op::less,
+                               Op::less_equal, Op::add,     Op::sub,     Op::mul,    Op::neg,
+                               Op::min,        Op::max,     Op::bit_and, Op::bit_or, Op::bit_xor};
+  if (depth == 0 || std::ranges::count(spelled, node.op()) == 0) return false;
+  const Expr first = node.operand(0);
+  if (node.op() == Op::cast || node.op() == Op::bitcast) {
+    const DType other = node.type() == DType::int32 ? first.type() : node.type();
+    const bool is_narrow =
+        is_integer(other) && is_lane_type(other) && (other == first.type() || fits(first, other));
+    if (other != DType::float32 && !is_narrow) return false;
+  }
+  return std::ranges::all_of(node->operands, [&](Expr operand) {
+    return operand.type() != DType::int32 || !varies(operand) ||
+           has_word_form(operand, lane_index, depth - 1);
+  });
+}
+
+}  // namespace
+
+// Quantization and its reverse are a few operations deep, and so is a small pool between them.
+Span span_of(Expr value) { return span_within(value, 7); }
 
 bool is_lane_type(DType type) {
   return type == DType::float32 || (bit_width(type) <= 16 && type != DType::bfloat16);
@@ -29,26 +99,18 @@ std::optional<std::int64_t> slope_of_comparison(Expr node, Expr lane_index) {
   return slope && *slope != 0 && std::abs(*slope) <= steepest ? slope : std::nullopt;
 }
 
-std::vector<Expr> wide_terms(Expr node, Expr lane_index) {
-  if (node.op() != Op::cast || node.type() != DType::float32 || node.operand(0).type() != DType::int32)
-    return {};
-  const Expr sum = node.operand(0);
-  std::vector<Expr> terms = sum.op() == Op::add ? sum->operands : std::vector{sum};
-  const bool are_vectors = std::all_of(terms.begin(), terms.end(), [&](Expr term) {
-    return (term->index_mask & lane_index->index_mask) == 0 ||
-           (term.op() == Op::load && term.operand(0).is(1) &&
-            stride_of(term.operand(1), lane_index) == Expr(1));
-  });
-  return are_vectors ? terms : std::vector<Expr>{};
+bool is_vector_source(Expr node, Expr lane_index) {
+  return node.op() == Op::load || slope_of_comparison(node, lane_index);
 }
 
-bool is_vector_source(Expr node, Expr lane_index) {
-  return node.op() == Op::load || slope_of_comparison(node, lane_index) ||
-         !wide_terms(node, lane_index).empty();
+bool has_words(Expr node) {
+  const auto is_word = [](Expr value) { return value.type() == DType::int32; };
+  return is_word(node) || (node.op() != Op::load && std::ranges::any_of(node->operands, is_word));
 }
 
 bool has_vector_form(Expr node, Expr lane_index) {
-  if (slope_of_comparison(node, lane_index) || !wide_terms(node, lane_index).empty()) return true;
+  if (slope_of_comparison(node, lane_index)) return true;
+  if (has_words(node)) return has_word_form(node, lane_index, deepest_words);
   if (!is_lane_type(node.type())) return false;
   if (node.op() == Op::load)
     return (node.operand(0)->index_mask & lane_index->index_mask) == 0 &&

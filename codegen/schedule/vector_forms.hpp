@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cfloat>
+#include <cmath>
 #include <cstddef>
 #include <optional>
 #include <vector>
@@ -22,11 +24,20 @@ std::optional<std::int64_t> slope_of_comparison(ir::Expr node, ir::Expr lane_ind
 /// Whether the vector form of a node takes scalars at the first lane, and no vectors.
 bool is_vector_source(ir::Expr node, ir::Expr lane_index);
 
+/// What is known of a number in the lanes. With finite ends it is no NaN.
+struct Span {
+  double low = -INFINITY;
+  double high = INFINITY;
+  bool is_whole = false;
+
+  bool is_finite() const { return low >= -FLT_MAX / 2 && high <= FLT_MAX / 2; }
+};
+Span span_of(ir::Expr value);
+
 /// Whether runtime/cpu/simd_math.hpp has the function.
 bool has_vector_math(ir::Op op);
 
-/// Where a float is cast from an int32 in memory, or from a sum of two, such as an integer product and its
-/// bias: those terms. Floats couldn't hold them.
-std::vector<ir::Expr> wide_terms(ir::Expr node, ir::Expr lane_index);
+/// Whether the node or one of its operands is an int32, which has lanes of its own.
+bool has_words(ir::Expr node);
 
 }  // namespace onnx2cpp::codegen::cpu

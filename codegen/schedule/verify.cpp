@@ -74,7 +74,8 @@ class Arena {
   void read(const Buffer* buffer) const {
     const std::optional<std::size_t> slot = slot_of(buffer);
     ensure(slot ? holders_[*slot] == buffer || !written_.contains(buffer)
-                : buffer->role != Role::temporary && buffer->role != Role::variable,
+                : plan_.output_parts.contains(buffer) ||
+                      (buffer->role != Role::temporary && buffer->role != Role::variable),
            "a buffer has a slot, which still holds it when it is read");
   }
 
@@ -87,7 +88,9 @@ class Arena {
       }
       for (const Buffer* buffer : writes_of(stage)) {
         const std::optional<std::size_t> slot = slot_of(buffer);
-        ensure(slot || is_local(kernel, buffer) || buffer->role == Role::output, "every result has a place");
+        ensure(slot || is_local(kernel, buffer) || buffer->role == Role::output ||
+                   plan_.output_parts.contains(buffer),
+               "every result has a place");
         if (!slot) continue;
         const Buffer* other = std::exchange(used[*slot], buffer);
         ensure(other == nullptr || other == buffer ||
@@ -180,29 +183,69 @@ void verify_plan(const cuda::GpuKernel& plan, int threads) {
   if (plan.small != nullptr) verify_plan(*plan.small, threads);
 }
 
-void verify_launch(const cuda::GpuLaunch& launch, const Arena& arena) {
+// Each strand is some steps.
+void verify_apart(const std::vector<std::vector<const Step*>>& strands, const Arena& arena) {
   // By slot, or else by buffer: the strands that use it, and whether any writes it.
-  std::map<std::variant<std::size_t, const Buffer*>, std::pair<std::set<const cuda::Strand*>, bool>> uses;
+  std::map<std::variant<std::size_t, const Buffer*>, std::pair<std::set<std::size_t>, bool>> uses;
+  for (std::size_t strand = 0; strand < strands.size(); ++strand) {
+    const auto note = [&](const Step& step) {
+      for (const bool writes : {false, true}) {
+        for (const Buffer* buffer : writes ? writes_of(step) : reads_of(step)) {
+          auto& [users, is_written] = arena.slot_of(buffer) ? uses[*arena.slot_of(buffer)] : uses[buffer];
+          users.insert(strand);
+          is_written |= writes;
+          ensure(users.size() == 1 || !is_written, "strands that run at once share nothing that one writes");
+        }
+      }
+    };
+    for (const Step* step : strands[strand]) {
+      note(*step);
+      for (const Block* inner : blocks_of(*step)) for_each_step(*inner, note);
+    }
+  }
+}
+
+void verify_launch(const cuda::GpuLaunch& launch, const Arena& arena) {
+  std::vector<std::vector<const Step*>> strands;
   for (const cuda::Strand& strand : launch.strands) {
     if (strand.plan) verify_plan(*strand.plan, launch.threads);
     for (const auto& [step, plan] : strand.region_plans) verify_plan(plan, launch.threads);
     if (launch.strands.size() == 1) return;
     ensure(strand.plan || strand.blocks->high <= 1, "a barrier over the grid has the launch to itself");
     ensure(!strand.plan || strand.plan->shared_team() == nullptr, "teams have the launch to themselves");
-    const auto note = [&](const Step& step) {
-      for (const bool writes : {false, true}) {
-        for (const Buffer* buffer : writes ? writes_of(step) : reads_of(step)) {
-          auto& [strands, is_written] = arena.slot_of(buffer) ? uses[*arena.slot_of(buffer)] : uses[buffer];
-          strands.insert(&strand);
-          is_written |= writes;
-          ensure(strands.size() == 1 || !is_written,
-                 "strands that run at once share nothing that one writes");
-        }
+    strands.push_back(strand.steps);
+  }
+  verify_apart(strands, arena);
+}
+
+void verify_sweep(const cpu::Sweep& sweep, const Arena& arena) {
+  std::map<std::size_t, const Buffer*> tenants;  // Null for windows, which may follow each other.
+  const auto note = [&](const Buffer* buffer) {
+    const Buffer* tenant =
+        std::ranges::count(sweep.windows, buffer, &cpu::Sweep::Window::buffer) == 0 ? buffer : nullptr;
+    const std::optional<std::size_t> slot = arena.slot_of(buffer);
+    ensure(!slot || tenants.emplace(*slot, tenant).first->second == tenant,
+           "what outlasts a turn of a sweep has a slot to itself");
+  };
+  for (const cpu::Sweep::Window& window : sweep.windows) note(window.tail);
+  std::unordered_map<const Buffer*, std::pair<std::int64_t, Expr>>
+      written;  // The writer's lag, and the width.
+  for (const auto& [step, lag] : sweep.members) {
+    for (const Step& given : step->as<Kernel>()->stages) {
+      const Step stage = with_rows(given, sweep.rows).value();
+      for (const Expr node : loads_of(stage)) {
+        note(node->buffer);
+        const auto source = written.find(node->buffer);
+        if (source == written.end()) continue;
+        const Halo halo = halo_of(node, sweep.rows, source->second.second);
+        const std::int64_t behind = lag - source->second.first;
+        const auto window = std::ranges::find(sweep.windows, node->buffer, &cpu::Sweep::Window::buffer);
+        ensure(halo.after->high <= behind &&
+                   (window == sweep.windows.end() || halo.before->high <= window->kept_rows - behind),
+               "the rows that a band needs exist");
       }
-    };
-    for (const Step* step : strand.steps) {
-      note(*step);
-      for (const Block* inner : blocks_of(*step)) for_each_step(*inner, note);
+      note(output_of(stage));
+      written.emplace(output_of(stage), std::pair(lag, row_width(stage)));
     }
   }
 }
@@ -220,6 +263,12 @@ void verify(const Schedule& schedule, Device device) {
   });
   Arena arena(schedule.memory, device);
   arena.play(schedule.program.body);
+  for (const auto& [first, sweep] : schedule.sweeps) verify_sweep(sweep, arena);
+  for (const auto& [first, branches] : schedule.branches) {
+    std::vector<std::vector<const Step*>> strands;
+    for (const Step* step : branches.steps) strands.push_back({step});
+    verify_apart(strands, arena);
+  }
   cuda::for_each_launch(schedule.launches,
                         [&](const cuda::GpuLaunch& launch) { verify_launch(launch, arena); });
   if (schedule.row_entry) verify_plan(schedule.row_entry->plan, schedule.row_entry->plan.threads);

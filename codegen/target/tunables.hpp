@@ -63,10 +63,20 @@ constexpr int64_t largest_inelastic_bytes = 64
 constexpr double cache_share_of_tile = 0.75;      // Of the first level; weights pass through the rest.
 constexpr double cache_share_of_weights = 0.875;  // Of the first level, in a loop over one row.
 constexpr double cache_share_of_heavy_tile =
-    1.5;                                 // Of the second level, where the weights overflow half of it.
-constexpr double element_work = 4;       // Of a Map's element, in multiply-adds of a product.
-constexpr double task_work = 1 << 16;    // In multiply-adds: hides the cost of handing a tile to a thread.
-constexpr int64_t most_tile_blocks = 4;  // Larger tiles gain nothing more on their weights.
+    1.5;  // Of the second level, where the weights overflow half of it.
+constexpr int64_t element_work =
+    3;  // Of a Map's element beside its operations, in multiply-adds of a product.
+constexpr int64_t routine_work = 16;   // The same of an element that a routine reads.
+constexpr double task_work = 1 << 15;  // In multiply-adds: hides the cost of handing a tile to a thread.
+constexpr int64_t fewest_divided_rows = 16;      // Two threads then still have a whole block of rows each.
+constexpr double narrowest_flattened_row = 256;  // In elements: hides the division that finds its place.
+constexpr double most_branch_imbalance = 4;      // Beyond it the longer branch does better with all threads.
+constexpr double cache_share_of_band = 0.5;      // Of the second level, for a sweep's widest tensor.
+constexpr int64_t widest_swept_halo = 4096;      // In rows; bounds what is copied from band to band.
+constexpr double fewest_bands = 4;               // A sweep of fewer finds its tensors in the caches anyway.
+constexpr double fewest_group_repeats = 16;      // Repays a table that has a group's value for each channel.
+constexpr int64_t most_tile_blocks = 4;          // Larger tiles gain nothing more on their weights.
+constexpr int64_t largest_lone_tile = 144;  // In rows: half as many again, rather than a short second tile.
 constexpr int64_t stencil_tile_blocks =
     8;  // A lone stencil keeps nothing in a tile, whose ends only cut lines.
 constexpr int64_t largest_searched_tile = 1536;  // In rows; a whole number of blocks.
@@ -84,14 +94,17 @@ constexpr double least_gain = 1.15;         // For a second method: smaller esti
 constexpr int64_t fewest_narrow_steps = 3;  // Repays joining the lanes of a column.
 constexpr size_t most_wide_panel_bytes =
     6 << 20;  // They gain nothing once weights come from beyond the caches.
-constexpr int64_t fewest_skipping_columns = 128;  // Listing the terms costs about what 32 columns do,
-constexpr int64_t fewest_skipping_terms = 64;     // and needs a depth to work on.
-constexpr double fewest_packed_columns = 256;     // A wide matrix's rows lie in few sets of the caches,
-constexpr double fewest_packed_terms = 128;       // which a deep strip of it overflows.
-constexpr int64_t fewest_packing_rows = 16;       // Packing takes as long as a few rows do.
+constexpr int64_t fewest_skipping_columns = 128;    // Listing the terms costs about what 32 columns do,
+constexpr int64_t fewest_skipping_terms = 64;       // and needs a depth to work on.
+constexpr double fewest_packed_columns = 256;       // A wide matrix's rows lie in few sets of the caches,
+constexpr double fewest_packed_terms = 128;         // which a deep strip of it overflows.
+constexpr int64_t fewest_packing_rows = 16;         // Packing takes as long as a few rows do.
+constexpr int64_t fewest_packed_nibbles = 1 << 14;  // Fewer weights are small as floats too. Bytes save half
+constexpr int64_t fewest_packed_bytes = 1 << 18;  // as much, and wait until floats overflow the second level.
 constexpr double fewest_patches = 16;  // Winograd's weights grow by up to 16 / 9, which fewer patches,
 constexpr double most_weights_per_tap = 256 * 256;  // or larger filters, don't make up for.
-constexpr double input_transform_cost = 3;          // Per point, in multiply-adds of a vector.
+constexpr int64_t longest_cut_filter = 64;  // In taps; a tile's transformed data still fit the second level.
+constexpr double input_transform_cost = 3;  // Per point, in multiply-adds of a vector.
 constexpr double output_transform_cost = 5;
 constexpr size_t most_winograd_model_bytes = 128 << 20;  // Its weights come on top of the plain ones.
 

@@ -35,7 +35,6 @@ class Recipe:
     arguments: tuple[str, ...]
     constants: tuple[tuple[str, bytes], ...]
     """Inputs, each with its value as a .npy file."""
-    has_threads: bool = False
     schedule: tuple[str, bytes] | None = None
     """What messages call a schedule file, and its contents."""
 
@@ -44,11 +43,8 @@ class Recipe:
         return len(self.source) > _MOST_EMBEDDED_BYTES
 
 
-def run_generator(arguments: Sequence[str | Path], more_flags: str = "") -> str:
-    environment = os.environ | {"CXXFLAGS": f"{os.environ.get('CXXFLAGS', '')} {more_flags}"}
-    done = subprocess.run(
-        [GENERATOR, *arguments], env=environment, capture_output=True, encoding="utf-8", errors="replace"
-    )
+def run_generator(arguments: Sequence[str | Path]) -> str:
+    done = subprocess.run([GENERATOR, *arguments], capture_output=True, encoding="utf-8", errors="replace")
     if done.returncode != 0:
         raise Error(
             done.stderr.strip().removeprefix("onnx2cpp: ") or f"onnx2cpp ended with {done.returncode}"
@@ -101,7 +97,6 @@ def _key(recipe: Recipe) -> str:
         recipe.device,
         recipe.arguments,
         recipe.constants,
-        recipe.has_threads,
         recipe.schedule and recipe.schedule[1],
         *_identify_machine(recipe.device),
     )
@@ -122,7 +117,7 @@ def _follow(recipe: Recipe, inputs: Path, command: Sequence[str | Path]) -> str:
         schedule.write_bytes(recipe.schedule[1])
         arguments += ["--schedule", schedule]
     try:
-        return run_generator(arguments, "-fopenmp" if recipe.has_threads else "")
+        return run_generator(arguments)
     except Error as error:
         message = str(error).replace(str(source), recipe.label)
         raise Error(

@@ -102,9 +102,8 @@ def compile(
     files = tuple((name, _as_npy(value)) for name, value in sorted((constants or {}).items()))
     source, label = _read_source(model)
     session = dict(session or {})
-    has_threads = device == "cpu" and str(session.get("threads", 1)) != "1"
     saved = None if schedule is None else (str(schedule), Path(schedule).read_bytes())
-    recipe = Recipe(source, label, device, arguments, files, has_threads, saved)
+    recipe = Recipe(source, label, device, arguments, files, saved)
     if dump_after is not None:
         print(listing(recipe, dump_after), end="")
     return Model(recipe, session)

@@ -215,7 +215,9 @@ void execute(Machine& machine, const MatMul& product) {
     for (std::int64_t column = 0; column < columns; ++column) {
       double sum = 0;
       for (std::int64_t term = 0; term < depth; ++term) {
-        const std::int64_t at = (row / rows_per_matrix * depth + term) * columns + column;
+        const std::int64_t at =
+            row / rows_per_matrix * depth * columns +
+            (product.is_right_transposed ? column * depth + term : term * columns + column);
         sum += real_at(left, row * depth + term) *
                (has_bytes ? std::to_integer<std::int8_t>(right[at]) : real_at(right, at));
       }

@@ -106,7 +106,9 @@ std::string headline(const Step& step) {
                 to_string(Shape{product.rows, product.depth, product.columns}),
                 labels({product.left, product.right, product.bias, product.zero_point, product.scale}),
                 product.low, product.high, to_string(product.rows_per_matrix),
-                product.view ? ", through a view" : "");
+                product.view                  ? ", through a view"
+                : product.is_right_transposed ? ", by columns"
+                                              : "");
           },
           [](const Call& call) {
             return fmt::format("{} = {}({})", labels(call.outputs), call.routine.function,

@@ -102,6 +102,7 @@ struct MatMul {
   std::optional<View> view{};          ///< Of the left side. Empty: it is row-major.
   const Buffer* zero_point = nullptr;  ///< A uint8 scalar, in a product of bytes.
   const Buffer* scale = nullptr;       ///< A constant, in a product of bytes that gives floats.
+  bool is_right_transposed = false;  ///< Its matrices are [column][depth]. Only the CPU's schedule has these.
 };
 
 /// A function of runtime/routines/ that the interpreter and both back ends share. It is called as

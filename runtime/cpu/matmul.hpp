@@ -9,7 +9,8 @@
 namespace onnx2cpp_runtime {
 inline namespace ONNX2CPP_TARGET {
 
-enum class Storage { panels, wide_panels, rows };
+/// Ordered panels each take their steps in an order of their own, so no block has columns of two.
+enum class Storage { panels, wide_panels, ordered_panels, rows };
 
 /// A row-major left side.
 struct Dense {
@@ -130,6 +131,8 @@ template <int Rows, int Vectors, bool Ragged, class Product>
 __attribute__((noinline)) void strip(const Product& product, std::int64_t row, std::int64_t rows,
                                      std::int64_t column) {
   const Product p = product;
+  if constexpr (Product::storage == Storage::ordered_panels)
+    return p.template ordered_strip<Rows, Vectors>(row, rows, column);
   constexpr int panels = layout::whole_panels(Vectors * lanes) / layout::panel_width;
   for (int ahead = panels; row < rows; row += Rows, ++ahead) {
     block<Rows, Vectors, Ragged>(p, row + Rows <= rows ? row : rows - Rows, column,
@@ -154,6 +157,7 @@ ONNX2CPP_INLINE void tall_strip(const Product& p, std::int64_t rows, std::int64_
 /// The vectors of the next strip: 8, or at most 4. A strip of one has too few sums in flight, so a last
 /// vector takes some from the strip before it, where the panels allow that.
 constexpr int strip_width(std::int64_t vectors, int widest, Storage storage) {
+  if (storage == Storage::ordered_panels && vectors > 2) return 2;
   if (storage != Storage::wide_panels && vectors == 3 && widest == 2) return 3;
   if (storage != Storage::wide_panels && vectors == 5 && lanes == layout::panel_width) return 3;
   return vectors >= widest ? widest : vectors >= 4 ? 4 : static_cast<int>(vectors);
@@ -205,15 +209,16 @@ ONNX2CPP_INLINE void for_strips(std::int64_t columns, bool backwards, const Take
 /// With few rows the registers hold the sums of many columns.
 template <class Product>
 constexpr int widest_for(int rows) {
+  if (Product::storage == Storage::ordered_panels) return 2;
   const bool leaves_panel = Product::storage == Storage::wide_panels && 8 * lanes > layout::wide_panel_width;
   return 8 * rows <= Product::sum_registers && !leaves_panel ? 8 : 4;
 }
 
 template <std::int64_t Columns, int Rows, class Product>
-ONNX2CPP_INLINE void few_rows(const Product& p, std::int64_t row, bool backwards) {
+ONNX2CPP_INLINE void few_rows(const Product& p, std::int64_t row, bool backwards, std::int64_t first) {
   for_strips<Columns, Product::storage, widest_for<Product>(Rows)>(
       p.columns, backwards, [&](auto vectors, auto ragged, std::int64_t column) ONNX2CPP_INLINED {
-        strip<Rows, decltype(vectors)::value, decltype(ragged)::value>(p, row, row + Rows, column);
+        strip<Rows, decltype(vectors)::value, decltype(ragged)::value>(p, row, row + Rows, first + column);
       });
 }
 
@@ -231,17 +236,18 @@ ONNX2CPP_INLINE void multiply_by_row(const Product& p, std::int64_t rows, bool b
 }
 
 /// A loop goes through its weights `backwards` every other time, and so starts with those that are in the
-/// cache.
+/// cache. The `Columns` may be only some of the product's, from the `first` of a panel on.
 template <std::int64_t Columns, class Product>
-__attribute__((noinline)) void multiply(const Product& p, std::int64_t rows, bool backwards = false) {
+__attribute__((noinline)) void multiply(const Product& p, std::int64_t rows, bool backwards = false,
+                                        std::int64_t first = 0) {
   if (rows < blocks::fewest_rows) {
-    if (rows >= 2) blocks::few_rows<Columns, 2>(p, 0, backwards);
-    if (rows % 2 != 0) blocks::few_rows<Columns, 1>(p, rows - 1, backwards != (rows >= 2));
+    if (rows >= 2) blocks::few_rows<Columns, 2>(p, 0, backwards, first);
+    if (rows % 2 != 0) blocks::few_rows<Columns, 1>(p, rows - 1, backwards != (rows >= 2), first);
     return;
   }
   blocks::for_strips<Columns, Product::storage, simd::lanes == 8 ? 2 : 4>(
       p.columns, backwards, [&](auto vectors, auto ragged, std::int64_t column) ONNX2CPP_INLINED {
-        blocks::tall_strip<decltype(vectors)::value, decltype(ragged)::value>(p, rows, column);
+        blocks::tall_strip<decltype(vectors)::value, decltype(ragged)::value>(p, rows, first + column);
       });
 }
 

@@ -46,6 +46,17 @@ ONNX2CPP_INLINE Floats add_neighbours(Floats first, Floats second, std::integer_
   return shuffle<(2 * Lane)...>(first, second) + shuffle<(2 * Lane + 1)...>(first, second);
 }
 
+/// The sum of each vector's lanes, where there are as many vectors as lanes.
+template <int Count>
+ONNX2CPP_INLINE Floats add_lanes(const Floats* vectors) {
+  if constexpr (Count == 1) {
+    return *vectors;
+  } else {
+    return add_neighbours(add_lanes<Count / 2>(vectors), add_lanes<Count / 2>(vectors + Count / 2),
+                          Lanes<lanes>());
+  }
+}
+
 }  // namespace simd
 
 /// The right side is one panel, [step][column][term], and the bias is repeated to fill one.

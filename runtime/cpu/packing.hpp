@@ -26,7 +26,7 @@ inline void pack_panels(const Frame& frame, float* panels, const float* matrices
         }
       }
     };
-    for_tiles(frame, depth, band, static_cast<double>(columns), pack);
+    for_tiles<band>(frame, depth, static_cast<double>(columns), pack);
   }
 }
 

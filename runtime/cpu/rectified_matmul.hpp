@@ -38,23 +38,37 @@ __attribute__((noinline)) void listed_terms(const MatMul<Right, Dense, IsDeep>& 
               scalar::min<std::int64_t>(p.columns - column - std::int64_t{Vectors - 1} * lanes, lanes)));
 }
 
+/// The terms of a row that aren't zero.
+template <std::int32_t Depth>
+struct Terms {
+  ONNX2CPP_INLINE explicit Terms(const float* row) {
+    std::int64_t next = 0;
+    ONNX2CPP_UNROLL_BY(4)
+    for (std::int32_t term = 0; term < Depth; ++term) {
+      list[next] = term;
+      next += copy_bits<std::uint32_t>(row[term]) != 0 ? 1 : 0;
+    }
+    count = next;
+  }
+
+  template <std::int64_t Columns, Storage Right, bool IsDeep>
+  ONNX2CPP_INLINE void multiply(const MatMul<Right, Dense, IsDeep>& p, std::int64_t first) const {
+    for_strips<Columns, Right, widest_for<MatMul<Right>>(1)>(
+        Columns, false, [&](auto vectors, auto /*ragged*/, std::int64_t column) ONNX2CPP_INLINED {
+          listed_terms<decltype(vectors)::value>(p, list, count, first + column);
+        });
+  }
+
+  std::int32_t list[Depth];
+  std::int64_t count;
+};
+
 }  // namespace blocks
 
 /// As `multiply`, for a left side with many zeros.
 template <std::int64_t Columns, std::int32_t Depth, Storage Right, bool IsDeep>
 ONNX2CPP_INLINE void multiply_rectified(const MatMul<Right, Dense, IsDeep>& p, std::int64_t rows) {
-  if (rows != 1) return multiply<Columns>(p, rows);
-  std::int32_t terms[Depth];
-  std::int64_t count = 0;
-  ONNX2CPP_UNROLL_BY(4)
-  for (std::int32_t term = 0; term < Depth; ++term) {
-    terms[count] = term;
-    count += copy_bits<std::uint32_t>(p.left[term]) != 0 ? 1 : 0;
-  }
-  blocks::for_strips<Columns, Right, blocks::widest_for<MatMul<Right>>(1)>(
-      Columns, false, [&](auto vectors, auto /*ragged*/, std::int64_t column) ONNX2CPP_INLINED {
-        blocks::listed_terms<decltype(vectors)::value>(p, terms, count, column);
-      });
+  rows != 1 ? multiply<Columns>(p, rows) : blocks::Terms<Depth>(p.left).template multiply<Columns>(p, 0);
 }
 
 }  // namespace ONNX2CPP_TARGET

@@ -305,6 +305,23 @@ ONNX2CPP_INLINE Floats narrow(Floats value) {
   }
 }
 
+/// The same for whole numbers, infinities and NaN.
+template <class T>
+ONNX2CPP_INLINE Floats saturate(Floats value) {
+  [[maybe_unused]] constexpr float count = 1 << 8 * sizeof(T);
+#if defined(__SSE2__)
+  // x86 gives the second operand for a NaN and for zeros of either sign.
+  if constexpr (std::is_unsigned_v<T>) return at_most(splat(count - 1), at_least(value, Floats{}));
+#endif
+#if defined(__AVX2__) && !defined(__AVX512F__)
+  Ints is_number;
+  asm("vcmpneq_oqps {%2, %1, %0|%0, %1, %2}" : "=x"(is_number) : "x"(value), "x"(Floats{}));
+  return only_where(is_number, clamp(value, -count / 2, count / 2 - 1));
+#else
+  return narrow<T>(value);
+#endif
+}
+
 }  // namespace simd
 }  // namespace ONNX2CPP_TARGET
 }  // namespace onnx2cpp_runtime

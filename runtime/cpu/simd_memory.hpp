@@ -94,11 +94,6 @@ ONNX2CPP_INLINE Floats load_masked(const float* source, int count) {
 #endif
 }
 
-ONNX2CPP_INLINE Words load_words(const std::int32_t* source, int count) {
-  return reinterpret_cast<Words>(count == lanes ? load_raw<std::int32_t, lanes>(source)
-                                                : load_part<std::int32_t, lanes>(source, count));
-}
-
 /// The value is one that T can hold.
 template <class T>
 ONNX2CPP_INLINE void store(T* target, Floats value, int count = lanes) {
@@ -111,6 +106,71 @@ ONNX2CPP_INLINE void store(T* target, Floats value, int count = lanes) {
     raw = narrowed<Raw<T>>(to_ints(value));
   }
   store_raw(target, raw, count);
+}
+
+/// Stores round(value) + offset, saturated, of each value. The offset is a byte too.
+template <int Count>
+ONNX2CPP_INLINE void store_rounded(std::uint8_t* const (&targets)[Count], const Floats (&values)[Count],
+                                   int offset, int count) {
+#if defined(__AVX2__) && !defined(__AVX512F__)
+  // What is no number or too low becomes a negative integer, which narrowing takes to 0.
+  const auto whole = [&](int n) ONNX2CPP_INLINED {
+    Ints result;
+    asm("vcvtps2dq {%1, %0|%0, %1}"
+        : "=x"(result)
+        : "x"(at_most(splat(static_cast<float>(UINT8_MAX - offset)), values[n])));
+    return result + offset;
+  };
+  if constexpr (Count == 4) {
+    Ints low;
+    Ints high;
+    asm("vpackssdw {%2, %1, %0|%0, %1, %2}" : "=x"(low) : "x"(whole(0)), "x"(whole(1)));
+    asm("vpackssdw {%2, %1, %0|%0, %1, %2}" : "=x"(high) : "x"(whole(2)), "x"(whole(3)));
+    asm("vpackuswb {%1, %0, %0|%0, %0, %1}" : "+x"(low) : "x"(high));
+    const auto front = run_of<0>(low, low, Lanes<4>());
+    const auto back = run_of<4>(low, low, Lanes<4>());
+    using Pair = Vector<double, 2>;
+    const Pair halves[2] = {copy_bits<Pair>(shuffle<0, 4, 1, 5>(front, back)),
+                            copy_bits<Pair>(shuffle<2, 6, 3, 7>(front, back))};
+    ONNX2CPP_UNROLL_BY(4)
+    for (int n = 0; n < Count; ++n) {
+      const double bytes = halves[n / 2][n % 2];
+      std::memcpy(targets[n], &bytes, static_cast<std::size_t>(count));
+    }
+  } else {
+    for (int n = 0; n < Count; ++n) store_raw(targets[n], narrowed<std::uint8_t>(whole(n)), count);
+  }
+#else
+  ONNX2CPP_UNROLL_BY(4)
+  for (int n = 0; n < Count; ++n)
+    store(targets[n], saturate<std::uint8_t>(round(values[n]) + static_cast<float>(offset)), count);
+#endif
+}
+
+/// Stores four vectors of bytes, of which the lanes of one number stand together.
+ONNX2CPP_INLINE void store_interleaved(std::uint8_t* target, const Floats (&parts)[4], int count) {
+  const auto words = [&](int part) ONNX2CPP_INLINED {
+    return reinterpret_cast<Words>(to_ints(parts[part])) << 8 * part;
+  };
+  const Words all = words(0) | words(1) | words(2) | words(3);
+  std::memcpy(target, &all, sizeof(std::uint32_t) * static_cast<std::size_t>(count));
+}
+
+/// Copies elements of any type by whole vectors of bytes, and then by halves of those.
+template <int Bytes = sizeof(Floats), class T>
+ONNX2CPP_INLINE void copy(T* target, const T* source, std::int64_t count) {
+  constexpr std::int64_t width = Bytes / sizeof(T);
+  while (count >= width) {
+    auto part = load_raw<std::uint8_t, Bytes>(reinterpret_cast<const std::uint8_t*>(source));
+    // Or the compiler would call memcpy, which takes long to start.
+    if constexpr (Bytes == sizeof(Floats)) part = settled(part);
+    std::memcpy(static_cast<void*>(target), &part, Bytes);
+    count -= width;
+    source += width;
+    target += width;
+    if (Bytes < sizeof(Floats)) break;
+  }
+  if constexpr (width > 1) copy<Bytes / 2>(target, source, count);
 }
 
 /// Asks for an element that will be read soon, for the cache of that level. It may lie beyond the buffer.

@@ -70,7 +70,7 @@ struct Pitches {
   std::int64_t pixel;
 };
 
-/// Channels are innermost. An axis of one tap isn't paired.
+/// Channels are innermost. An axis of one tap isn't paired. A filter that is cut has one line.
 template <int Lines, int Pixels, std::int64_t Channels, std::int64_t Columns, std::int64_t TilePatches>
 struct Convolution {
   const float* input;
@@ -85,8 +85,11 @@ struct Convolution {
 
   static constexpr int height = point_count(Lines);
   static constexpr int width = point_count(Pixels);
+  static constexpr int piece_taps = width - 1;
+  static constexpr int pieces = layout::piece_count(Pixels);
+  static constexpr std::int64_t deepest = Channels * layout::term_count(Pixels, 0);
   static constexpr std::int64_t padded_columns = layout::whole_panels(Columns);
-  static constexpr std::int64_t left_pitch = layout::point_pitch(TilePatches, Channels);
+  static constexpr std::int64_t left_pitch = layout::point_pitch(TilePatches, deepest);
   static constexpr std::int64_t sum_pitch = layout::point_pitch(TilePatches, padded_columns);
 
   /// Computes patches [first, first + count), which `patch_at` locates.
@@ -97,12 +100,14 @@ struct Convolution {
     Patch patches[TilePatches];
     for (std::int64_t next = 0; next < count; ++next) patches[next] = patch_at(first + next);
     spread_patches(patches, count, scratch);
+    const float* right = weights;
     for (int point = 0; point < height * width; ++point) {
+      const std::int64_t depth = Channels * layout::term_count(Pixels, point);
       multiply_batch<padded_columns>(
-          MatMul<Storage::panels, Dense, (Channels > layout::longest_plain_sum)>{
-              scratch + point * left_pitch, weights + point * matrices * Channels * padded_columns,
-              sums + point * sum_pitch, Channels, padded_columns, Finish{}},
+          MatMul<Storage::panels, Dense, (deepest > layout::longest_plain_sum)>{
+              scratch + point * left_pitch, right, sums + point * sum_pitch, depth, padded_columns, Finish{}},
           first, count, patches_per_matrix);
+      right += matrices * depth * padded_columns;
     }
     if (collect_patches(patches, count, sums)) return;
     for (std::int64_t next = 0; next < count; ++next) {
@@ -143,8 +148,14 @@ struct Convolution {
   __attribute__((noinline)) void spread_patches(const Patch* patches, std::int64_t patch_count,
                                                 float* left) const {
     const Pitches pitch = taps;
-    for (const Patch* patch = patches; patch < patches + patch_count; ++patch, left += Channels) {
-      const float* const source = input + patch->input;
+    for (std::int64_t next = 0; next < patch_count * pieces; ++next) {
+      const std::int64_t row = next / pieces;
+      const std::int64_t piece = next % pieces;
+      const Patch* const patch = patches + row;
+      const float* const source = input + patch->input + piece * piece_taps * pitch.pixel;
+      const auto target = [&](int point, std::int64_t term) ONNX2CPP_INLINED {
+        return left + point * left_pitch + (row * layout::term_count(Pixels, point) + term) * Channels;
+      };
       // Only the second output depends on the last data. Where there is none, any that exist will do.
       const std::int64_t last_line = patch->has_second_line ? (height - 1) * pitch.line : 0;
       const std::int64_t last_pixel = patch->has_second_pixel ? (width - 1) * pitch.pixel : 0;
@@ -163,12 +174,17 @@ struct Convolution {
         }
         ONNX2CPP_UNROLL_BY(6)
         for (int y = 0; y < height; ++y) {
-          spread<Pixels>(lines[y]);
+          spread<piece_taps>(lines[y]);
           ONNX2CPP_UNROLL_BY(6)
-          for (int x = 0; x < width; ++x)
-            simd::store(left + (y * width + x) * left_pitch + channel, lines[y][x]);
+          for (int x = 0; x < width; ++x) simd::store(target(y * width + x, piece) + channel, lines[y][x]);
         }
       });
+      for (int spare = 0; spare < layout::spare_taps(Pixels) && piece == pieces - 1; ++spare) {
+        const float* const data = source + (piece_taps + spare) * pitch.pixel;
+        simd::copy(target(0, pieces + spare), data, Channels);
+        simd::copy(target(width - 1, pieces + spare), patch->has_second_pixel ? data + pitch.pixel : data,
+                   Channels);
+      }
     }
   }
 
@@ -190,7 +206,7 @@ struct Convolution {
           Floats line[width];
           ONNX2CPP_UNROLL_BY(6)
           for (int x = 0; x < width; ++x) line[x] = simd::load(sums + (y * width + x) * sum_pitch + column);
-          collect<Pixels>(line);
+          collect<piece_taps>(line);
           pixels[0][y] = line[0];
           pixels[1][y] = line[1];
         }

@@ -5,16 +5,19 @@
 #include <cstring>
 #include <string>
 
+#include "runtime/cpu/layout.hpp"
 #include "runtime/cpu/room.hpp"
+#include "runtime/cpu/threads.hpp"
 #include "runtime/error.hpp"
 #include "runtime/sizes.hpp"
 
 namespace onnx2cpp_runtime {
 
 struct CpuOptions {
-  int threads = 1;        ///< Large kernels are split over this many, where the code is compiled with OpenMP.
-  std::string weights{};  ///< The side file's path, if the header has one. Empty: its bare name.
+  int threads = 1;         ///< Large kernels are split over this many, of which the caller is one.
+  std::string weights{};   ///< The side file's path, if the header has one. Empty: its bare name.
   std::uint64_t seed = 0;  ///< Of random operators. Sessions with one seed draw the same numbers.
+  std::string cores{};     ///< To which the other threads are pinned, as in "2,4-6". Empty: any.
 };
 
 /// What the kernels of one call work in.
@@ -23,25 +26,23 @@ struct Frame {
   unsigned char* arena;
   unsigned char* scratch;  ///< `scratch_bytes` for each thread: the tiles of a kernel's local values.
   std::size_t scratch_bytes;
-  int threads;
+  Pool* pool;  ///< Null for one thread.
 };
 
 /// A session's memory. It only grows.
 class Workspace {
  public:
-  ONNX2CPP_TAGGED Workspace(const unsigned char* weights, int threads, std::uint64_t seed = 0)
-      : weights_(weights), threads_(threads), random_state_{seed, 0} {
-    if (threads < 1 || threads > most_threads) fail("Options::threads must be from 1 to 1024");
-  }
+  ONNX2CPP_TAGGED Workspace(const unsigned char* weights, int threads, const char* cores, std::uint64_t seed)
+      : weights_(weights), threads_(threads, cores), random_state_{seed, 0} {}
   ONNX2CPP_TAGGED Workspace(Workspace&& other) noexcept
       : weights_(other.weights_),
-        threads_(other.threads_),
+        threads_(static_cast<Threads&&>(other.threads_)),
         random_state_{other.random_state_[0], other.random_state_[1]} {
     swap_memory(other);
   }
   ONNX2CPP_TAGGED Workspace& operator=(Workspace&& other) noexcept {
     weights_ = other.weights_;
-    threads_ = other.threads_;
+    threads_ = static_cast<Threads&&>(other.threads_);
     random_state_[0] = other.random_state_[0];
     random_state_[1] = other.random_state_[1];
     swap_memory(other);
@@ -51,9 +52,9 @@ class Workspace {
 
   ONNX2CPP_TAGGED Frame frame(std::size_t arena_bytes, std::size_t scratch_bytes) {
     const std::size_t bytes = arena_bytes + size::extent(size::mul<std::int64_t>(
-                                                static_cast<std::int64_t>(scratch_bytes), threads_));
+                                                static_cast<std::int64_t>(scratch_bytes), threads_.count()));
     memory_.reserve(bytes);
-    return {weights_, memory_.data(), memory_.data() + arena_bytes, scratch_bytes, threads_};
+    return {weights_, memory_.data(), memory_.data() + arena_bytes, scratch_bytes, threads_.pool()};
   }
 
   /// Elastic slots hold what data decides the size of. This gives each its bound, unless that is above
@@ -89,8 +90,6 @@ class Workspace {
   }
 
  private:
-  static constexpr int most_threads = 1024;
-
   ONNX2CPP_TAGGED static std::size_t padded(std::size_t bytes) { return bytes / 256 * 256 + 256; }
 
   ONNX2CPP_TAGGED void swap_memory(Workspace& other) noexcept {
@@ -104,7 +103,7 @@ class Workspace {
   }
 
   const unsigned char* weights_;
-  int threads_;
+  Threads threads_;
   Room memory_;
   Room* elastic_ = nullptr;
   std::size_t elastic_count_ = 0;
@@ -116,6 +115,14 @@ inline namespace ONNX2CPP_TARGET {
 /// Memory is reused for other types. This keeps the compiler from moving an access past the change.
 ONNX2CPP_INLINE void reuse_memory() { asm volatile("" ::: "memory"); }
 
+/// A pointer that may lie outside its array, from which only elements inside will be reached.
+template <class T>
+ONNX2CPP_INLINE T* shifted(T* pointer, std::int64_t elements) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): pointer arithmetic may not leave the array
+  return reinterpret_cast<T*>(reinterpret_cast<std::uintptr_t>(pointer) +
+                              static_cast<std::uintptr_t>(elements) * sizeof(T));
+}
+
 /// A copy of an input that an output is about to overwrite.
 template <class T>
 __attribute__((noinline)) const T* set_aside(const T* input, std::size_t bytes, unsigned char* copy) {
@@ -123,35 +130,40 @@ __attribute__((noinline)) const T* set_aside(const T* input, std::size_t bytes, 
   return reinterpret_cast<const T*>(copy);
 }
 
-/// The body comes by value: then the compiler knows that no store changes the pointers in it.
-template <class Body>
-void run_tiles(std::int64_t first, std::int64_t end, std::int64_t tile_rows, unsigned char* scratch,
-               const Body body) {
-  for (; first < end; first += tile_rows) {
+/// The body is copied: then the compiler knows that no store changes the pointers in it.
+template <std::int64_t TileRows, class Body>
+void run_tiles(const void* shared, std::int64_t first, std::int64_t end, unsigned char* scratch) {
+  const Body body = *static_cast<const Body*>(shared);
+  for (; first < end; first += TileRows) {
     reuse_memory();
-    body(first, end - first < tile_rows ? end - first : tile_rows, scratch);
+    body(first, end - first < TileRows ? end - first : TileRows, scratch);
   }
 }
 
-/// Calls `body(first, count, scratch)` for each tile of rows. Threads take runs of whole tiles, so the tiles
-/// and the results are the same for any number of them. `work` is about the multiply-adds of one row.
-template <class Body>
-ONNX2CPP_INLINE void for_tiles(const Frame& frame, std::int64_t rows, std::int64_t tile_rows,
-                               [[maybe_unused]] double work, const Body& body) {
-#if defined(_OPENMP)
-  constexpr double least_work_to_split = 2e5;
-  if (frame.threads > 1 && rows > tile_rows && work * static_cast<double>(rows) >= least_work_to_split) {
-    const std::int64_t share =
-        ((rows + tile_rows - 1) / tile_rows + frame.threads - 1) / frame.threads * tile_rows;
-#pragma omp parallel for num_threads(frame.threads) schedule(static, 1)
-    for (int part = 0; part < frame.threads; ++part) {
-      run_tiles(part * share, (part + 1) * share < rows ? (part + 1) * share : rows, tile_rows,
-                frame.scratch + part * frame.scratch_bytes, body);
-    }
-    return;
+/// Whether other threads can and should help with so many multiply-adds.
+ONNX2CPP_INLINE bool is_worth_sharing(const Frame& frame, double work) {
+  return frame.pool != nullptr && work >= layout::least_shared_work && frame.pool->is_free();
+}
+
+/// Calls `body(first, count, scratch)` for each tile of rows. `work` is about the multiply-adds of one row.
+///
+/// Results are the same for any number of threads, since they take whole tiles. Where results don't depend on
+/// the tiles, FewestDivided or more rows are cut anew, so that each thread gets as many.
+template <std::int64_t TileRows, std::int64_t FewestDivided = 0, class Body>
+ONNX2CPP_INLINE void for_tiles(const Frame& frame, std::int64_t rows, double work, const Body& body) {
+  if (rows < (FewestDivided > 0 ? FewestDivided : TileRows + 1) ||
+      !is_worth_sharing(frame, work * static_cast<double>(rows)))
+    return run_tiles<TileRows, Body>(&body, 0, rows, frame.scratch);
+  std::int64_t step = TileRows;
+  if constexpr (FewestDivided > 0) {
+    const std::int64_t threads = frame.pool->size();
+    const std::int64_t tiles = ((rows - 1) / (threads * TileRows) + 1) * threads;
+    const std::int64_t even =
+        ((rows - 1) / (tiles * layout::fewest_block_rows) + 1) * layout::fewest_block_rows;
+    step = even > TileRows ? TileRows : even < FewestDivided / 2 ? FewestDivided / 2 : even;
   }
-#endif
-  run_tiles(0, rows, tile_rows, frame.scratch, body);
+  frame.pool->run({run_tiles<TileRows, Body>, &body, rows, step, frame.scratch, frame.scratch_bytes},
+                  work * static_cast<double>(rows));
 }
 
 }  // namespace ONNX2CPP_TARGET

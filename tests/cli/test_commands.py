@@ -139,14 +139,15 @@ def test_no_session_option_is_ignored(tmp_path):
     ]:
         assert cause in refusal("bench", model, *options, status=2)
     run("verify", model, "--keep", tmp_path / "one")
-    assert "need OpenMP" in shell(tmp_path / "one/verify", "threads=2", status=2).stderr
+    shell(tmp_path / "one/verify", "threads=2")
+    assert "needs --device cuda" in shell(tmp_path / "one/verify", "launch=graph", status=2).stderr
 
 
 def test_bench_uses_the_threads_that_it_is_given(tmp_path):
     model = save("g (float[N, 64] x) => (y) { y = Softmax(x) }", tmp_path / "m.onnx")
-    watched = {"OMP_DISPLAY_AFFINITY": "true", "OMP_AFFINITY_FORMAT": "thread %n of %N"}
-    done = run("bench", model, "--size", "N=4096", "--session", "threads=2", environment=watched)
-    assert "thread 1 of 2" in done.stderr + done.stdout
+    core = min(os.sched_getaffinity(0))
+    run("bench", model, "--size", "N=4096", "--session", f"threads=2,cores={core}")
+    assert "may not use" in refusal("bench", model, "--session", "threads=2,cores=1023")
 
 
 def test_verify_finds_sizes_that_are_tied(tmp_path):

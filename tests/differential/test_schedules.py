@@ -10,7 +10,7 @@ from tests.support.toolchain import NEEDS_GPU
 KERNELS = [
     name
     for name in all_generators()
-    if name.startswith(("networks.", "cpu_products.", "gpu_kernels.", "gpu_blocks."))
+    if name.startswith(("networks.", "cpu_products.", "cpu_blocks.", "gpu_kernels.", "gpu_blocks."))
 ]
 
 

@@ -16,7 +16,7 @@ from tests.support.toolchain import ARM_COMPILER, ARM_EMULATOR
 # The compiler, its flags, and what the processor must have.
 BUILDS = {
     "sse2": ("g++", "-O1 -march=x86-64", "sse2"),
-    "avx2": ("g++", "-O2 -march=x86-64-v3 -fopenmp", "avx2"),
+    "avx2": ("g++", "-O2 -march=x86-64-v3", "avx2"),
     "avx_vnni": ("g++", "-O1 -march=x86-64-v3 -mavxvnni", "avx_vnni"),
     "avx512": ("g++", "-O1 -march=x86-64-v4", "avx512vl"),
     "neon": (ARM_COMPILER, "-O1 -march=armv8-a", ""),
@@ -51,7 +51,25 @@ def sample_model():
         weights = sample.constant(sample.array([filters, channels, 3, 3], low=-0.1, high=0.1))
         image = sample.node("Conv", image, weights, pads=[1] * 4)
     image = sample.node("MatMul", image, sample.input([19, 21]))
-    sample.output(image, sample.node("Conv", stored, counts, pads=[1] * 4), narrow)
+    nibbles = sample.array([256, 70], np.int8, -7, 7) * sample.array([70], low=0.01, high=0.02)
+    packed = [sample.node("MatMul", sample.input([rows, 256]), sample.constant(nibbles)) for rows in (1, 5)]
+    chosen, _ = sample.nodes(2, "TopK", sample.input([3, 77]), sample.constant([9]))
+    steps = sample.constant(0.015625), sample.constant(5, np.uint8)
+    pixels = sample.node(
+        "DequantizeLinear", sample.node("QuantizeLinear", sample.input([1, 3, 4, 21]), *steps), *steps
+    )
+    light = sample.node(
+        "DequantizeLinear",
+        sample.constant(sample.array([20, 3, 3, 3], np.int8, -60, 60)),
+        sample.constant(0.0625),
+    )
+    sums = sample.node("QuantizeLinear", sample.node("Conv", pixels, light), *steps)
+    sums = sample.node(
+        "Conv",
+        sample.node("DequantizeLinear", sums, *steps),
+        sample.constant(sample.array([8, 20, 1, 1], np.int8), np.float32),
+    )
+    sample.output(image, sample.node("Conv", stored, counts, pads=[1] * 4), narrow, *packed, chosen, sums)
     model = sample.model()
     for output in model.graph.output:
         output.type.tensor_type.elem_type = onnx.TensorProto.FLOAT
@@ -83,6 +101,10 @@ def test_the_model_has_those_kernels(case, tmp_path):
         "NarrowMatMul<8, 2,",
         "NarrowMatMul<3, 4,",
         "store_tile<8>",
+        "multiply_packed<70>",
+        "select_few(int64_t",
+        "simd::store_interleaved(",
+        "simd::store_rounded(",
     ):
         assert call in text
     run(case[0] / "model.onnx", "-o", tmp_path / "direct.hxx", "--convolution", "direct")
@@ -103,7 +125,8 @@ def test_results(case, build, tmp_path):
 
     command = [*emulator, program, "2", *inputs, *(str(want.nbytes) for want in wanted)]
     values = np.frombuffer(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout, np.float32)
-    floats, exact, narrow = np.split(values, np.cumsum([want.size for want in wanted[:2]]))
+    floats, exact, *others = np.split(values, np.cumsum([want.size for want in wanted[:-1]]))
     np.testing.assert_allclose(floats, wanted[0].ravel(), rtol=0, atol=3e-6 * np.abs(wanted[0]).max())
     np.testing.assert_array_equal(exact, wanted[1].ravel())
-    np.testing.assert_allclose(narrow, wanted[2].ravel(), rtol=0, atol=1e-5)
+    for got, want in zip(others, wanted[2:], strict=True):
+        np.testing.assert_allclose(got, want.ravel(), rtol=0, atol=1e-5)

@@ -69,7 +69,7 @@ def folder(tmp_path_factory):
 @pytest.mark.parametrize(
     "compiler",
     [
-        "g++ -std=c++20 -march=native -fopenmp",
+        "g++ -std=c++20 -march=native",
         "clang++ -std=c++17 -march=native -ffast-math",
         "nvcc -std=c++17 -x cu -Xcompiler=-march=native",
     ],
@@ -78,7 +78,7 @@ def test_a_session_crosses_files_of_different_compilers_and_flags(folder, compil
     tool = compiler.split()[0]
     toolchain.require_tools(tool)
     shell(*compiler.split(), "-c", "maker.cpp", cwd=folder)
-    linker = ["nvcc"] if tool == "nvcc" else ["g++", "-fopenmp"]
+    linker = ["nvcc"] if tool == "nvcc" else ["g++"]
     for objects in (["maker.o", "user.o"], ["user.o", "maker.o"]):
         shell(*linker, *objects, "-o", "mixed", cwd=folder)
         check_printed(folder / "mixed")
@@ -139,3 +139,15 @@ def test_infer_gives_several_outputs_as_a_tuple_at_their_true_sizes(tmp_path):
         }"""
     shell("g++", "-std=c++17", *STRICT, write(tmp_path, "main.cpp", source), "-o", tmp_path / "main")
     assert shell(tmp_path / "main").stdout == "1 3 0101"
+
+
+@pytest.mark.parametrize("compiler", ["g++", "nvcc -x cu"])
+def test_the_programs_own_names_meet_none_of_the_headers(tmp_path, compiler):
+    toolchain.require_tools(compiler.split()[0])
+    model = "g (float[n, 8] x, float[8, 40] w) => (y) { p = MatMul(x, w) y = Softmax(p) }"
+    program.run(program.save(model, tmp_path / "m.onnx"), "-o", tmp_path / "net.hxx")
+    names = "struct Frame {}; struct MatMul; enum Storage {}; int at, multiply; namespace simd {}"
+    (tmp_path / "user.cpp").write_text(
+        f'{names}\n#include "net.hxx"\nusing namespace net;\nSession s;\nFrame f;\n'
+    )
+    shell(*compiler.split(), "-std=c++17", "-c", "user.cpp", cwd=tmp_path)

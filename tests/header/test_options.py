@@ -31,7 +31,7 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def driver(folder):
-    flags = ["-O1", "-march=native", *STRICT, "-fopenmp", "-DONNX2CPP_USE_CBLAS", "-lopenblas"]
+    flags = ["-O1", "-march=native", *STRICT, "-DONNX2CPP_USE_CBLAS", "-lopenblas"]
     return Driver(folder, [folder / f"{name}.hxx" for name in VARIANTS], "g++", flags)
 
 
@@ -103,15 +103,6 @@ def test_a_large_product_of_two_inputs_goes_to_blas_where_the_macro_says_so(tmp_
 @pytest.mark.parametrize("threads", [2, 5])
 def test_threads_change_no_result(driver, count, threads):
     check(driver, "builtin", count, threads=threads)
-
-
-def test_only_a_session_with_threads_starts_any(driver, monkeypatch):
-    monkeypatch.setenv("OMP_DISPLAY_AFFINITY", "true")
-    monkeypatch.setenv("OMP_AFFINITY_FORMAT", "team of %N")
-    check(driver, "builtin", 1001)
-    assert "team of" not in driver.messages.replace("team of 1\n", "")
-    check(driver, "builtin", 1001, threads=3)
-    assert "team of 3" in driver.messages
 
 
 def test_the_weights_file_is_found_by_its_name_or_by_the_option(driver, folder, tmp_path):

@@ -93,6 +93,11 @@ class ColumnLanes {
     });
     Microkernel call = choose_microkernel(product, has_few_rows, is_rectified, around_);
     call.packing = packing;
+    if (call.kind == Microkernel::Kind::few_bits) {
+      call.widened =
+          new_buffer(Role::temporary, DType::float32, {product.depth, layout::packed_columns}, "widened");
+      buffers_.push_back({call.widened, product.depth * layout::packed_columns, position_, position_});
+    }
     call.output_offset = in_tile(product.output, tile_.first * product.columns);
     if (product.view) {
       add_tables(call);

@@ -69,7 +69,12 @@ double vector_cost(Expr root, Expr lane_index, double used_lanes, double lanes) 
 
 bool may_use_lanes(const Nest& nest, std::size_t axis) {
   const Expr lane_index = index(axis, nest.all_extents()[axis]);
-  if (!is_lane_type(nest.value.type()) || lane_index.is_constant()) return false;
+  if (lane_index.is_constant()) return false;
+  if (nest.value.type() == DType::int32) {
+    return !nest.is_scatter && nest.reduced.empty() && stride_of(nest.offset, lane_index) == Expr(1) &&
+           nest.value.uses_index(axis) && has_vector_form(nest.value, lane_index);
+  }
+  if (!is_lane_type(nest.value.type())) return false;
   if (nest.is_scatter) {
     return axis + 1 == nest.shape.size() && !nest.mask.uses_index(axis) &&
            stride_of(nest.offset, lane_index) == Expr(1) &&

@@ -81,6 +81,15 @@ bool shares_loads(const Nest& nest, std::size_t axis) {
 
 // The knob counts axes from the innermost, which is 1.
 LoopNest NestPlanner::plan(const Nest& nest) {
+  if (has_words_of_planes(nest)) {
+    std::vector<Nest> bytes(layout::bytes_per_word, nest);
+    for (std::size_t place = 0; place < bytes.size(); ++place)
+      bytes[place].restrict_axis(nest.shape.size() - 1, place, 1);
+    LoopNest loops = with_lanes(bytes.front(), nest.shape.size() - 2, false);
+    loops.members = std::move(bytes);
+    loops.is_interleaved = true;
+    return loops;
+  }
   const std::size_t rank = nest.shape.size() + nest.reduced.size();
   std::vector<std::int64_t> legal{0};
   for (std::size_t axis = 0; axis < rank; ++axis) {

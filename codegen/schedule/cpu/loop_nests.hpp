@@ -50,4 +50,10 @@ class NestPlanner {
   int piece_ = 0;
 };
 
+/// Whether it puts four planes of bytes together, as a quantized image is for its first convolution.
+bool has_words_of_planes(const Nest& nest);
+
+/// With `axis` and the one after it as a single axis.
+Nest merged_at(Nest nest, std::size_t axis);
+
 }  // namespace onnx2cpp::codegen::cpu

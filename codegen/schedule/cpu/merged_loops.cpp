@@ -1,8 +1,5 @@
 // A small recurrent cell waits on its own results most of the time. Two that don't depend on each other, such
 // as the directions of a layer, fill each other's gaps when they share a loop.
-#include <algorithm>
-#include <iterator>
-#include <unordered_set>
 
 #include "codegen/passes/analysis.hpp"
 #include "codegen/schedule/cpu/order.hpp"
@@ -14,43 +11,6 @@ namespace onnx2cpp::codegen::cpu {
 using namespace ir;  // NOLINT(google-build-using-namespace)
 
 namespace {
-
-using Buffers = std::unordered_set<const Buffer*>;
-
-struct Accesses {
-  Buffers reads;
-  Buffers writes;
-
-  void add(const Step& step) {
-    const auto add_one = [&](const Step& next) {
-      for (const Buffer* buffer : reads_of(next)) reads.insert(buffer);
-      for (const Buffer* buffer : writes_of(next)) writes.insert(buffer);
-    };
-    add_one(step);
-    for (const Block* inner : blocks_of(step)) for_each_step(*inner, add_one);
-  }
-
-  bool conflict_with(const Accesses& other) const {
-    const auto meet = [](const Buffers& first, const Buffers& second) {
-      return std::ranges::any_of(first, [&](const Buffer* buffer) { return second.contains(buffer); });
-    };
-    return meet(other.reads, writes) || meet(other.writes, writes) || meet(other.writes, reads);
-  }
-};
-
-bool computes(const Step& step) { return !writes_of(step).empty(); }
-
-// Its counter can be renamed, since no buffer's shape holds it, and it can't end early.
-bool is_plain_loop(const Step& step) {
-  const auto* loop = step.as<Loop>();
-  const auto has_fixed_shapes = [](const Step& inner) {
-    return computes(inner) && std::ranges::all_of(writes_of(inner), [](const Buffer* buffer) {
-             return std::ranges::all_of(buffer->shape, &Expr::is_entry_size);
-           });
-  };
-  return loop != nullptr && loop->resume == nullptr && loop->body.checks.empty() &&
-         std::ranges::all_of(loop->body.steps, has_fixed_shapes);
-}
 
 double weights_in(const Loop& loop) {
   double count = 0;
@@ -83,33 +43,14 @@ void append_body(Step& first, Step second) {
   first.nodes.insert(first.nodes.end(), second.nodes.begin(), second.nodes.end());
 }
 
-// Moves the loop at `position`, and the steps that depend on it, down to the next loop that doesn't.
 bool merge_with_next(std::vector<Step>& steps, std::size_t position, const Scheduling& scheduling) {
-  Accesses delayed;
-  delayed.add(steps[position]);
-  std::vector<bool> is_delayed{true};
-  for (std::size_t next = position + 1; next < std::min(steps.size(), position + tuned::furthest_move);
-       ++next) {
-    if (!computes(steps[next]) && !is_plain_loop(steps[next])) return false;
-    Accesses accesses;
-    accesses.add(steps[next]);
-    is_delayed.push_back(delayed.conflict_with(accesses));
-    if (is_delayed.back()) {
-      delayed.add(steps[next]);
-    } else if (are_partners(*steps[position].as<Loop>(), steps[next], scheduling)) {
-      append_body(steps[position], std::move(steps[next]));
-      const auto begin = steps.begin() + static_cast<std::ptrdiff_t>(position);
-      std::vector<Step> ordered;
-      for (const bool wanted : {false, true}) {
-        for (std::size_t step = position; step < next; ++step) {
-          if (is_delayed[step - position] == wanted) ordered.push_back(std::move(steps[step]));
-        }
-      }
-      steps.erase(std::move(ordered.begin(), ordered.end(), begin));
-      return true;
-    }
-  }
-  return false;
+  const std::optional<std::size_t> moved = bring_together(steps, position, 1, [&](const Step& later) {
+    return are_partners(*steps[position].as<Loop>(), later, scheduling);
+  });
+  if (!moved) return false;
+  append_body(steps[*moved], std::move(steps[*moved + 1]));
+  steps.erase(steps.begin() + static_cast<std::ptrdiff_t>(*moved) + 1);
+  return true;
 }
 
 }  // namespace

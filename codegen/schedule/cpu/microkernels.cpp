@@ -1,5 +1,7 @@
 // Which of the runtime's kernels multiplies a tile that has columns in the lanes.
 
+#include <algorithm>
+
 #include "codegen/passes/analysis.hpp"
 #include "codegen/schedule/cpu/tiles.hpp"
 #include "codegen/target/tunables.hpp"
@@ -57,9 +59,24 @@ Microkernel choose_microkernel(const MatMul& product, bool has_few_rows, bool is
                    .steps = depth_steps(product, !has_few_rows && is_one_matrix && columns > 0, chooser),
                    .is_by_row = has_few_rows,
                    .turn = waits ? around.counter : Expr()};
+  const double most_rows =
+      std::min<double>(static_cast<double>(product.rows->high), tuned::most_tile_blocks * layout::block_rows);
+  call.shares_columns =
+      is_one_matrix && columns > layout::shared_columns && product.rows->low <= tuned::largest_lone_tile &&
+      typical(product.depth * product.columns) * std::max<double>(most_rows, layout::fewest_block_rows) >=
+          layout::least_shared_work;
   if (call.steps.terms > 1) {
     call.kind = product.zero_point != nullptr ? Kind::bytes : Kind::narrow;
     return call;
+  }
+  if (const std::int64_t count = is_one_matrix && !product.view ? product.right->data->size() : 0;
+      count >= tuned::fewest_packed_nibbles) {
+    call.few_bits =
+        few_bits_of(*product.right->data, product.depth->low, count >= tuned::fewest_packed_bytes ? 8 : 4);
+    if (call.few_bits != nullptr && chooser.decide(product.output, Knob::few_bits, true)) {
+      call.kind = Kind::few_bits;
+      return call;
+    }
   }
   // The GPU can't share wide panels.
   const bool wants_wide = waits && columns >= 2 * std::int64_t{layout::wide_panel_width} &&

@@ -15,7 +15,9 @@ using namespace ir;  // NOLINT(google-build-using-namespace)
 namespace {
 
 std::optional<PairedAxis> paired_axis(const Strides& view, const Strides::Axis& tap, std::size_t first_axis) {
-  if (!tap.extent.is(3) && !tap.extent.is(5)) return std::nullopt;
+  const std::int64_t taps = tap.extent.as_int().value_or(0);
+  if (taps != 3 && taps != 5 && (view.depth.size() > 2 || taps < 4 || taps > tuned::longest_cut_filter))
+    return std::nullopt;
   for (std::size_t axis = first_axis; axis < view.rows.size(); ++axis) {
     const Strides::Axis& row = view.rows[axis];
     const std::optional<Expr> quotient =
@@ -29,9 +31,11 @@ std::optional<PairedAxis> paired_axis(const Strides& view, const Strides::Axis& 
 
 // Costs are in multiply-adds of the widest vectors, whose lanes a narrow layer wastes most.
 bool pays(const MatMul& product, const Pairing& pairing) {
-  // One axis of three taps would gain a few percent, and lose more where a free size turns out small.
-  if (pairing.points <= layout::point_count(3)) return false;
-  const auto channels = static_cast<double>(pairing.channels);
+  // One axis of three or four taps would gain a few percent, and lose more where a free size turns out small.
+  const int taps = pairing.axes.back().taps;
+  if (pairing.axes.size() == 1 && taps < 5) return false;
+  const double channels =
+      static_cast<double>(pairing.channels) * (layout::term_count(taps, 0) + layout::term_count(taps, 1)) / 2;
   const double vectors = std::ceil(typical(product.columns) / layout::most_lanes);
   // A narrow product fills its lanes with several terms.
   const double direct_vectors = 4 * typical(product.columns) <= layout::most_lanes   ? 0.25
@@ -41,7 +45,7 @@ bool pays(const MatMul& product, const Pairing& pairing) {
                            tuned::input_transform_cost * std::ceil(channels / layout::most_lanes);
   const double matrices = typical(product.rows) / typical(product.rows_per_matrix);
   return typical(pairing.patches) >= tuned::fewest_patches * matrices &&
-         channels * typical(product.columns) <= tuned::most_weights_per_tap &&
+         static_cast<double>(pairing.channels) * typical(product.columns) <= tuned::most_weights_per_tap &&
          tuned::least_gain * typical(pairing.patches) * static_cast<double>(pairing.points) * per_point <=
              typical(product.rows) * typical(product.depth) * direct_vectors;
 }

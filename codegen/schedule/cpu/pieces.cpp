@@ -4,6 +4,7 @@
 #include <cmath>
 #include <optional>
 
+#include "codegen/passes/analysis.hpp"
 #include "codegen/passes/axes.hpp"
 #include "codegen/target/tunables.hpp"
 #include "rmodel/ir/bounds.hpp"
@@ -48,7 +49,9 @@ std::optional<Seam> innermost_seam(const Nest& nest) {
   std::optional<Seam> best;
   for (const Expr node : post_order({nest.value})) {
     const std::optional<Seam> seam = seam_of(node, nest.shape);
-    if (seam && (!best || seam->axis > best->axis)) best = seam;
+    if (seam && !(has_words_of_planes(nest) && seam->axis + 1 == nest.shape.size()) &&
+        (!best || seam->axis > best->axis))
+      best = seam;
   }
   return best;
 }
@@ -72,7 +75,8 @@ bool divides_by_axis(const Nest& nest, std::size_t axis) {
   });
 }
 
-// With `axis` and the one after it as a single axis.
+}  // namespace
+
 Nest merged_at(Nest nest, std::size_t axis) {
   Shape extents = nest.all_extents();
   const Shape pair{extents[axis], extents[axis + 1]};
@@ -89,6 +93,8 @@ Nest merged_at(Nest nest, std::size_t axis) {
   nest.reduced.assign(extents.begin() + kept, extents.end());
   return nest;
 }
+
+namespace {
 
 std::vector<Nest> split_at_seams(const Nest& nest) {
   if (nest.is_scatter) return {nest};
@@ -123,7 +129,7 @@ std::vector<Nest> split_at_seams(const Nest& nest) {
 
 void merge_axes(Nest& nest) {
   for (std::size_t axis = nest.all_extents().size(); axis-- > 1;) {
-    if (axis == nest.shape.size()) continue;
+    if (axis == nest.shape.size() || (axis + 1 == nest.shape.size() && has_words_of_planes(nest))) continue;
     const Shape extents = nest.all_extents();
     // Two negative extents would make a positive one.
     if (extents[axis - 1]->low < 0 && extents[axis]->low < 0) continue;
@@ -134,6 +140,18 @@ void merge_axes(Nest& nest) {
 }
 
 }  // namespace
+
+bool has_words_of_planes(const Nest& nest) {
+  const std::size_t rank = nest.shape.size();
+  if (nest.is_scatter || !nest.reduced.empty() || nest.value.type() != DType::uint8 || rank < 2 ||
+      !nest.shape.back().is(layout::bytes_per_word) || typical(nest.shape[rank - 2]) < layout::most_lanes)
+    return false;
+  const Index at = indices(nest.shape);
+  return stride_of(nest.offset, at.back()) == Expr(1) &&
+         stride_of(nest.offset, at[rank - 2]) == nest.shape.back() &&
+         std::ranges::any_of(find_all(nest.value, Op::load),
+                             [&](Expr node) { return stride_of(node.operand(1), at[rank - 2]) == Expr(1); });
+}
 
 std::vector<Nest> simple_pieces(Nest nest) {
   merge_axes(nest);

@@ -5,6 +5,7 @@
 
 #include "codegen/passes/analysis.hpp"
 #include "codegen/passes/axes.hpp"
+#include "codegen/schedule/cpu/across_kernels.hpp"
 #include "codegen/schedule/cpu/loop_nests.hpp"
 #include "codegen/schedule/cpu/order.hpp"
 #include "codegen/schedule/cpu/pairing.hpp"
@@ -24,16 +25,33 @@ namespace {
 
 using layout::block_rows;
 
-double work_per_row(const Step& stage) {
-  if (const auto* product = stage.as<MatMul>()) return typical(product->depth) * typical(product->columns);
-  return typical(row_width(stage)) * typical(nest_of(stage).reduced) * tuned::element_work;
+double weight_bytes_of(const Kernel& kernel) {
+  double bytes = 0;
+  for (const Step& stage : kernel.stages) {
+    if (const auto* product = stage.as<MatMul>())
+      bytes += static_cast<double>(byte_size(product->left->type)) * typical(product->depth) *
+               typical(product->columns);
+  }
+  return bytes;
 }
 
-// A tile's rows should stay in the first-level cache. But weights that overflow the second are read again for
-// every tile, so they want more rows.
+// Such weights are read again for every tile, and by every thread.
+bool is_heavy(const Kernel& kernel, const CpuTarget& target) {
+  return weight_bytes_of(kernel) > static_cast<double>(target.second_level_bytes) / 2;
+}
+
+// A short run of a line goes the way of its border, where a long window's terms come in another order.
+bool depends_on_tiles(const TileBody& body) {
+  return body.padded_rows.defined() || std::ranges::any_of(body.actions, [](const auto& action) {
+           const auto* walk = std::get_if<LineWalk>(&action);
+           return walk != nullptr && walk->shortest_inner > 0 && !walk->inner.empty() &&
+                  !walk->inner.front().reduced.empty();
+         });
+}
+
+// A tile's rows should stay in the first-level cache. But heavy weights want more rows.
 std::int64_t usual_tile_rows(const Kernel& kernel, const CpuTarget& target) {
   double row_bytes = 1;
-  double weight_bytes = 0;
   for (const Step& stage : kernel.stages) {
     const auto* product = stage.as<MatMul>();
     const double written = sizeof(float) * typical(row_width(stage));
@@ -44,27 +62,31 @@ std::int64_t usual_tile_rows(const Kernel& kernel, const CpuTarget& target) {
     const auto factor_bytes = static_cast<double>(byte_size(product->left->type));
     row_bytes = std::max(row_bytes, written + factor_bytes * typical(product->depth) /
                                                   (product->view ? tuned::view_sharing : 1));
-    weight_bytes += factor_bytes * work_per_row(stage);
   }
   const auto second_level = static_cast<double>(target.second_level_bytes);
-  const double room = weight_bytes > second_level / 2
+  const double room = is_heavy(kernel, target)
                           ? tuned::cache_share_of_heavy_tile * second_level
                           : tuned::cache_share_of_tile * static_cast<double>(target.first_level_bytes);
   const auto fitting = static_cast<std::int64_t>(room / row_bytes);
   std::int64_t rows = fitting >= layout::most_lanes ? fitting - fitting % layout::most_lanes
                                                     : std::max<std::int64_t>(fitting, 1);
   if (kernel.stages.size() == 1) rows = std::max(rows, tuned::stencil_tile_blocks * block_rows);
-  if (weight_bytes > 0)
+  if (weight_bytes_of(kernel) > 0)
     rows = block_rows * std::clamp<std::int64_t>(fitting / block_rows, 1, tuned::most_tile_blocks);
   const std::int64_t all = kernel.rows.as_int().value_or(INT64_MAX);
   return all <= rows + rows / 2 ? std::max<std::int64_t>(all, 1) : rows;
 }
 
-TileLoop tiles_of(Expr rows, std::int64_t tile_rows, double work_per_row) {
-  const bool is_one = rows.is_constant() && rows->high <= tile_rows;
-  return {rows, tile_rows, work_per_row,
-          is_one ? Tile{0, rows}
-                 : Tile{new_dim(DimKind::counter, rows - 1), new_dim(DimKind::counter, tile_rows)}};
+TileLoop tiles_of(Expr rows, std::int64_t tile_rows, Expr work_per_row, std::int64_t fewest_divided = 0) {
+  const bool may_be_divided = fewest_divided > 0 && rows->high >= fewest_divided &&
+                              typical(rows) * typical(work_per_row) >= layout::least_shared_work;
+  const bool is_one = rows.is_constant() && rows->high <= tile_rows && !may_be_divided;
+  return {.rows = rows,
+          .tile_rows = tile_rows,
+          .work_per_row = work_per_row,
+          .tile = is_one ? Tile{0, rows}
+                         : Tile{new_dim(DimKind::counter, rows - 1), new_dim(DimKind::counter, tile_rows)},
+          .fewest_divided = fewest_divided};
 }
 
 // A stencil by itself is walked like one that feeds a product: with its pixels as rows.
@@ -80,8 +102,11 @@ std::optional<Kernel> over_pixels(const Step& stage) {
 
 class KernelPlanner {
  public:
-  KernelPlanner(const Scheduling& scheduling, const Program& program)
-      : scheduling_(scheduling), chooser_(scheduling.chooser), around_{scheduling, true} {
+  KernelPlanner(const Scheduling& scheduling, const Program& program, OutputParts& output_parts)
+      : scheduling_(scheduling),
+        output_parts_(output_parts),
+        chooser_(scheduling.chooser),
+        around_{scheduling, true} {
     std::int64_t products = 0;
     for_each_step(program.body, [&](const Step& step) {
       const auto* product = step.as<MatMul>();
@@ -122,9 +147,12 @@ class KernelPlanner {
         (plan.is_for_library && scheduling_.options.gemm == Gemm::library))
       return plan;
     if (const auto* call = first.as<Call>()) {
-      double work = 0;
+      Expr work = 0;
       for (const Buffer* buffer : call->inputs)
-        work += typical(buffer->shape) * tuned::element_work / std::max(typical(call->tasks), 1.0);
+        work = work +
+               exact_quotient(ir::product(buffer->shape), call->tasks).value_or(ir::product(buffer->shape)) *
+                   tuned::routine_work;
+      if (!work.is_entry_size()) work = static_cast<std::int64_t>(tuned::task_work);
       plan.loops.push_back(tiles_of(call->tasks, 1, work));
     } else if (product != nullptr && pairings_.contains(product->output)) {
       plan_winograd(*product, plan);
@@ -148,23 +176,26 @@ class KernelPlanner {
     const Pairing& pairing = *(plan.pairing = pairings_.at(convolution.output));
     const std::int64_t columns = *convolution.columns.as_int();
     const Expr patches = product(pairing.patches);
+    const std::int64_t depth = pairing.channels * layout::term_count(pairing.axes.back().taps, 0);
     const std::int64_t tile = choose_tile_rows(convolution.output, patches,
                                                patches->high <= 2 * block_rows ? patches->high : block_rows);
-    plan.loops.push_back(
-        tiles_of(patches, tile, static_cast<double>(pairing.points * pairing.channels * columns)));
-    plan.scratch_bytes = pairing.points * byte_size(DType::float32) *
-                         (layout::point_pitch(tile, pairing.channels) +
-                          layout::point_pitch(tile, layout::whole_panels(columns)));
+    plan.loops.push_back(tiles_of(patches, tile, pairing.points * depth * columns,
+                                  std::min(tuned::fewest_divided_rows, tile + 1)));
+    plan.scratch_bytes =
+        pairing.points * byte_size(DType::float32) *
+        (layout::point_pitch(tile, depth) + layout::point_pitch(tile, layout::whole_panels(columns)));
   }
 
   void plan_packing(const MatMul& product, CpuKernel& plan) const {
     const std::optional<Expr> matrices = exact_quotient(product.rows, product.rows_per_matrix);
-    const Expr is_worthwhile = product.rows_per_matrix >= tuned::fewest_packing_rows;
+    const Expr is_worthwhile =
+        product.rows_per_matrix >=
+        (product.is_right_transposed ? layout::fewest_block_rows : tuned::fewest_packing_rows);
     const bool is_large = typical(product.columns) >= tuned::fewest_packed_columns &&
                           typical(product.depth) >= tuned::fewest_packed_terms &&
                           typical(product.rows_per_matrix) >= tuned::library_rows;
     if (product.right->data || !matrices || is_worthwhile.is(0) ||
-        !chooser_.decide(product.output, Knob::packs, is_large))
+        !(product.is_right_transposed || chooser_.decide(product.output, Knob::packs, is_large)))
       return;
     const Shape shape{*matrices, ceil_div(product.columns, layout::panel_width), product.depth,
                       layout::panel_width};
@@ -182,35 +213,70 @@ class KernelPlanner {
         has_row_lanes
             ? layout::lane_tile_rows
             : choose_tile_rows(result, kernel.rows, usual_tile_rows(kernel, scheduling_.target.cpu));
-    double work = 0;
+    Expr work = 0;
     for (const Step& stage : kernel.stages) {
-      work += work_per_row(stage);
+      work = work + work_per_row(stage);
       if (const auto* product = stage.as<MatMul>()) plan_packing(*product, plan);
     }
-    TileLoop& loop = plan.loops.emplace_back(tiles_of(kernel.rows, tile_rows, work));
+    TileLoop& loop = plan.loops.emplace_back(tiles_of(
+        kernel.rows, tile_rows, work,
+        has_row_lanes                              ? 0
+        : is_heavy(kernel, scheduling_.target.cpu) ? tile_rows + 1
+                                                   : std::min(tuned::fewest_divided_rows, tile_rows + 1)));
     loop.body = has_row_lanes ? plan_row_lanes(kernel, loop.tile, scheduling_)
                               : plan_column_lanes(kernel, loop, plan.packings,
                                                   around_.may_inline_products && tile_rows == 1, around_);
     plan.scratch_bytes = loop.body.scratch_bytes;
+    if (depends_on_tiles(loop.body)) loop.fewest_divided = 0;
+    plan.takes_any_rows =
+        !has_row_lanes && !loop.tile.first.is(0) && plan.packings.empty() && !plan.is_for_library;
     if (!has_row_lanes || kernel.rows.is_constant()) return;
     loop.few_rows_body = plan_column_lanes(kernel, loop, plan.packings, true, around_);
     plan.scratch_bytes = max(plan.scratch_bytes, loop.few_rows_body->scratch_bytes);
   }
 
-  // Threads share the outermost axis of a large nest.
+  // Whether the piece only copies a whole temporary to an output, where that is now computed.
+  bool place_in_output(const Nest& piece) const {
+    const Expr value = piece.value;
+    if (piece.output->role != Role::output || piece.is_scatter || piece.all_extents().size() != 1 ||
+        piece.shape.size() != 1 || value.op() != Op::load || !value.operand(0).is(1) ||
+        value->buffer->role != Role::temporary)
+      return false;
+    const Expr element = index(0, piece.shape[0]);
+    const Expr offset = piece.offset - element;
+    return offset_of(value) == element && product(value->buffer->shape) == piece.shape[0] &&
+           offset.is_entry_size() && std::ranges::all_of(piece.output->shape, &Expr::is_entry_size) &&
+           piece.shape[0].is_entry_size() &&
+           output_parts_.emplace(value->buffer, OutputPart{piece.output, offset}).second;
+  }
+
+  // Threads share the outermost axis of a large nest, and the next too, since a free batch is often 1.
   void plan_lone_nest(const Step& stage, CpuKernel& plan) const {
     NestPlanner planner(scheduling_, output_of(stage));
+    const CpuTarget& target = scheduling_.target.cpu;
     for (Nest& piece : simple_pieces(nest_of(stage))) {
-      const double work = typical(piece.all_extents()) * tuned::element_work;
-      if (piece.is_scatter || piece.shape[0].is(1) || work < 4 * tuned::task_work) {
-        plan.loops.push_back(tiles_of(1, 1, work));
+      if (place_in_output(piece)) continue;
+      const auto row_elements = [&](std::ptrdiff_t axes) {
+        const Shape extents = piece.all_extents();
+        return product({extents.begin() + axes, extents.end()});
+      };
+      if (piece.is_scatter || piece.shape[0].is(1) ||
+          typical(piece.all_extents()) * static_cast<double>(element_work(piece.value)) <
+              layout::least_shared_work) {
+        plan.loops.push_back(tiles_of(1, 1, 0));
       } else {
-        const double row_work = work / typical(piece.shape[0]);
-        const std::int64_t least =
-            cheapest_lane_axis(piece, scheduling_.target.cpu) == 0 ? tuned::least_lane_tile : 1;
-        const auto tile_rows =
-            static_cast<std::int64_t>(std::ceil(tuned::task_work / row_work / static_cast<double>(least))) *
-            least;
+        const std::size_t lane_axis = cheapest_lane_axis(piece, target).value_or(0);
+        if (piece.shape.size() > 2 && !piece.shape[0].is_constant() && piece.shape[0]->low >= 0 &&
+            piece.shape[1]->low >= 0 && typical(row_elements(2)) >= tuned::narrowest_flattened_row &&
+            lane_axis >= 2 &&
+            (lane_axis >= piece.shape.size() || !transposed_axis(piece, lane_axis, target)) &&
+            !shares_loads(piece, 1))
+          piece = merged_at(piece, 0);
+        const Expr row_work = row_elements(1) * element_work(piece.value);
+        const std::int64_t least = cheapest_lane_axis(piece, target) == 0 ? tuned::least_lane_tile : 1;
+        const auto tile_rows = static_cast<std::int64_t>(std::ceil(tuned::task_work / typical(row_work) /
+                                                                   static_cast<double>(least))) *
+                               least;
         const Tile& tile = plan.loops.emplace_back(tiles_of(piece.shape[0], tile_rows, row_work)).tile;
         piece.restrict_axis(0, tile.first, tile.count);
       }
@@ -219,6 +285,7 @@ class KernelPlanner {
   }
 
   const Scheduling& scheduling_;
+  OutputParts& output_parts_;
   const Chooser& chooser_;
   Surroundings around_;
   Loners loners_;
@@ -229,14 +296,21 @@ class KernelPlanner {
 
 Schedule schedule(Program program, Scheduling scheduling) {
   store_operands(program, scheduling);
+  join_channel_groups(program);
+  scheduling.chooser.number_steps(program);
+  read_right_sides_in_place(program, scheduling);
+  multiply_before_gathers(program, scheduling);
   scheduling.chooser.number_steps(program);
   merge_loops(program, scheduling);
   hoist_right_sides(program);
-  KernelPlanner planner(scheduling, program);
+  MemoryDemands demands{.runs_in_turn = true};
+  KernelPlanner planner(scheduling, program, demands.output_parts);
   fuse_rows(program, scheduling, planner.loners());
   Schedule schedule(std::move(program));
+  plan_branches(schedule, demands);
   planner.plan(schedule.program.body, schedule);
-  MemoryDemands demands{.runs_in_turn = true};
+  plan_sweeps(schedule, scheduling, demands);
+  plan_flushing(schedule);
   for (const auto& [step, kernel] : schedule.cpu_kernels) {
     for (const Packing& packing : kernel.packings) demands.workspaces[step].push_back(packing.panels);
   }

@@ -22,6 +22,9 @@ TileBody plan_column_lanes(const ir::Kernel& kernel, const TileLoop& loop,
 Microkernel choose_microkernel(const ir::MatMul& product, bool has_few_rows, bool is_rectified,
                                const Surroundings& around);
 
+/// Null unless the weights have such a form, of 4 or 8 bits.
+std::shared_ptr<const FewBits> few_bits_of(const TensorData& matrix, std::int64_t depth, int most_bits);
+
 /// Empty unless the chain can run with rows in the lanes; then whether it is so narrow that this is faster.
 std::optional<bool> suits_row_lanes(const ir::Kernel& kernel);
 TileBody plan_row_lanes(const ir::Kernel& kernel, const Tile& tile, const Scheduling& scheduling);

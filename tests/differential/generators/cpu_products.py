@@ -187,3 +187,82 @@ def rectified_rows(sample: Sample) -> None:
             ),
         )
     sample.output(x)
+
+
+@generator
+def cut_filters(sample: Sample) -> None:
+    """Pieces of three taps leave none, one or two over. A huge value must stay within its windows."""
+
+    def spoilt(shape: list[int]) -> np.ndarray:
+        values = sample.array(shape)
+        values[0, 5].flat[sample.integer(0, values[0, 5].size - 1)] = sample.pick(1e12, np.nan)
+        return values
+
+    taps, group = sample.pick(6, 7, 8, 11, 13), sample.pick(1, 1, 2)
+    kernel, dilation = sample.pick([taps], [1, taps], [taps, 1]), sample.pick(1, 1, 3)
+    extents = [sample.pick(101, sample.free(40, 133)) if size > 1 else 2 for size in kernel]
+    channels, filters = sample.pick(32, 45), sample.pick(32, 41)
+    x = sample.input([sample.pick(1, 2), group * channels, *extents], values=spoilt)
+    weights = sample.constant(sample.array([group * filters, channels, *kernel], low=0.01, high=0.03))
+    pads = [sample.integer(0, size - 1) for size in kernel * 2]
+    sample.output(sample.node("Conv", x, weights, group=group, dilations=[dilation] * len(kernel), pads=pads))
+    sample.tolerance = Tolerance(relative=1e-3, absolute=1e-4, of_largest=0)
+
+
+@generator
+def short_sums(sample: Sample) -> None:
+    """Two or four weights of one sign add up to just what a 16-bit sum holds, or to more in some pairing."""
+    steps, columns = sample.pick(5, 24, 301), sample.pick(8, 16, 27, 64)
+    sizes = sample.rng.choice([0, 32, 64], (steps, 1, 1)) + (sample.rng.random((steps, 4, columns)) < 0.004)
+    for step in sample.rng.choice(steps, 4):
+        sizes[step] = sample.rng.permutation([127, 100, 1, 0])[:, None]
+    weights = (sizes * sample.rng.choice([-1, 1], columns)).reshape(-1, columns)
+    x = sample.input([sample.pick(1, 3, sample.free(2, 29)), 4 * steps], np.uint8, 254, 255)
+    sample.output(sample.node("MatMulInteger", x, sample.constant(weights, np.int8)))
+    sample.reference = "onnx"
+    sample.tolerance = Tolerance(relative=0, absolute=0, of_largest=0)
+
+
+@generator
+def weights_of_few_bits(sample: Sample) -> None:
+    bits, block = sample.pick((2, 16), (4, 32), (4, 128), (4, 32), (8, 64))
+    depth = sample.pick(256, 1152) if bits < 8 else 1152
+    columns = sample.pick(64, 75, 120) if bits < 8 else 233
+    counts = sample.array([columns, depth // block, block], np.uint8, 0, 2**bits - 1)
+    scales = sample.array([columns, depth // block, 1], low=-0.05, high=0.05)
+    packed = (counts.reshape(columns, depth // block, -1, 8 // bits) << np.arange(0, 8, bits)).sum(axis=-1)
+    x = sample.input([sample.pick(1, 3, sample.free(1, 30, 0)), depth])
+    operands = sample.constant(packed, np.uint8), sample.constant(scales.ravel())
+    y = sample.node(
+        "com.microsoft.MatMulNBits", x, *operands, K=depth, N=columns, bits=bits, block_size=block
+    )
+    bias = sample.array([columns])
+    sample.output(sample.node("Relu", sample.node("Add", y, sample.constant(bias))))
+    weights = ((counts - 2.0 ** (bits - 1)) * scales).reshape(columns, depth).T
+    sample.formula = lambda x: [np.maximum(x @ weights + bias, 0).astype(np.float32)]
+
+
+@generator
+def quantized_images(sample: Sample) -> None:
+    """Scales are powers of two, so that ties are exact, and many."""
+
+    def rounded(x: str, scale: float) -> str:
+        steps = sample.constant(scale), sample.constant(sample.pick(0, 3, 128, 255), np.uint8)
+        return sample.node("DequantizeLinear", sample.node("QuantizeLinear", x, *steps), *steps)
+
+    def filters(*shape: int) -> str:
+        return sample.node(
+            "DequantizeLinear", sample.constant(sample.array(shape, np.int8, -9, 9)), sample.constant(0.0625)
+        )
+
+    channels, width = sample.pick(3, 4), sample.pick(8, 20, 32)
+    x = rounded(
+        sample.input([sample.pick(1, 2), channels, 7, sample.pick(21, sample.free(3, 32))], low=-9, high=9),
+        0.0625,
+    )
+    x = rounded(sample.node("Conv", x, filters(width, channels, 3, 3), pads=[1] * 4), 0.125)
+    bias = sample.constant(sample.array([width], np.int32, -3, 3), np.float32)
+    x = sample.node("Conv", x, filters(width, 1, 3, 3), bias, pads=[1] * 4, group=width)
+    x = rounded(sample.node("Relu", x) if sample.chance() else x, 0.25)
+    sample.output(sample.node("Conv", x, filters(width, width, 3, 3), pads=[1] * 4))
+    sample.tolerance = Tolerance(relative=0, absolute=0, of_largest=0)
