@@ -29,7 +29,8 @@ std::string beginning_of(const std::string& diagnostics) {
 
 }  // namespace
 
-BuildFolder::BuildFolder(const Request& request) : request_(request), toolchain_(request.on_cuda, scratch_) {
+BuildFolder::BuildFolder(const Request& request)
+    : request_(request), toolchain_(request.on_cuda, !request.options.isa.empty(), scratch_) {
   // Hidden visibility alone would still export the standard library's templates.
   add({{exports_file, std::string("{ local: _Z*; };\n"), marked_by("local: _Z*;")}});
 }

@@ -153,6 +153,7 @@ void declare_model_options(CLI::App& app, Request& request) {
   code.choice("--backend", {"all", "cpu", "cuda"}, options.backend, "Which sessions the header holds");
   code.choice("--gemm", {"auto", "builtin", "library"}, options.gemm, "Which GEMMs call CBLAS and cuBLAS");
   code.choice("--convolution", {"auto", "direct"}, options.convolution, "direct: never Winograd's method");
+  code.words("--isa", "avx2,avx512", options.isa, "Also hold code for these, and take the best at run time");
   code.text("--dump-after", "PASS", options.dump_after, "Print the program after that pass, or after all");
   code.list("--custom-ops", "FILE.json", options.custom_ops,
             "Declare operators of your own, with their code");

@@ -66,7 +66,8 @@ std::optional<std::string> ask(const CommandLine& compiler, const char* question
   }
 }
 
-CommandLine default_flags(const CommandLine& compiler, const CommandLine& given, const Scratch& scratch) {
+CommandLine default_flags(const CommandLine& compiler, const CommandLine& given, bool is_portable,
+                          const Scratch& scratch) {
   const auto target = ask(compiler, "-dumpmachine", scratch);
   if (!target)
     fail("the C++ compiler '{}' can't be started; install one, or name it in CXX", compiler.front());
@@ -75,7 +76,7 @@ CommandLine default_flags(const CommandLine& compiler, const CommandLine& given,
   const bool names_target =
       has_flag(compiler + given, {"-march", "-mcpu", "--target", "-target", "-mavx", "-msse"});
   const bool is_cross = !target->empty() && !target->starts_with(static_cast<const char*>(host.machine));
-  return names_target || is_cross ? CommandLine{"-O2"} : CommandLine{"-O2", "-march=native"};
+  return is_portable || names_target || is_cross ? CommandLine{"-O2"} : CommandLine{"-O2", "-march=native"};
 }
 
 /// The header says so too, but an old nvcc would stop earlier, at our flags.
@@ -133,10 +134,11 @@ bool has_gpu() {
   return exists("/dev/nvidiactl") || exists("/dev/nvgpu") || exists("/dev/dxg");
 }
 
-Toolchain::Toolchain(bool with_cuda, const Scratch& scratch) : compiler_(program_in("CXX")) {
+Toolchain::Toolchain(bool with_cuda, bool is_portable, const Scratch& scratch)
+    : compiler_(program_in("CXX")) {
   if (compiler_.empty()) compiler_ = {"c++"};
   const CommandLine given = words_of("CXXFLAGS");
-  flags_ = default_flags(compiler_, given, scratch) + given;
+  flags_ = default_flags(compiler_, given, is_portable, scratch) + given;
   if (!has_flag(flags_, {"-std="})) flags_.insert(flags_.begin(), "-std=c++17");
   if (with_cuda) cuda_compiler_ = find_cuda_compiler(scratch);
 }

@@ -22,7 +22,7 @@ bool has_gpu();
 /// inside a folder, so that the same commands can be written down for another one.
 class Toolchain {
  public:
-  Toolchain(bool with_cuda, const Scratch& scratch);
+  Toolchain(bool with_cuda, bool is_portable, const Scratch& scratch);
 
   std::vector<CommandLine> library_commands(const LibraryRecipe& recipe, const std::string& folder) const;
   CommandLine program_command(const std::string& source, const std::string& program,

@@ -67,7 +67,8 @@ Request probing_request(const Job& job) {
                      .convolution = given.convolution,
                      .nchwc_block = given.nchwc_block,
                      .targets = given.targets,
-                     .sizes = given.sizes};
+                     .sizes = given.sizes,
+                     .isa = given.isa};
   for (const ValueInfo& input : job.generation.model().graph.inputs) {
     if (const auto found = given.int16.find(input.name); found != given.int16.end())
       request.options.int16.insert(*found);

@@ -42,6 +42,7 @@ struct Options {
   std::map<std::string, std::int64_t> sizes;  ///< By symbol: the values to schedule for. They stay free.
   std::string schedule;                       ///< The path of a file that `tune` wrote.
   std::string dump_after;                     ///< A pass, or "all". The listing goes to standard output.
+  std::vector<std::string> isa;               ///< Instruction sets beside the compiler's own, such as "avx2".
 };
 
 }  // namespace onnx2cpp

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 
 #include "runtime/config.hpp"
 
@@ -50,6 +51,13 @@ class OutputAddresses {
   const void* const* addresses_;
   std::uint32_t table_[entries] = {};  ///< A position plus one, or 0.
 };
+
+/// A copy of an input that an output is about to overwrite.
+template <class T>
+__attribute__((noinline)) const T* set_aside(const T* input, std::size_t bytes, unsigned char* copy) {
+  if (bytes != 0) std::memcpy(copy, input, bytes);
+  return reinterpret_cast<const T*>(copy);
+}
 
 }  // namespace ONNX2CPP_TARGET
 }  // namespace onnx2cpp_runtime

@@ -22,17 +22,21 @@ struct LoadedWeights {
 
 inline namespace ONNX2CPP_TARGET {
 
+constexpr std::align_val_t weights_alignment{64};
+
+inline void free_weights(unsigned char* data) { ::operator delete(data, weights_alignment); }
+
 [[noreturn]] inline void refuse_weights(const char* path, const char* cause) {
   char message[1024];
   std::snprintf(message, sizeof message, "weights file '%.800s': %.200s", path, cause);
   fail(message);
 }
 
-/// `bytes` is a multiple of 64. The caller frees the result.
+/// The caller gives the result to free_weights.
 inline unsigned char* read_weights(const char* path, std::size_t bytes, std::uint64_t expected_sum) {
   std::FILE* file = std::fopen(path, "rb");
   if (file == nullptr) refuse_weights(path, std::strerror(errno));
-  auto* data = static_cast<unsigned char*>(std::aligned_alloc(64, bytes));
+  auto* data = static_cast<unsigned char*>(::operator new(bytes, weights_alignment, std::nothrow));
   const char* fault = nullptr;
   if (data == nullptr) {
     fault = "out of memory";
@@ -44,7 +48,7 @@ inline unsigned char* read_weights(const char* path, std::size_t bytes, std::uin
   }
   std::fclose(file);
   if (fault == nullptr) return data;
-  std::free(data);
+  free_weights(data);
   refuse_weights(path, fault);
 }
 
@@ -58,7 +62,7 @@ inline const unsigned char* load_weights(std::atomic<const LoadedWeights*>& load
   const std::size_t path_bytes = std::strlen(path) + 1;
   char* memory = static_cast<char*>(std::malloc(sizeof(LoadedWeights) + path_bytes));
   if (memory == nullptr) {
-    std::free(data);
+    free_weights(data);
     refuse_weights(path, "out of memory");
   }
   std::memcpy(memory + sizeof(LoadedWeights), path, path_bytes);
@@ -67,7 +71,7 @@ inline const unsigned char* load_weights(std::atomic<const LoadedWeights*>& load
     entry->next = first;
     entry->data = first != nullptr ? first->data : data;
   } while (!loaded.compare_exchange_weak(first, entry, std::memory_order_acq_rel, std::memory_order_acquire));
-  if (entry->data != data) std::free(data);
+  if (entry->data != data) free_weights(data);
   return entry->data;
 }
 

@@ -65,7 +65,8 @@ std::string usage_comment(const Compilation& compilation, const DeviceText& cpu,
   }
   text += "//\n";
   if (compilation.has(Device::cpu))
-    text += fmt::format("// Session:      c++ -std=c++17 -O2 -march=native; {}\n",
+    text += fmt::format("// Session:      c++ -std=c++17 -O2{}; {}\n",
+                        compilation.options.isa.empty() ? " -march=native" : "",
                         linking_comment(cpu, "ONNX2CPP_USE_CBLAS", "-lopenblas"));
   if (compilation.has(Device::cuda))
     text += fmt::format("// gpu::Session: nvcc -std=c++17 -O2 -arch=native; {}\n",
@@ -86,19 +87,27 @@ std::string weights_definition(const Options& options, const WeightTable& table,
   }
   if (bytes.size() > most_embedded_bytes)
     fail("{} MB of weights are too much for a header; add --weights FILE", bytes.size() >> 20);
-  return fill_template("weights_embedded.hxx.in",
-                       {{"listing", wrapped(table.listing())}, {"bytes", std::string(weights_mark)}});
+  return fill_template("weights_embedded.hxx.in", {{"listing", wrapped(table.listing())},
+                                                   {"bytes", std::string(weights_mark)},
+                                                   {"gpu_bytes", std::string(weights_mark)}});
 }
 
 // As text the weights take three times their size, so it is made a piece at a time.
-OutputFile::Pieces with_weights(std::string text, std::vector<std::byte> bytes) {
-  return [text = std::move(text), bytes = std::move(bytes)](const OutputFile::Sink& write) {
-    constexpr std::size_t piece = std::size_t{1} << 16;
-    const std::size_t mark = text.rfind(weights_mark);  // No text of the user's follows it.
-    write(std::string_view(text).substr(0, mark));
-    for (std::size_t first = 0; first < bytes.size(); first += piece)
-      write(byte_string(std::span(bytes).subspan(first, std::min(piece, bytes.size() - first))));
-    write(std::string_view(text).substr(mark + weights_mark.size()));
+OutputFile::Pieces with_weights(std::string text, std::vector<std::byte> bytes, std::size_t cpu_bytes) {
+  return [text = std::move(text), bytes = std::move(bytes), cpu_bytes](const OutputFile::Sink& write) {
+    const auto write_bytes = [&](std::span<const std::byte> part) {
+      constexpr std::size_t piece = std::size_t{1} << 16;
+      if (part.empty()) write("\"\"\n");
+      for (std::size_t first = 0; first < part.size(); first += piece)
+        write(byte_string(part.subspan(first, std::min(piece, part.size() - first))));
+    };
+    const std::size_t second = text.rfind(weights_mark);  // No text of the user's follows the two.
+    const std::size_t first = text.rfind(weights_mark, second - 1);
+    write(std::string_view(text).substr(0, first));
+    write_bytes(std::span(bytes).first(cpu_bytes));
+    write(std::string_view(text).substr(first + weights_mark.size(), second - first - weights_mark.size()));
+    write_bytes(std::span(bytes).subspan(cpu_bytes));
+    write(std::string_view(text).substr(second + weights_mark.size()));
   };
 }
 
@@ -108,10 +117,8 @@ std::string only_for_cuda(const std::string& code) {
 
 std::string device_runtime(const DeviceText& device, const char* blas_header, const char* blas_macro,
                            RuntimePaster& paster) {
-  std::string text = paster.paste(device.runtime_headers);
-  if (!device.may_call_blas) return text;
-  const std::string blas = paster.paste({blas_header});
-  return text + (device.needs_blas ? blas : fmt::format("#if defined({})\n{}#endif\n\n", blas_macro, blas));
+  return paster.paste_for(device.runtime_headers, device.may_call_blas ? blas_header : "",
+                          device.needs_blas ? "" : blas_macro);
 }
 
 }  // namespace
@@ -120,9 +127,8 @@ Header emit_header(const Compilation& compilation) {
   const Options& options = compilation.options;
   WeightTable table;
   DeviceText cpu = compilation.has(Device::cpu) ? cpu_text(compilation, table) : DeviceText{};
+  const std::size_t cpu_bytes = table.size_with_margin();
   DeviceText cuda = compilation.has(Device::cuda) ? gpu_text(compilation, table) : DeviceText{};
-  for (DeviceText* text : {&cpu, &cuda})
-    text->needs_blas = text->may_call_blas && options.gemm == Gemm::library;
   std::vector<std::byte> bytes = table.take_bytes();
   const std::uint64_t weights_sum = onnx2cpp_runtime::checksum(bytes.data(), bytes.size());
 
@@ -140,6 +146,7 @@ Header emit_header(const Compilation& compilation) {
                                            {"runtime_namespace", runtime_namespace()},
                                            {"signature", signature_struct(compilation)},
                                            {"weights_bytes", std::to_string(bytes.size())},
+                                           {"cpu_weights_bytes", std::to_string(cpu_bytes)},
                                            {"cpu", std::move(cpu.code)},
                                            {"cuda", only_for_cuda(cuda.code)}};
   // The other options always show in the text.
@@ -157,7 +164,7 @@ Header emit_header(const Compilation& compilation) {
   holes["map"] = map_mark;
   std::string text = with_map(fill_template("header.hxx.in", holes));
   if (options.weights.empty()) {
-    header.text = with_weights(std::move(text), std::move(bytes));
+    header.text = with_weights(std::move(text), std::move(bytes), cpu_bytes);
   } else {
     header.text = std::move(text);
     header.weights_file = std::move(bytes);

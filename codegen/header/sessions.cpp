@@ -3,6 +3,7 @@
 #include "codegen/cpu/entry.hpp"
 #include "codegen/cuda/entry.hpp"
 #include "codegen/custom/emit.hpp"
+#include "codegen/header/levels.hpp"
 #include "codegen/header/signature.hpp"
 #include "codegen/text/embedded.hpp"
 #include "codegen/text/templates.hpp"
@@ -25,12 +26,16 @@ class Member {
     tensors_.add(output_parameters(program_, names_));
   }
 
-  void write_for_cpu(Statements& out) {
+  void write_for_cpu(const std::vector<Level>& levels, Statements& out) {
     out.verbatim("/// " + entry_.comment);
     define(out, entry_.name, {}, "std::size_t&", [&] {
       out.line("const detail::Turn turn(is_busy_);");
-      out.line("detail::cpu_{}::call({});", entry_.name,
-               join(Parameters().add("", "workspace_").add(run_parameters(program_, names_)).names));
+      const std::string call =
+          fmt::format("cpu_{}::call({})", entry_.name,
+                      join(Parameters().add("", "workspace_").add(run_parameters(program_, names_)).names));
+      write_dispatch(
+          levels, [&](const std::string& level) { return fmt::format("detail::{}::{}", level, call); }, out);
+      out.line("detail::{};", call);
     });
   }
 
@@ -149,8 +154,7 @@ custom::Programs programs_on(Device device, const Compilation& compilation) {
 
 DeviceText cpu_text(const Compilation& compilation, WeightTable& weights) {
   const custom::Support custom = custom::cpu_support(programs_on(Device::cpu, compilation));
-  DeviceText text{
-      .code = custom.definitions, .custom_sources = custom.sources, .is_marked = compilation.is_marked};
+  DeviceText text{.custom_sources = custom.sources, .is_marked = compilation.is_marked};
   Names names(compilation.reference);
   const Parameters dims = dimension_parameters(compilation.reference, names);
   Statements calls;
@@ -159,14 +163,20 @@ DeviceText cpu_text(const Compilation& compilation, WeightTable& weights) {
   for (const EntryPoint& entry : compilation.entries) {
     const std::string space = "cpu_" + entry.name;
     cpu::write_entry(entry.schedules.at(Device::cpu), space, weights, text);
-    Member(entry).write_for_cpu(calls);
     reserve += fmt::format("detail::{}::reserve({});\n", space,
                            join(Parameters().add("", "workspace_").add(dims).names));
     if (dims.names.empty())
       construction += fmt::format("detail::{0}::frame_for(workspace_, detail::{0}::sizes_up_to());\n", space);
   }
+  text.needs_blas = text.may_call_blas && compilation.options.gemm == Gemm::library;
+  const std::vector<Level> levels = levels_named(compilation.options.isa, text);
+  for (const EntryPoint& entry : compilation.entries) Member(entry).write_for_cpu(levels, calls);
+  Statements isa;
+  write_dispatch(levels, string_literal, isa);
   text.code = fill_template("cpu_session.hxx.in",
-                            {{"entry_points", text.code},
+                            {{"entry_points", custom.definitions + text.code},
+                             {"levels", level_copies(levels, text.code, text)},
+                             {"isa", isa.printed()},
                              {"dimension_parameters", join(dims.declarations)},
                              {"reserve", reserve},
                              {"reserve_at_once", construction},
@@ -186,6 +196,7 @@ DeviceText gpu_text(const Compilation& compilation, WeightTable& weights) {
   text.runtime_headers.insert({"runtime/cuda/engine.cuh", "runtime/cuda/vector.cuh"});
   for (const EntryPoint& entry : compilation.entries)
     cuda::write_entry(entry.schedules.at(Device::cuda), entry.name, module);
+  text.needs_blas = text.may_call_blas && compilation.options.gemm == Gemm::library;
   Statements messages;
   for (const std::string& message : module.messages) messages.line("{},", string_literal(message));
   text.code =

@@ -9,8 +9,9 @@ namespace onnx2cpp::codegen {
 struct DeviceText {
   /// Stands in the model's namespace. Before it, `namespace detail` has been given the runtime's names
   /// (`using namespace`), the fixed-width integers, `Signature`, and `const unsigned char* weights(const
-  /// char* path)`: the WeightTable's bytes on the host, `weights_bytes` of them; a null or empty path is the
-  /// default. The model's namespace has Error, float16, bfloat16, Type and the fixed-width integers.
+  /// char* path)`: the WeightTable's bytes on the host, `cpu_weights_bytes` of them; a null or empty path is
+  /// the default. `gpu_weights` gives the rest of the `weights_bytes`. The model's namespace has Error,
+  /// float16, bfloat16, Type and the fixed-width integers.
   std::string code;
   /// Needed beyond runtime/model.hpp, which includes what the shared printing needs.
   std::set<std::string> runtime_headers;

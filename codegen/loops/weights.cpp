@@ -71,6 +71,8 @@ std::size_t WeightTable::add(const TensorData& data, const std::string& name) {
   return offset;
 }
 
+std::size_t WeightTable::size_with_margin() const { return size_ + alignment; }
+
 std::vector<std::byte> WeightTable::take_bytes() {
   std::vector<std::byte> bytes;
   bytes.reserve(size_ + alignment);

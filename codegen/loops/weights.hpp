@@ -30,6 +30,8 @@ class WeightTable {
   /// Each constant is let go as it is copied, so that the weights are never held twice.
   std::vector<std::byte> take_bytes();
   std::size_t size() const { return size_; }
+  /// What `take_bytes` would give now.
+  std::size_t size_with_margin() const;
   /// Comment lines that say what stands where.
   const std::string& listing() const { return listing_; }
 

@@ -38,6 +38,14 @@ std::string RuntimePaster::paste(const std::set<std::string>& paths) {
   return text;
 }
 
+std::string RuntimePaster::paste_for(const std::set<std::string>& paths, const std::string& library,
+                                     const std::string& macro) {
+  std::string text = paste(paths);
+  if (library.empty()) return text;
+  const std::string calls = paste(std::set{library});
+  return text + (macro.empty() ? calls : fmt::format("#if defined({})\n{}#endif\n\n", macro, calls));
+}
+
 void RuntimePaster::paste(const std::string& path, std::string& text) {
   if (!pasted_.insert(path).second) return;
   std::string body;
@@ -48,6 +56,13 @@ void RuntimePaster::paste(const std::string& path, std::string& text) {
     } else if (line != "#pragma once" && !(line.empty() && (body.empty() || body.ends_with("\n\n")))) {
       body.append(line).push_back('\n');
     }
+  }
+  if (only_target_parts_) {
+    constexpr std::string_view opening = "inline namespace ONNX2CPP_TARGET {\n";
+    if (const std::size_t begin = body.find(opening); begin != std::string::npos)
+      text.append(body, begin + opening.size(),
+                  body.rfind("}  // namespace ONNX2CPP_TARGET") - begin - opening.size());
+    return;
   }
   const std::string guard =
       upper_case(runtime_namespace() + "_" + identifier(path.substr(path.find('/') + 1)));

@@ -37,7 +37,14 @@ ONNX2CPP_INLINE Factor left_factor(Words words) { return words ^ 0x80808080U; }
 ONNX2CPP_INLINE Factor right_factor(Words words) { return words; }
 ONNX2CPP_INLINE Words add(Factor left, Factor right, Words sum) {
 #if defined(__ARM_FEATURE_DOTPROD)
-  asm("sdot %0.4s, %1.16b, %2.16b" : "+w"(sum) : "w"(left), "w"(right));
+  asm(
+#if !__ARM_FEATURE_DOTPROD && !defined(__clang__)
+      // In a level of --isa. GNU's assembler takes the instruction only on top of this version.
+      ".arch armv8.2-a+dotprod\n\t"
+#endif
+      "sdot %0.4s, %1.16b, %2.16b"
+      : "+w"(sum)
+      : "w"(left), "w"(right));
   return sum;
 #else
   Words low;

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <cstddef>
-#include <cstdlib>
+#include <new>
 
 #include "runtime/error.hpp"
 
@@ -20,7 +20,7 @@ class Room {
   ONNX2CPP_TAGGED Room() {}
   Room(const Room&) = delete;
   Room& operator=(const Room&) = delete;
-  ONNX2CPP_TAGGED ~Room() { std::free(memory_); }
+  ONNX2CPP_TAGGED ~Room() { release(); }
 
   ONNX2CPP_TAGGED unsigned char* data() const { return memory_; }
   ONNX2CPP_TAGGED std::size_t capacity() const { return capacity_; }
@@ -39,16 +39,23 @@ class Room {
   }
 
  private:
+  static constexpr std::size_t huge_page = 2 << 20;
+
+  ONNX2CPP_TAGGED static std::size_t alignment_of(std::size_t bytes) {
+    return bytes < 4 * huge_page ? 64 : huge_page;
+  }
+  ONNX2CPP_TAGGED void release() { ::operator delete (memory_, std::align_val_t{alignment_of(capacity_)}); }
+
   // Every page is touched now, so that no later call meets a page fault.
   ONNX2CPP_TAGGED __attribute__((noinline)) void grow(std::size_t bytes) {
     constexpr std::size_t page = 4096;
-    constexpr std::size_t huge_page = 2 << 20;
     constexpr int use_huge_pages = 14;
-    const std::size_t alignment = bytes < 4 * huge_page ? 64 : huge_page;
-    bytes = (bytes + alignment - 1) / alignment * alignment;
-    auto* memory = static_cast<unsigned char*>(std::aligned_alloc(alignment, bytes));
+    bytes = (bytes + alignment_of(bytes) - 1) / alignment_of(bytes) * alignment_of(bytes);
+    const std::size_t alignment = alignment_of(bytes);
+    auto* memory =
+        static_cast<unsigned char*>(::operator new (bytes, std::align_val_t{alignment}, std::nothrow));
     if (memory == nullptr) fail("out of memory for a call of this size");
-    std::free(memory_);
+    release();
     memory_ = memory;
     capacity_ = bytes;
     if (alignment == huge_page) advise_memory(memory, bytes, use_huge_pages);

@@ -26,9 +26,9 @@ void for_shared_columns(const Frame& frame, double work, const Take& take) {
   constexpr std::int64_t step = layout::shared_columns;
   const auto body = [&](std::int64_t first, std::int64_t count, unsigned char* /*scratch*/) {
     if (count == step) {
-      take(std::integral_constant<std::int64_t, step>(), first);
+      take(std::integral_constant<std::int64_t, layout::shared_columns>(), first);
     } else if constexpr (Columns % step != 0) {
-      take(std::integral_constant<std::int64_t, Columns % step>(), first);
+      take(std::integral_constant<std::int64_t, Columns % layout::shared_columns>(), first);
     }
   };
   frame.pool->run({run_tiles<step, decltype(body)>, &body, Columns, step, nullptr, 0}, work);

@@ -17,6 +17,17 @@
 #endif
 #define ONNX2CPP_UNROLL_BY(times) _Pragma(ONNX2CPP_QUOTE(GCC unroll times))
 
+#if defined(__MINGW64__) && defined(__x86_64__) && !defined(__clang__)
+// On Windows GCC aligns the stack to 16 bytes alone, and yet spills wider vectors with moves that need more.
+asm(".ifndef .Lonnx2cpp_unaligned\n.set .Lonnx2cpp_unaligned, 1\n"
+    ".macro vmovaps all:vararg\nvmovups \\all\n.endm\n"
+    ".macro vmovapd all:vararg\nvmovupd \\all\n.endm\n"
+    ".macro vmovdqa all:vararg\nvmovdqu \\all\n.endm\n"
+    ".macro vmovdqa32 all:vararg\nvmovdqu32 \\all\n.endm\n"
+    ".macro vmovdqa64 all:vararg\nvmovdqu64 \\all\n.endm\n"
+    ".endif");
+#endif
+
 namespace onnx2cpp_runtime {
 inline namespace ONNX2CPP_TARGET {
 namespace simd {

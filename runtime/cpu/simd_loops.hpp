@@ -58,7 +58,9 @@ struct LongSum {
 
   ONNX2CPP_INLINE void add(Floats part) {
     block += part;
-    if (++parts % layout::summed_block == 0) blocks += std::exchange(block, Floats{});
+    if (++parts % layout::summed_block != 0) return;
+    blocks += block;
+    block = Floats{};
   }
   ONNX2CPP_INLINE Floats result() const { return blocks + block; }
 };

@@ -2,33 +2,18 @@
 
 #include <cstdint>
 
+#include "runtime/cpu/processor.hpp"
 #include "runtime/cpu/system_threads.hpp"
 
 namespace onnx2cpp_runtime {
 inline namespace ONNX2CPP_TARGET {
 
-/// Intel's cores take over a hundred cycles for a product with a subnormal number. AMD's and Arm's don't.
-inline bool stalls_on_subnormals() {
-#if defined(__x86_64__)
-  // Under a hypervisor the question takes microseconds. Threads that race here find the same answer.
-  static std::uint32_t known = 0;
-  std::uint32_t maker = __atomic_load_n(&known, __ATOMIC_RELAXED);
-  if (maker == 0) {
-    std::uint32_t leaf = 0;
-    asm("cpuid" : "+a"(leaf), "=b"(maker) : : "rcx", "rdx");
-    __atomic_store_n(&known, maker, __ATOMIC_RELAXED);
-  }
-  constexpr std::uint32_t genu = 0x756e6547;  // Of "GenuineIntel".
-  return maker == genu;
-#else
-  return false;
-#endif
-}
-
-/// Lets kernels take subnormal numbers as zero on such a processor, and gives the caller its own mode back.
+/// Lets kernels take subnormal numbers as zero on a processor that would stall, and gives the caller its own
+/// mode back.
 class Subnormals {
  public:
-  ONNX2CPP_INLINE Subnormals() : lacking_(stalls_on_subnormals() ? both_ways & ~status() : 0) {}
+  ONNX2CPP_INLINE Subnormals()
+      : lacking_(processor::has(processor::stalls_on_subnormals) ? both_ways & ~status() : 0) {}
   Subnormals(const Subnormals&) = delete;
   Subnormals& operator=(const Subnormals&) = delete;
   ONNX2CPP_INLINE ~Subnormals() { flush(false); }

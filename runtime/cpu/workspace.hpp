@@ -2,10 +2,10 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <cstring>
 #include <string>
 
 #include "runtime/cpu/layout.hpp"
+#include "runtime/cpu/processor.hpp"
 #include "runtime/cpu/room.hpp"
 #include "runtime/cpu/threads.hpp"
 #include "runtime/error.hpp"
@@ -20,6 +20,8 @@ struct CpuOptions {
   std::string cores{};     ///< To which the other threads are pinned, as in "2,4-6". Empty: any.
 };
 
+// By itself, so that a call with a Frame finds only the functions of its own instruction set.
+namespace frames {
 /// What the kernels of one call work in.
 struct Frame {
   const unsigned char* weights;
@@ -28,12 +30,16 @@ struct Frame {
   std::size_t scratch_bytes;
   Pool* pool;  ///< Null for one thread.
 };
+}  // namespace frames
+using frames::Frame;
 
 /// A session's memory. It only grows.
 class Workspace {
  public:
   ONNX2CPP_TAGGED Workspace(const unsigned char* weights, int threads, const char* cores, std::uint64_t seed)
-      : weights_(weights), threads_(threads, cores), random_state_{seed, 0} {}
+      : weights_(weights), threads_(threads, cores), random_state_{seed, 0} {
+    processor::has(processor::is_known);  // So that no call has to ask.
+  }
   ONNX2CPP_TAGGED Workspace(Workspace&& other) noexcept
       : weights_(other.weights_),
         threads_(static_cast<Threads&&>(other.threads_)),
@@ -121,13 +127,6 @@ ONNX2CPP_INLINE T* shifted(T* pointer, std::int64_t elements) {
   // NOLINTNEXTLINE(performance-no-int-to-ptr): pointer arithmetic may not leave the array
   return reinterpret_cast<T*>(reinterpret_cast<std::uintptr_t>(pointer) +
                               static_cast<std::uintptr_t>(elements) * sizeof(T));
-}
-
-/// A copy of an input that an output is about to overwrite.
-template <class T>
-__attribute__((noinline)) const T* set_aside(const T* input, std::size_t bytes, unsigned char* copy) {
-  if (bytes != 0) std::memcpy(copy, input, bytes);
-  return reinterpret_cast<const T*>(copy);
 }
 
 /// The body is copied: then the compiler knows that no store changes the pointers in it.

@@ -59,7 +59,8 @@ class Device : Immovable {
     }
     const std::uint64_t no_calls[] = {options.seed, 0};
     upload(random_state(), no_calls, sizeof no_calls);
-    upload(weights(), model.weights, model.weight_bytes);
+    upload(weights(), model.weights, model.shared_bytes);
+    upload(weights() + model.shared_bytes, model.own_weights, model.weight_bytes - model.shared_bytes);
     if (model.has_boards) {
       require(
           cudaMemsetAsync(weights() + padded(model.weight_bytes, 256), 0, model.repacked_bytes, stream.get()),

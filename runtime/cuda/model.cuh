@@ -65,7 +65,9 @@ struct EntryPoint {
 };
 
 struct Model {
-  const void* weights;
+  const void* weights;  ///< The first `shared_bytes`, which the CPU has too.
+  std::size_t shared_bytes;
+  const void* own_weights;  ///< The rest.
   std::size_t weight_bytes;
   std::size_t repacked_bytes;  ///< Room after the weights, which `repack` fills.
   bool has_boards;             ///< Teams write to that room too, and need it cleared.

@@ -17,7 +17,7 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
                                                 checksum(written.data(), written.size()));
     if (given != written || std::memcmp(weights, data, size) != 0) std::abort();
     // A session keeps both until the process ends.
-    std::free(const_cast<unsigned char*>(weights));
+    onnx2cpp_runtime::free_weights(const_cast<unsigned char*>(weights));
     std::free(const_cast<LoadedWeights*>(loaded.load()));
   } catch (const Error&) {
     if (given == written) std::abort();

@@ -61,7 +61,7 @@ class Project:
 
     def configure(self, generator="Ninja", status=0, **variables):
         # Compiling is what these tests cost.
-        variables = {"CMAKE_CXX_FLAGS": "-O0"} | variables
+        variables = {"CMAKE_CXX_FLAGS": "-O0 -DONNX2CPP_UNOPTIMIZED"} | variables
         definitions = [f"-D{name}={value}" for name, value in variables.items()]
         return shell(
             "cmake", "-S", self.source, "-B", self.binary, "-G", generator, *definitions, status=status
@@ -282,3 +282,11 @@ def test_a_project_builds_against_an_unpacked_package(tmp_path, kind, generator)
     project.configure(generator, CMAKE_PREFIX_PATH=root)
     project.build()
     project.check_result()
+
+
+@pytest.mark.parametrize(("flags", "has_levels"), [("-O0", True), ("-O0 -msse4.2", False)])
+def test_a_c_interface_gets_levels_unless_the_project_names_a_processor(prefix, tmp_path, flags, has_levels):
+    toolchain.require_x86()
+    project = Project(tmp_path, "C", FIND + USE_IN_C)
+    project.configure(CMAKE_PREFIX_PATH=prefix, CMAKE_CXX_FLAGS=flags)
+    assert ("--isa avx2,avx512" in (project.binary / "build.ninja").read_text()) == has_levels
