@@ -98,6 +98,7 @@ def main() -> int:
     parser.add_argument("--build", type=Path, required=True)
     parser.add_argument("--cache", type=Path, required=True)
     parser.add_argument("--onnxruntime", type=Path, required=True)
+    parser.add_argument("--openvino", type=Path, required=True)
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("files", type=Path, nargs="+")
     arguments = parser.parse_args()
@@ -108,6 +109,7 @@ def main() -> int:
     includes = [
         arguments.onnxruntime / "include" / part for part in ("onnxruntime/core/session", "onnxruntime", "")
     ]
+    includes.append(arguments.openvino / "include")
     if any(file not in built and file.suffix != ".hpp" for file in files):
         includes.append(generate_headers(build))
     if nvcc := shutil.which("nvcc"):
