@@ -179,6 +179,25 @@ void read_int16(Text given, const Graph& graph, Options& options) {
   assign("--int16", options.int16, given.substr(0, colon), *bits);
 }
 
+/// "a=b" or "a=b,c=d". A comma that no input follows is part of a name.
+void read_states(Text given, const Graph& graph, Options& options) {
+  for (Text rest = given; !rest.empty();) {
+    const std::size_t known = end_of_input_name(rest, graph, "=");
+    const std::size_t separator = known != none ? known : rest.find('=');
+    if (separator == none) wrong_form("--state", "INPUT=OUTPUT", given);
+    const Text input =
+        separator == known ? rest.substr(0, separator) : unquoted(trimmed(rest.substr(0, separator)));
+    rest.remove_prefix(separator + 1);
+    std::size_t end = rest.find(',');
+    while (end != none && end_of_input_name(trimmed(rest.substr(end + 1)), graph, "= ") == none)
+      end = rest.find(',', end + 1);
+    const Text output = rest.substr(0, end);
+    const bool is_exact = std::ranges::count(graph.outputs, output, &ValueInfo::name) != 0;
+    options.states.emplace_back(input, is_exact ? output : unquoted(trimmed(output)));
+    rest = end == none ? "" : trimmed(rest.substr(end + 1));
+  }
+}
+
 /// A name may hold commas, so each is the longest one that the graph has.
 std::vector<std::string> read_outputs(const std::vector<std::string>& texts, const Graph& graph) {
   if (texts.empty()) return {};
@@ -224,6 +243,7 @@ std::vector<std::string> apply_assignments(const Assignments& assignments, const
   std::vector<std::string> files;
   for (const std::string& text : assignments.shapes) read_shapes(text, graph, options);
   for (const std::string& text : assignments.constants) read_constant(text, graph, options, files);
+  for (const std::string& text : assignments.states) read_states(text, graph, options);
   options.outputs = read_outputs(assignments.outputs, graph);
   for (const std::string& text : assignments.int16) read_int16(text, graph, options);
   options.dims = read_sizes("--dim", assignments.dims);

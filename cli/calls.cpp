@@ -43,6 +43,8 @@ harness::PlannedCall run_call(const Job& job, const Sample& sample) {
   const codegen::Description& description = job.generation.description();
   harness::PlannedCall call =
       call_with(sample, "run on " + sample.origin + sizes_text(description, sample.dims));
+  call.starts_anew = std::ranges::any_of(job.generation.compilation().state.own_dims,
+                                         [](const ir::DerivedDim& own) { return own.value.is(0); });
   for (const codegen::Description::Tensor& port : description.outputs) {
     call.outputs.push_back(output_for(port, job.request));
     if (std::ranges::find(sample.interpreted, port.name) != sample.interpreted.end())

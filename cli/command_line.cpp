@@ -125,6 +125,7 @@ void declare_model_options(CLI::App& app, Request& request) {
   model.list("--const", "INPUT=2,7|@FILE", assignments.constants,
              "Make an input a constant (.pb or .npy file)");
   model.list("--outputs", "A,B", assignments.outputs, "Compute only these tensors, any of the graph");
+  model.list("--state", "INPUT=OUTPUT", assignments.states, "Keep the output, as the next call's input");
   model.list("--max", "TENSOR=N", assignments.max_sizes, "Bound a size that depends on data");
   model.list("--int16", "TENSOR[:BITS]", assignments.int16, "Pass an input or output as int16 / 2^BITS (8)");
 
@@ -158,6 +159,8 @@ void declare_model_options(CLI::App& app, Request& request) {
   code.list("--custom-ops", "FILE.json", options.custom_ops,
             "Declare operators of your own, with their code");
   code.text("--weights", "FILE", options.weights, "Put large constants in a side file");
+  code.flag("--swappable", options.swappable,
+            "With --weights: the header takes a retrained model's file too");
 
   Section speed(app, "Speed alone");
   speed.words("--target", "NAME", options.targets, "The CPU or GPU to schedule for, such as avx512 or orin");
@@ -268,6 +271,7 @@ void check_combination(const Request& request) {
   require(!request.is_elsewhere || !request.keep.empty(),
           "--elsewhere needs --keep, which names the folder to take there");
   require(request.depfile.empty() || !request.output.empty(), "--depfile needs -o, which names its target");
+  require(!request.options.swappable || !request.options.weights.empty(), "--swappable needs --weights FILE");
   require(!request.json || !request.dot, "--json and --dot exclude each other");
   require(request.data.empty() || request.assignments.sizes.empty(),
           "--data decides the sizes, so leave out --size");

@@ -15,8 +15,11 @@ std::vector<OutputFile> with_common_files(const Job& job, std::vector<OutputFile
   const Request& request = job.request;
   if (!request.save_ir.empty()) files.push_back({request.save_ir, encode_rmodel(job.source)});
   if (request.depfile.empty()) return files;
+  // Under --swappable the header is often left as it is, and so can't tell whether the rule has run.
+  const bool is_header_kept = request.options.swappable && request.command == Command::header;
   for (OutputFile& file :
-       codegen::depfile_with_links(request.depfile, request.output, job.source.source_files))
+       codegen::depfile_with_links(request.depfile, is_header_kept ? request.options.weights : request.output,
+                                   job.source.source_files))
     files.push_back(std::move(file));
   return files;
 }

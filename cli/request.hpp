@@ -27,6 +27,7 @@ struct Assignments {
   std::vector<std::string> int16;
   std::vector<std::string> sizes;
   std::vector<std::string> outputs;
+  std::vector<std::string> states;
 };
 
 struct Request {

@@ -43,6 +43,8 @@ std::string signature_text(const codegen::Description& description) {
       tensors += line(heading, port.name + ": " + codegen::type_text(port));
     }
   }
+  for (const codegen::Description::Tensor& kept : description.states)
+    tensors += line("state", kept.name + ": " + codegen::type_text(kept));
   for (std::size_t count = 0; count < description.counts; ++count) add(fmt::format("count_{}", count));
   const std::string session = description.name + (description.has_cpu ? "::Session" : "::gpu::Session");
   std::string text = line("call", fmt::format("{}::run({})", session, arguments));

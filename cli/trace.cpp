@@ -86,6 +86,7 @@ std::vector<Probe> probe(const Job& job, Sample sample, std::span<const Layer> l
     probes.push_back({number * layers.size() / count - 1});
     model.graph.outputs.push_back({layers[probes.back().position].tensor});
   }
+  for (const auto& [input, output] : job.request.options.states) model.graph.outputs.push_back({output});
   const Request request = probing_request(job);
   const codegen::Generation generation(model, request.options);
   const Job probing{request, model, generation};

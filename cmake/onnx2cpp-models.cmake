@@ -66,8 +66,14 @@ function(_onnx2cpp_generate folder name outputs options)
   _onnx2cpp_find_generator(generator)
   cmake_path(ABSOLUTE_PATH arg_MODEL NORMALIZE OUTPUT_VARIABLE model)
   set(header "${folder}/${name}.hxx")
+  set(products OUTPUT "${header}" ${outputs})
+  if(arg_WEIGHTS AND "--swappable" IN_LIST arg_OPTIONS)
+    # After retraining only the weights are new. Make would touch any other OUTPUT, and so recompile it.
+    list(REMOVE_ITEM outputs "${arg_WEIGHTS}")
+    set(products OUTPUT "${arg_WEIGHTS}" BYPRODUCTS "${header}" ${outputs})
+  endif()
   add_custom_command(
-    OUTPUT "${header}" ${outputs}
+    ${products}
     COMMAND "${CMAKE_COMMAND}" -E make_directory "${folder}"
     COMMAND "${generator}" "${model}" -o "${header}" --depfile "${header}.d" --quiet ${options} ${arg_OPTIONS}
     DEPENDS "${generator}" "${model}"
@@ -99,9 +105,9 @@ endfunction()
 
 # Without a -m flag, a library that holds a model would run at SSE2's speed everywhere.
 function(_onnx2cpp_default_isa result)
-  get_directory_property(options COMPILE_OPTIONS)
+  get_directory_property(inherited COMPILE_OPTIONS)
   string(TOUPPER "${CMAKE_BUILD_TYPE}" type)
-  set(flags " ${CMAKE_CXX_FLAGS} ${CMAKE_CXX_FLAGS_${type}} ${CMAKE_CUDA_FLAGS};${options}")
+  set(flags " ${CMAKE_CXX_FLAGS} ${CMAKE_CXX_FLAGS_${type}} ${CMAKE_CUDA_FLAGS};${inherited}")
   if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$" AND NOT flags MATCHES "[ ;=,:]-m"
      AND NOT ";${arg_OPTIONS}" MATCHES ";--isa(=|;)")
     set(${result} ${${result}} --isa avx2,avx512 PARENT_SCOPE)
@@ -160,11 +166,11 @@ function(_onnx2cpp_add_model target)
     list(APPEND outputs "${folder}/${name}.h" "${folder}/${name}.cpp")
     list(APPEND options --c-api)
     _onnx2cpp_default_isa(options)
-    add_library(${target} STATIC "${folder}/${name}.cpp")
+    add_library(${target} STATIC "${folder}/${name}.cpp" ${arg_WEIGHTS})
     _onnx2cpp_compile_source(${target} "${folder}/${name}.cpp")
     set(scope PUBLIC)
   else()
-    add_library(${target} INTERFACE "${folder}/${name}.hxx")
+    add_library(${target} INTERFACE "${folder}/${name}.hxx" ${arg_WEIGHTS})
     target_compile_features(${target} INTERFACE cxx_std_17)
     if(arg_CUDA)
       target_compile_features(${target} INTERFACE cuda_std_17)

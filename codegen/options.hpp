@@ -4,6 +4,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "rmodel/graph/rmodel.hpp"
@@ -43,6 +44,8 @@ struct Options {
   std::string schedule;                       ///< The path of a file that `tune` wrote.
   std::string dump_after;                     ///< A pass, or "all". The listing goes to standard output.
   std::vector<std::string> isa;               ///< Instruction sets beside the compiler's own, such as "avx2".
+  bool swappable = false;                     ///< Needs `weights`.
+  std::vector<std::pair<std::string, std::string>> states;  ///< Inputs, each with the output that feeds it.
 };
 
 }  // namespace onnx2cpp

@@ -155,6 +155,35 @@ class Sessions {
     slot->model->check();
   }
 
+  /// From here on there is one session, since it keeps state.
+  void keep_to_one() { is_single_ = true; }
+  void reset() { Lease(*this)->model->reset(); }
+
+  nb::object read_state(std::size_t position, std::size_t rank, nb::handle dtype) {
+    const Lease slot(*this);
+    Sizes shape(rank);
+    slot->model->call("state_shape", position, shape.data());
+    nb::object array = empty_(tuple_of(shape), dtype);
+    slot->model->call("read_state", position, Views(1).add(array)->buf);
+    return array;
+  }
+
+  /// The caller has checked the type and the rank.
+  void write_state(std::size_t position, nb::handle array) {
+    Views views(1);
+    const Py_buffer* view = views.add(array);
+    if (view == nullptr) throw nb::value_error("a state needs a dense array");
+    const Sizes shape(view->shape, view->shape + view->ndim);
+    Lease(*this)->model->call("write_state", position, shape.data(), static_cast<const void*>(view->buf));
+  }
+
+  /// Sessions that are made later read the file too, so it must stay as it is.
+  void load_weights(const std::string& path) {
+    for (LoadedModel* model : all_) model->call("prepare_weights", path.c_str());
+    for (LoadedModel* model : all_) model->call("switch_weights");
+    weights_option_ = "weights=" + path + ",";
+  }
+
   /// The caller has checked the sizes.
   void demap(std::size_t count, nb::handle symbols, nb::handle magnitudes, nb::handle llrs, float scale) {
     Views views(3);
@@ -176,9 +205,13 @@ class Sessions {
    public:
     explicit Lease(Sessions& owner) : owner_(owner) {
       if (owner.idle_.empty()) {
+        if (owner.is_single_)
+          throw harness::Failure(
+              "another thread is using this model, which keeps state; compile one for each");
         slot_ = std::make_unique<Slot>();
         slot_->model =
             std::make_unique<LoadedModel>(owner.path_, owner.name_, owner.device_, owner.next_options());
+        owner.all_.push_back(slot_->model.get());
       } else {
         slot_ = std::move(owner.idle_.back());
         owner.idle_.pop_back();
@@ -199,7 +232,7 @@ class Sessions {
   std::string next_options() {
     constexpr std::uint64_t far_from_any_users = 0xD1B54A32D192ED03;
     const std::uint64_t seed = std::exchange(next_seed_, next_seed_ + far_from_any_users);
-    return options_ + (options_.empty() ? "seed=" : ",seed=") + std::to_string(seed);
+    return options_ + (options_.empty() ? "" : ",") + weights_option_ + "seed=" + std::to_string(seed);
   }
 
   static bool bind_dims(const Py_buffer& view, const std::vector<std::int64_t>& axes, Sizes& dims) {
@@ -241,6 +274,8 @@ class Sessions {
   std::string name_;
   int device_;
   std::string options_;
+  std::string weights_option_;  ///< Overrides that of `options_`.
+  bool is_single_ = false;
   std::uint64_t next_seed_;
   std::vector<Port> inputs_;
   std::set<std::size_t> optional_inputs_;
@@ -248,6 +283,7 @@ class Sessions {
   std::size_t dim_count_ = 0;
   std::size_t count_count_ = 0;
   std::vector<std::unique_ptr<Slot>> idle_;
+  std::vector<LoadedModel*> all_;
   nb::object ndarray_ = nb::module_::import_("numpy").attr("ndarray");
   nb::object empty_ = nb::module_::import_("numpy").attr("empty");
   nb::object dtype_name_ = nb::steal(PyUnicode_InternFromString("dtype"));
@@ -283,6 +319,11 @@ NB_MODULE(_native, module) {
       .def("try_run", &Sessions::try_run)
       .def("output_shape", &Sessions::output_shape)
       .def("run_on_device", &Sessions::run_on_device)
+      .def("keep_to_one", &Sessions::keep_to_one)
+      .def("reset", &Sessions::reset)
+      .def("read_state", &Sessions::read_state)
+      .def("write_state", &Sessions::write_state)
+      .def("load_weights", &Sessions::load_weights)
       .def("demap", &Sessions::demap);
   nb::class_<DeviceTensor>(module, "DeviceTensor")
       .def(nb::init<nb::ndarray<nb::ro>>())

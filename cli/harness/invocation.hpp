@@ -38,10 +38,12 @@ class Invocation {
       counts_.resize(counts_.size() + bound.size());
     }
     for (std::string& buffer : buffers_) outputs_.push_back(buffer.data());
+    model.reset();
   }
 
   void run() {
     if (call_.is_demap) return model_.demap(dims_[0], inputs_[0], inputs_[1], outputs_[0], scale_);
+    if (call_.starts_anew) model_.reset();
     model_.run(dims_.data(), inputs_.data(), outputs_.data(), counts_.data());
   }
 

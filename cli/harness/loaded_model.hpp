@@ -31,6 +31,7 @@ class LoadedModel {
     bind(launch_, "launch", true);
     bind(demap_, "demap", true);
     bind(enqueue_demap_, "enqueue_demap", true);
+    bind(reset_, "reset", true);
     int (*create)(int, const char*, void**) = nullptr;
     bind(create, "create_with");
     require(create(device, options.c_str(), &session_));
@@ -59,6 +60,15 @@ class LoadedModel {
                std::size_t* counts) {
     require(enqueue_(session_, stream, dims, inputs, outputs, counts));
   }
+  /// A function of the model's interface that takes the session first.
+  template <class... Arguments>
+  void call(const char* name, Arguments... arguments) {
+    int (*function)(void*, Arguments...) = nullptr;
+    bind(function, name);
+    require(function(session_, arguments...));
+  }
+  /// Does nothing to a model without state.
+  void reset() { require(reset_ != nullptr ? reset_(session_) : 0); }
   void check() { require(check_(session_)); }
   void demap(std::size_t count, const void* symbols, const void* magnitudes, void* llrs, float scale) {
     if (demap_ == nullptr) throw Failure("the model has no demap");
@@ -92,6 +102,7 @@ class LoadedModel {
   int (*run_)(void*, const std::size_t*, const void* const*, void* const*, std::size_t*) = nullptr;
   int (*enqueue_)(void*, void*, const std::size_t*, const void* const*, void* const*, std::size_t*) = nullptr;
   int (*check_)(void*) = nullptr;
+  int (*reset_)(void*) = nullptr;
   int (*enqueue_demap_)(void*, void*, std::size_t, const void*, const void*, void*, float) = nullptr;
   int (*demap_)(void*, std::size_t, const void*, const void*, void*, float) = nullptr;
 };

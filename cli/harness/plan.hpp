@@ -46,6 +46,7 @@ struct PlannedCall {
   std::vector<std::string> inputs;
   std::vector<std::uint64_t> absent;  ///< The positions of inputs that are passed as null.
   std::vector<Output> outputs;
+  bool starts_anew = false;  ///< Each time, since its state might grow without end.
 };
 
 struct KernelTime {
@@ -101,7 +102,7 @@ class Archive {
     (one(values), ...);
   }
   void one(PlannedCall& call) {
-    all(call.label, call.is_demap, call.dims, call.inputs, call.absent, call.outputs);
+    all(call.label, call.is_demap, call.dims, call.inputs, call.absent, call.outputs, call.starts_anew);
   }
   void one(KernelTime& kernel) {
     all(kernel.label, kernel.flops, kernel.bytes, kernel.is_swept, kernel.us, kernel.starts);

@@ -22,8 +22,10 @@ class KernelCode : public Code {
     uses_weights = true;
     return weight_pointer(type, offset);
   }
-  std::string weights_of(const TensorData& data, const std::string& name) {
-    return weights_at(data.type(), weights.add(data, name));
+  /// Of data that was made from a constant, in the way that `form` names.
+  std::string weights_of(const TensorData& data, const ir::Buffer& source, const char* form = "") {
+    return weights_at(
+        data.type(), weights.add(data.descended_from(source.data->lineage().then(form)), source.name + form));
   }
   /// A statement whose last argument is a lambda with these parameters. `head` ends before that argument.
   void call_with(const std::string& head, const std::string& parameters, const Body& body,

@@ -51,9 +51,10 @@ std::string narrow_fields(KernelCode& code, const MatMul& product, const DepthSt
       bias[static_cast<std::size_t>(lane)] = product.bias->data->at<float>(column);
   }
   const TensorData panel = narrow_panel(product, steps);
-  const std::string right = code.weights_of(panel, product.right->name);
-  const std::string biases = code.weights_of(TensorData::of(DType::float32, {layout::panel_width}, bias),
-                                             product.output->name + " bias");
+  const std::string right = code.weights_of(panel, *product.right, " narrow");
+  const std::string biases =
+      code.weights_of(TensorData::of(DType::float32, {layout::panel_width}, bias),
+                      product.bias != nullptr ? *product.bias : *product.right, " in lanes");
   return fmt::format("{}, {}, {}, {}", right, output, panel.shape()[0] * steps.terms,
                      finish_with(code, product, biases));
 }
@@ -69,11 +70,10 @@ std::string description_of(KernelCode& code, const Microkernel& call, const Buff
                                                     : "") +
                            (is_deep ? ", true" : "");
   const std::string places =
-      !product.view
-          ? ""
-          : fmt::format(", {{{}, {}}}", code.name(call.starts),
-                        call.offsets->data ? code.weights_of(*call.offsets->data, call.offsets->name)
-                                           : code.name(call.offsets));
+      !product.view ? ""
+                    : fmt::format(", {{{}, {}}}", code.name(call.starts),
+                                  call.offsets->data ? code.weights_of(*call.offsets->data, *call.offsets)
+                                                     : code.name(call.offsets));
   if (call.kind == Kind::narrow) {
     code.need("narrow_matmul.hpp");
     return code.format("NarrowMatMul<{}, {}{}>{{{}, {}{}}}", product.columns, call.steps.terms, form, left,
@@ -85,10 +85,10 @@ std::string description_of(KernelCode& code, const Microkernel& call, const Buff
     code.need("byte_matmul.hpp");
     const BytePanels bytes =
         pack_bytes(*product.right->data, *product.depth.as_int(), *product.columns.as_int());
-    const std::string& name = product.right->name;
-    const std::string panels = code.weights_of(bytes.words, name);
-    const std::string sums = code.weights_of(bytes.column_sums, name + " sums");
-    const std::string orders = code.weights_of(bytes.orders, name + " orders");
+    const Buffer& source = *product.right;
+    const std::string panels = code.weights_of(bytes.words, source, " words");
+    const std::string sums = code.weights_of(bytes.column_sums, source, " sums");
+    const std::string orders = code.weights_of(bytes.orders, source, " orders");
     return code.format("ByteMatMul<{}{}>{{{}, {}, {}, {}, {}, {}, *{}{}}}", cpp_type(product.output->type),
                        form, left, panels, middle,
                        product.scale != nullptr ? code.name(product.scale) : "nullptr", sums, orders,
@@ -97,11 +97,11 @@ std::string description_of(KernelCode& code, const Microkernel& call, const Buff
   if (call.kind == Kind::few_bits) {
     code.need("packed_matmul.hpp");
     const PackedStrips strips = pack_strips(*call.few_bits, *product.depth.as_int());
-    const std::string& name = product.right->name;
-    const std::string counts = code.weights_of(strips.counts, name);
-    const std::string scales = code.weights_of(strips.scales, name + " scales");
+    const Buffer& source = *product.right;
+    const std::string counts = code.weights_of(strips.counts, source, " counts");
+    const std::string scales = code.weights_of(strips.scales, source, " scales");
     return fmt::format("PackedMatMul<{}, {}>{{{{{}, nullptr, {}}}, {}, {}, {}, {}}}", call.few_bits->bits,
-                       is_deep, left, middle, counts, scales, code.weights_of(strips.zeros, name + " zeros"),
+                       is_deep, left, middle, counts, scales, code.weights_of(strips.zeros, source, " zeros"),
                        call.few_bits->block);
   }
   code.need("matmul.hpp");

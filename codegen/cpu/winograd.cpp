@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "codegen/cpu/kernel_code.hpp"
+#include "codegen/schedule/cpu/pairing.hpp"
 #include "codegen/text/text.hpp"
 #include "rmodel/ir/index_math.hpp"
 #include "runtime/cpu/winograd_points.hpp"
@@ -52,9 +53,11 @@ Transform terms_at(int taps, int point) {
   return terms;
 }
 
-// From [matrix][line][pixel][channel][column] to [point][matrix][term][channel][column], in panels.
+// From [matrix][line][pixel][channel][column] to [point][matrix][term][channel][column], in panels. The NaNs
+// of a masking column have the kernel compute it directly.
 TensorData transformed_weights(const TensorData& weights, int lines, int pixels, std::int64_t channels,
-                               std::int64_t columns) {
+                               const std::vector<bool>& masks) {
+  const std::int64_t columns = std::ssize(masks);
   const std::int64_t per_tap = channels * columns;
   const std::int64_t matrices = weights.size() / (per_tap * lines * pixels);
   std::vector<float> all;
@@ -72,7 +75,7 @@ TensorData transformed_weights(const TensorData& weights, int lines, int pixels,
             position += per_tap;
           }
         }
-        plain.push_back(static_cast<float>(sum));
+        plain.push_back(masks[static_cast<std::size_t>(next % columns)] ? NAN : static_cast<float>(sum));
       }
       const TensorData panels = pack_panels(TensorData::of(DType::float32, {std::ssize(plain)}, plain),
                                             std::ssize(terms) * channels, columns);
@@ -121,14 +124,14 @@ void write_winograd(KernelCode& code, const MatMul& product, const CpuKernel& pl
   const auto boundary = pairing.patches.begin() + static_cast<std::ptrdiff_t>(pairing.batch_axes);
   const std::string matrices = code.declare(ir::product({pairing.patches.begin(), boundary}));
   const std::string per_matrix = code.declare(ir::product({boundary, pairing.patches.end()}));
-  const TensorData panels =
-      transformed_weights(*product.right->data, taps[0], taps[1], pairing.channels, columns);
+  const TensorData panels = transformed_weights(*product.right->data, taps[0], taps[1], pairing.channels,
+                                                masking_columns(product, pairing));
   const std::string plain = code.weights_at(DType::float32, code.weights.offset_of_panels(product));
   code.line(
       "const winograd::Convolution<{}, {}, {}, {}, {}> convolution{{{}, {}, {}, {}, {{{}}}, {{{}}}, {}, {}, "
       "{}}};",
       taps[0], taps[1], pairing.channels, columns, loop.tile_rows, product.left,
-      code.weights_of(panels, product.right->name), plain, product.output, join(tap_pitches),
+      code.weights_of(panels, *product.right, " in patches"), plain, product.output, join(tap_pitches),
       join(output_pitches), matrices, per_matrix, finish_of(code, product));
   code.uses_scratch = true;
   write_tiles(code, loop, [&] {

@@ -18,6 +18,20 @@ std::string float_list(const ir::Buffer* constant, std::int64_t count) {
   return "{" + text + "}";
 }
 
+// As a RowWeights.
+TensorData matrix_and_bias(const ir::MatMul& product) {
+  const TensorData& matrix = *product.right->data;
+  const std::int64_t elements = *(product.depth * product.columns).as_int();
+  std::vector<float> values;
+  for (std::int64_t position = 0; position < elements; ++position)
+    values.push_back(matrix.at<float>(position));
+  for (std::int64_t column = 0; column < *product.columns.as_int(); ++column)
+    values.push_back(product.bias != nullptr ? product.bias->data->at<float>(column) : 0);
+  return TensorData::of(DType::float32, {std::ssize(values)}, values)
+      .descended_from(
+          matrix.lineage().with(product.bias != nullptr ? product.bias->data->lineage() : Lineage()));
+}
+
 }  // namespace
 
 std::string DeviceWeights::Area::place(const std::string& kernel, const std::string& pointer,
@@ -88,9 +102,13 @@ std::string DeviceWeights::plain(const ir::MatMul& product) {
       4 * elements);
 }
 
-std::string DeviceWeights::immediates(const ir::MatMul& product) {
+std::string DeviceWeights::row_weights(const ir::MatMul& product) {
   const std::int64_t depth = *product.depth.as_int();
   const std::int64_t columns = *product.columns.as_int();
+  if (const TensorData stored = matrix_and_bias(product); stored.lineage().is_trained()) {
+    return fmt::format("*at<cuda::RowWeights<{}, {}>>(weights, {})", depth, columns,
+                       table_.add(stored, product.right->name));
+  }
   const std::string value =
       fmt::format("cuda::RowWeights<{}, {}>{{{}, {}}}", depth, columns,
                   float_list(product.right, depth * columns), float_list(product.bias, columns));

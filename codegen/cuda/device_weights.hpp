@@ -33,8 +33,8 @@ class DeviceWeights {
   /// Room of its own for each of the teams.
   std::string boards(const Team& team);
   std::string plain(const ir::MatMul& product);
-  /// A value that the compiler folds into instructions.
-  std::string immediates(const ir::MatMul& product);
+  /// A RowWeights. Unless it is trained data, the compiler folds it into instructions.
+  std::string row_weights(const ir::MatMul& product);
 
   /// What those expressions refer to.
   std::string definitions() const;

@@ -199,9 +199,10 @@ class EntryWriter {
                                                                         : "kernels");
     if (launches_.calls_library && !launches_.reads_back)
       entry_.module.where_library_is(out_, [&] { out_.line("flow = cuda::Flow::library;"); });
-    out_.line("return {{{}, {}, {}, flow, measure, describe, {}, {}}};", program_.free_dims.size(), inputs,
-              ports_.size(), program_.counts.empty() ? "nullptr" : "trim",
-              entry_.schedule.row_entry ? "cuda::row_kernel<rows>()" : "{}");
+    out_.line("return {{{}, {}, {}, flow, measure, describe, {}, {}, {}, {}}};", program_.free_dims.size(),
+              inputs, ports_.size(), program_.counts.empty() ? "nullptr" : "trim",
+              entry_.schedule.row_entry ? "cuda::row_kernel<rows>()" : "{}",
+              entry_.module.options.states.size(), program_.counts.size());
   }
 
   Entry entry_;

@@ -147,7 +147,7 @@ class RowChainWriter {
     code_.include(plan_.allows_half ? "runtime/cuda/warp_chain.cuh" : "runtime/cuda/product.cuh");
     if (!plan_.allows_half) {
       return code_.line("cuda::multiply_row({}, {}, {}, {});", row, product.left,
-                        code_.entry.module.weights.immediates(product), clamp_of(product));
+                        code_.entry.module.weights.row_weights(product), clamp_of(product));
     }
     std::vector<std::string> layers;
     for (std::size_t layer = first; layer <= last; ++layer) layers.push_back(fmt::format("layer{}", layer));

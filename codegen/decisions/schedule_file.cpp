@@ -95,6 +95,8 @@ std::string binding_options(const Options& options) {
     words.emplace_back(options.gemm == Gemm::builtin ? "--gemm builtin" : "--gemm library");
   if (options.convolution == Convolution::direct) words.emplace_back("--convolution direct");
   for (const auto& [name, bits] : options.int16) words.push_back(fmt::format("--int16 {}:{}", name, bits));
+  for (const auto& [input, output] : options.states)
+    words.push_back(fmt::format("--state {}={}", input, output));
   return join(words, " ");
 }
 

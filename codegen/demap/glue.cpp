@@ -98,12 +98,20 @@ Expr llr_at(const Tensor& result, const Index& at, const demap::Convention& conv
 }
 
 // The factor that stands in for a scale. Both halves of a gNB's magnitude are equal, so one serves a row.
-Expr weight_of(const demap::Weighting& weighting, Expr magnitude) {
+Expr weight_of(Builder& builder, const demap::Weighting& weighting, Expr magnitude, bool is_normalized,
+               bool is_swappable) {
+  const auto measured = [&](double value, const char* role) {
+    const TensorData data = TensorData::of<float>(DType::float32, {}, {static_cast<float>(value)});
+    return builder.constant(is_swappable ? data.descended_from(Lineage{Lineage::Source::numbers}.then(role))
+                                         : data)({});
+  };
   const Expr factor =
-      constant(DType::float32, weighting.gain / std::pow(demap::typical_magnitude, weighting.exponent));
-  if (weighting.exponent == 0) return factor;
+      measured(weighting.gain / std::pow(demap::typical_magnitude, weighting.exponent), "gain");
+  const Expr exponent =
+      is_normalized ? constant(DType::float32, 1) : measured(weighting.exponent, "exponent");
+  if (exponent.is(0)) return factor;
   const Expr real = cast(DType::float32, magnitude);
-  return factor * (weighting.exponent == 1 ? real : pow(real, weighting.exponent));
+  return factor * (exponent.is(1) ? real : pow(real, exponent));
 }
 
 Program build_demap(const RModel& model, const ops::LowerOptions& lowering, const Port& input,
@@ -130,9 +138,11 @@ Program build_demap(const RModel& model, const ops::LowerOptions& lowering, cons
   builder.set_node("int16 LLRs");
   builder.output("llrs", builder.map(DType::int16, {rows, bits}, [&](const Index& at) {
     const Expr is_weighted = weighting != nullptr ? equal(scale({}), 0) : Expr(false);
-    const Expr factor = weighting != nullptr
-                            ? select(is_weighted, weight_of(*weighting, magnitudes({at[0], 0})), scale({}))
-                            : scale({});
+    const Expr factor = weighting != nullptr ? select(is_weighted,
+                                                      weight_of(builder, *weighting, magnitudes({at[0], 0}),
+                                                                is_normalized, lowering.is_swappable),
+                                                      scale({}))
+                                             : scale({});
     const Expr may_be_erased = is_normalized ? Expr(true) : is_weighted && bits > 2;
     const Expr is_erased = may_be_erased && (magnitudes({at[0], 0}) <= 0 || magnitudes({at[0], 1}) <= 0);
     return select(is_erased, 0, quantized(llr_at(result, at, convention), factor, is_weighted));
@@ -181,7 +191,7 @@ std::optional<Demapper> lower_demap(const RModel& model, const Program& plain, c
     return std::nullopt;
   }
   const bool is_wanted = options.demapper || is_configured;
-  std::string misfit = misfit_of(plain);
+  std::string misfit = options.states.empty() ? misfit_of(plain) : "it has state";
   const std::int64_t width = misfit.empty() ? *plain.outputs[0].shape[1].as_int() : 0;
   const std::int64_t bits =
       options.bits.value_or(options.bit_order.empty() ? width : std::ssize(options.bit_order));
@@ -204,10 +214,13 @@ std::optional<Demapper> lower_demap(const RModel& model, const Program& plain, c
   const demap::Convention convention = convention_of(options, static_cast<int>(bits), width);
   const auto calibration = demap::calibrate(plain, convention);
   const auto* mismatch = std::get_if<demap::Mismatch>(&calibration);
-  return Demapper{
-      build_demap(model, lowering, input, convention, std::get_if<demap::Weighting>(&calibration)),
-      static_cast<int>(*input.shape[1].as_int()), static_cast<int>(bits),
-      mismatch != nullptr ? std::optional(*mismatch) : std::nullopt};
+  // Other weights may have a weighting where these have none.
+  const demap::Weighting none{};
+  const demap::Weighting* weighting =
+      mismatch != nullptr && options.swappable ? &none : std::get_if<demap::Weighting>(&calibration);
+  return Demapper{build_demap(model, lowering, input, convention, weighting),
+                  static_cast<int>(*input.shape[1].as_int()), static_cast<int>(bits),
+                  mismatch != nullptr ? std::optional(*mismatch) : std::nullopt};
 }
 
 }  // namespace onnx2cpp::codegen

@@ -99,10 +99,10 @@ EntryPoint demap_entry(const Demapper& demapper, const Options& options) {
 
 class Compiler {
  public:
-  Compiler(Compilation& compilation, const Graph& graph, bool lists_offers)
+  Compiler(Compilation& compilation, std::vector<std::string> dimensions, bool lists_offers)
       : result_(compilation),
         options_(compilation.options),
-        dimensions_(dimension_names(graph, compilation.reference)),
+        dimensions_(std::move(dimensions)),
         is_asked_(lists_offers || !compilation.wanted.decisions.empty()) {
     for (const auto& [name, size] : options_.sizes) {
       if (std::ranges::count(dimensions_, name) == 0)
@@ -159,23 +159,31 @@ class Compiler {
 
 Compilation compile(const RModel& model, const Options& options, const Probing& probing) {
   check_pass_name(options.dump_after);
+  if (options.swappable && options.weights.empty()) fail("--swappable needs --weights FILE");
   const custom::Declarations declarations = custom::read_declarations(options.custom_ops);
   const ops::OperatorTable custom_operators = custom::definitions_of(declarations, options.backend);
-  const ops::LowerOptions lowering{options.max_sizes, &custom_operators, options.nchwc_block};
+  const ops::LowerOptions lowering{options.max_sizes, &custom_operators, options.nchwc_block,
+                                   options.swappable};
+  ir::Program run = lower_run(model, options, lowering);
+  KeptState state = state_of(run, options.states.size());
+  ir::Program reference = first_call(run, state);
+  update_in_place(run, state);
   Compilation compilation{.options = options,
-                          .reference = lower_run(model, options, lowering),
+                          .reference = std::move(reference),
+                          .state = std::move(state),
                           .custom_checksum = declarations.checksum,
                           .wanted = probing.schedule ? *probing.schedule : wanted_by(model, options),
                           .is_marked = probing.is_marked};
   compilation.target = target_named(compilation.wanted.targets);
   compilation.options.convolution = convolution_for(model, options);
 
-  Compiler compiler(compilation, model.graph, probing.lists_offers);
+  Compiler compiler(compilation, dimension_names(model.graph, run), probing.lists_offers);
   ir::Program plain = compiler.add_entry(
       {"run",
        "Tensors are dense and row-major. An output may be the very buffer of an input of its type and size."},
-      compilation.reference);
-  if (!options.int16.empty()) plain = compiler.add_entry({}, ops::lower(model, lowering));
+      std::move(run));
+  if (!options.int16.empty() && options.states.empty())
+    plain = compiler.add_entry({}, ops::lower(model, lowering));
   if (const std::optional<Demapper> demapper = lower_demap(model, plain, options, lowering)) {
     compilation.bits_per_symbol = demapper->bits;
     compilation.demap_inputs = demapper->inputs;

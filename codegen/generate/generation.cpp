@@ -63,6 +63,7 @@ Emission Generation::emit(const std::string& header_path) const {
                      oai_plugin_source(compilation_, file_name_of(header_path)),
                      marked_by("of an OpenAirInterface gNB: written by onnx2cpp")});
   }
+  for (OutputFile& file : files) file.keeps_time = options.swappable;
   return emission;
 }
 

@@ -107,6 +107,19 @@ std::string count_stores(const Description& description) {
   return stores;
 }
 
+/// What --swappable and --state add to the file with that extension.
+std::string additions(const Description& description, const std::string& extension) {
+  std::string states;
+  for (std::size_t at = 0; at < description.states.size(); ++at) {
+    const Description::Tensor& tensor = description.states[at];
+    states += fmt::format("\n *   {}, {}: {}", at, identifier(tensor.name), comment_text(type_text(tensor)));
+  }
+  const auto part = [&](const std::string& stem) {
+    return fill_template(stem + extension + ".in", {{"name", description.name}, {"states", states}});
+  };
+  return (description.is_swappable ? part("c_swapping") : "") + (states.empty() ? "" : part("c_state"));
+}
+
 }  // namespace
 
 std::string c_header(const Description& description) {
@@ -116,6 +129,7 @@ std::string c_header(const Description& description) {
   return fill_template("c_interface.h.in", {{"name", description.name},
                                             {"NAME", upper_case(description.name)},
                                             {"legend", signature.legend},
+                                            {"additions", additions(description, ".h")},
                                             {"dim_parameters", continued(signature.dims.parameters)},
                                             {"run_parameters", signature.all(&Arguments::parameters)},
                                             {"demap", description.bits_per_symbol != 0 ? demap : ""}});
@@ -130,6 +144,7 @@ std::string c_source(const Description& description, const std::string& fingerpr
                        {{"name", description.name},
                         {"NAME", upper_case(description.name)},
                         {"header", header_file},
+                        {"additions", additions(description, ".cpp")},
                         {"has_cpu", flag(description.has_cpu)},
                         {"has_cuda", flag(description.has_cuda)},
                         {"has_demap", flag(description.bits_per_symbol != 0)},

@@ -6,6 +6,7 @@
 #include "codegen/demap/calibration.hpp"
 #include "codegen/options.hpp"
 #include "codegen/schedule/schedule.hpp"
+#include "codegen/state/state.hpp"
 #include "codegen/target/target.hpp"
 
 namespace onnx2cpp::codegen {
@@ -23,7 +24,10 @@ struct EntryPoint {
 struct Compilation {
   Options options;
   Target target;
-  ir::Program reference;  ///< `run` before any pass, with the int16 glue: what the interpreter runs.
+  /// `run` before any pass, with the int16 glue: what the interpreter runs. Of a model with state, its first
+  /// call.
+  ir::Program reference;
+  KeptState state;
   std::vector<EntryPoint> entries;                ///< `run` comes first.
   int bits_per_symbol = 0;                        ///< 0 where there is no `demap`.
   int demap_inputs = 0;                           ///< 2 or 4, where there is a `demap`.

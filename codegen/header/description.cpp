@@ -28,7 +28,8 @@ void describe_inputs(const Graph& graph, const ir::Program& program, Description
     return description.dimensions.size() - 1;
   };
   for (const ValueInfo& input : graph.inputs) {
-    const ir::Port& port = program.inputs.at(description.inputs.size());
+    if (description.inputs.size() == program.inputs.size()) break;  // The rest are state.
+    const ir::Port& port = program.inputs[description.inputs.size()];
     Description::Tensor tensor{port.name, port.type, {}, port.strings, port.is_optional};
     for (const Dimension& declared : input.shape.value()) {
       if (const auto* extent = std::get_if<std::int64_t>(&declared)) {
@@ -89,13 +90,20 @@ Description describe(const RModel& model, const Compilation& compilation) {
                           .bits_per_symbol = compilation.bits_per_symbol,
                           .demap_needs_scale = compilation.demap_mismatch.has_value(),
                           .has_cpu = compilation.has(Device::cpu),
-                          .has_cuda = compilation.has(Device::cuda)};
+                          .has_cuda = compilation.has(Device::cuda),
+                          .is_swappable = compilation.options.swappable};
   describe_inputs(model.graph, program, description);
   for (const ir::Port& port : program.outputs) {
     Description::Tensor tensor{port.name, port.type, {}, port.strings, port.is_optional};
     for (const ir::Expr extent : port.shape)
       tensor.shape.push_back(output_axis(extent, program, description));
     description.outputs.push_back(std::move(tensor));
+  }
+  for (const KeptTensor& kept : compilation.state.tensors) {
+    Description::Tensor tensor{kept.input.name, kept.input.type, {}};
+    for (const ir::Expr extent : kept.input.shape)
+      tensor.shape.push_back(output_axis(extent, program, description));
+    description.states.push_back(std::move(tensor));
   }
   return description;
 }
@@ -121,6 +129,7 @@ std::string to_json(const Description& description, const std::string& fingerpri
                {"dimensions", description.dimensions},
                {"inputs", to_json(description.inputs)},
                {"outputs", to_json(description.outputs)},
+               {"states", to_json(description.states)},
                {"counts", description.counts},
                {"bits_per_symbol", description.bits_per_symbol}});
 }

@@ -34,11 +34,13 @@ struct Description {
   std::vector<std::string> dimensions;  ///< No two alike.
   std::vector<Tensor> inputs;
   std::vector<Tensor> outputs;
+  std::vector<Tensor> states;
   std::size_t counts = 0;
   int bits_per_symbol = 0;
   bool demap_needs_scale = false;
   bool has_cpu = false;
   bool has_cuda = false;
+  bool is_swappable = false;
 };
 
 /// `model` is what was compiled: its inputs' declared shapes decide the free dimensions.

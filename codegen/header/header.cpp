@@ -6,6 +6,8 @@
 
 #include "codegen/header/sessions.hpp"
 #include "codegen/header/signature.hpp"
+#include "codegen/header/state_layout.hpp"
+#include "codegen/header/weights_file.hpp"
 #include "codegen/loops/weights.hpp"
 #include "codegen/text/embedded.hpp"
 #include "codegen/text/templates.hpp"
@@ -61,8 +63,13 @@ std::string usage_comment(const Compilation& compilation, const DeviceText& cpu,
                                  join(run_parameters(compilation.reference, names).declarations));
   if (compilation.bits_per_symbol != 0) {
     text += fmt::format("//   session.demap(n, symbols, magnitudes, llrs{});  int16, {} bits a symbol\n",
-                        compilation.demap_mismatch ? ", scale" : "", compilation.bits_per_symbol);
+                        compilation.demap_mismatch && !compilation.options.swappable ? ", scale" : "",
+                        compilation.bits_per_symbol);
   }
+  for (const KeptTensor& tensor : compilation.state.tensors)
+    text += fmt::format("//   It keeps {} between calls, until session.reset().\n",
+                        comment_text(tensor.input.name));
+  if (compilation.options.swappable) text += "//   session.load_weights(path);  those of a retrained model\n";
   text += "//\n";
   if (compilation.has(Device::cpu))
     text += fmt::format("// Session:      c++ -std=c++17 -O2{}; {}\n",
@@ -79,12 +86,8 @@ std::string usage_comment(const Compilation& compilation, const DeviceText& cpu,
 }
 
 std::string weights_definition(const Options& options, const WeightTable& table,
-                               const std::vector<std::byte>& bytes, std::uint64_t sum) {
-  if (!options.weights.empty()) {
-    return fill_template("weights_file.hxx.in", {{"listing", wrapped(table.listing())},
-                                                 {"file", string_literal(file_name_of(options.weights))},
-                                                 {"checksum", fmt::format("{:#x}U", sum)}});
-  }
+                               const std::vector<std::byte>& bytes, std::uint64_t layout) {
+  if (!options.weights.empty()) return weights_file_definition(options, layout, wrapped(table.listing()));
   if (bytes.size() > most_embedded_bytes)
     fail("{} MB of weights are too much for a header; add --weights FILE", bytes.size() >> 20);
   return fill_template("weights_embedded.hxx.in", {{"listing", wrapped(table.listing())},
@@ -129,44 +132,57 @@ Header emit_header(const Compilation& compilation) {
   DeviceText cpu = compilation.has(Device::cpu) ? cpu_text(compilation, table) : DeviceText{};
   const std::size_t cpu_bytes = table.size_with_margin();
   DeviceText cuda = compilation.has(Device::cuda) ? gpu_text(compilation, table) : DeviceText{};
-  std::vector<std::byte> bytes = table.take_bytes();
-  const std::uint64_t weights_sum = onnx2cpp_runtime::checksum(bytes.data(), bytes.size());
+  const std::size_t head_bytes = options.weights.empty() ? 0 : weights_head_bytes();
+  std::vector<std::byte> bytes = table.take_bytes(head_bytes);
 
   cpu.runtime_headers.insert("runtime/model.hpp");
-  if (!options.weights.empty()) cpu.runtime_headers.insert("runtime/weights_file.hpp");
+  if (!options.weights.empty())
+    cpu.runtime_headers.insert(options.swappable ? "runtime/swap/swapping.hpp" : "runtime/fixed_weights.hpp");
+  if (!compilation.state.empty()) cpu.runtime_headers.insert("runtime/state/keeping.hpp");
   RuntimePaster paster;
   std::string runtime = device_runtime(cpu, "runtime/cpu/blas.hpp", "ONNX2CPP_USE_CBLAS", paster);
   runtime += only_for_cuda(device_runtime(cuda, "runtime/cuda/cublas.cuh", "ONNX2CPP_USE_CUBLAS", paster));
   runtime += cpu.custom_sources + only_for_cuda(cuda.custom_sources);
 
-  std::map<std::string, std::string> holes{{"name", options.name},
-                                           {"version", std::string(generator_version())},
+  std::map<std::string, std::string> holes{{"version", std::string(generator_version())},
                                            {"ports", wrapped(signature_comment(compilation.reference))},
-                                           {"usage", wrapped(usage_comment(compilation, cpu, cuda))},
+                                           {"state", state_layout(compilation)},
                                            {"runtime_namespace", runtime_namespace()},
                                            {"signature", signature_struct(compilation)},
-                                           {"weights_bytes", std::to_string(bytes.size())},
+                                           {"weights_bytes", std::to_string(bytes.size() - head_bytes)},
                                            {"cpu_weights_bytes", std::to_string(cpu_bytes)},
                                            {"cpu", std::move(cpu.code)},
                                            {"cuda", only_for_cuda(cuda.code)}};
   // The other options always show in the text.
   const std::array choices{static_cast<int>(options.gemm), static_cast<int>(options.precision)};
-  std::uint64_t sum =
-      onnx2cpp_runtime::checksum(choices.data(), sizeof choices, weights_sum ^ compilation.custom_checksum);
-  for (const auto& [hole, text] : holes) sum = onnx2cpp_runtime::checksum(text.data(), text.size(), sum);
+  std::uint64_t layout =
+      onnx2cpp_runtime::checksum(choices.data(), sizeof choices, compilation.custom_checksum);
+  for (const auto& [hole, text] : holes)
+    layout = onnx2cpp_runtime::checksum(text.data(), text.size(), layout);
+  if (!options.swappable) layout = onnx2cpp_runtime::checksum(bytes.data(), bytes.size(), layout);
+  // A weights file fits a header of another name too.
+  holes["name"] = options.name;
+  holes["usage"] = wrapped(usage_comment(compilation, cpu, cuda));
+  const std::string naming = options.name + holes["usage"];
+  const std::uint64_t sum = onnx2cpp_runtime::checksum(naming.data(), naming.size(), layout);
 
   Header header{.fingerprint = fmt::format("{:016x}", sum),
                 .may_call_cblas = cpu.may_call_blas,
                 .may_call_cublas = cuda.may_call_blas};
   holes["fingerprint"] = header.fingerprint;
   holes["runtime"] = std::move(runtime);
-  holes["weights"] = weights_definition(options, table, bytes, weights_sum);
+  holes["weights"] = weights_definition(options, table, bytes, layout);
+  holes["weights_declaration"] =
+      options.swappable ? "ONNX2CPP_TAGGED inline Hub& weights_hub();"
+                        : "ONNX2CPP_TAGGED inline const unsigned char* weights(const char* path);";
+  holes["loading"] = options.swappable ? fill_template("weights_loading.hxx.in", {}) : "";
   holes["map"] = map_mark;
   std::string text = with_map(fill_template("header.hxx.in", holes));
   if (options.weights.empty()) {
     header.text = with_weights(std::move(text), std::move(bytes), cpu_bytes);
   } else {
     header.text = std::move(text);
+    seal_weights_file(bytes, layout, compilation);
     header.weights_file = std::move(bytes);
   }
   return header;

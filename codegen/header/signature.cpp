@@ -158,6 +158,8 @@ std::string signature_struct(const Compilation& compilation) {
   StringTables tables;
   const std::string inputs = descriptors(program.inputs, tables);
   const std::string outputs = descriptors(program.outputs, tables);
+  std::vector<ir::Port> kept;
+  for (const KeptTensor& tensor : compilation.state.tensors) kept.push_back(tensor.input);
   const int bits = compilation.bits_per_symbol;
   return tables.definitions() +
          fill_template(
@@ -168,6 +170,8 @@ std::string signature_struct(const Compilation& compilation) {
               {"inputs", inputs},
               {"output_count", std::to_string(program.outputs.size())},
               {"outputs", outputs},
+              {"state_count", std::to_string(kept.size())},
+              {"states", descriptors(kept, tables)},
               {"bits_per_symbol",
                bits == 0 ? "" : fmt::format("static constexpr std::size_t bits_per_symbol = {};", bits)},
               {"parameters", join(optional_dims)},

@@ -39,7 +39,8 @@ TensorData pack_panels(const TensorData& right, std::int64_t depth, std::int64_t
       }
     }
   }
-  return {right.type(), shape, std::move(packed)};
+  return TensorData(right.type(), shape, std::move(packed))
+      .descended_from(right.lineage().then(depth).then(columns).then(width));
 }
 
 std::size_t WeightTable::offset_of(const ir::Buffer* constant) {
@@ -56,11 +57,11 @@ std::size_t WeightTable::offset_of_panels(const ir::MatMul& product, std::int64_
 
 std::size_t WeightTable::add(const TensorData& data, const std::string& name) {
   const std::span<const std::byte> added = data.bytes();
-  const std::uint64_t sum = onnx2cpp_runtime::checksum(added.data(), added.size());
+  const std::uint64_t sum = onnx2cpp_runtime::checksum(added.data(), added.size(), data.lineage().path);
   for (auto [entry, end] = offsets_by_checksum_.equal_range(sum); entry != end; ++entry) {
     const std::size_t offset = entry->second;
-    const std::span<const std::byte> known = constants_.at(offset).bytes();
-    if (std::equal(added.begin(), added.end(), known.begin(), known.end())) return offset;
+    const TensorData& known = constants_.at(offset);
+    if (known.lineage() == data.lineage() && std::ranges::equal(added, known.bytes())) return offset;
   }
   const std::size_t offset = size_;
   constants_[offset] = data;
@@ -73,15 +74,15 @@ std::size_t WeightTable::add(const TensorData& data, const std::string& name) {
 
 std::size_t WeightTable::size_with_margin() const { return size_ + alignment; }
 
-std::vector<std::byte> WeightTable::take_bytes() {
+std::vector<std::byte> WeightTable::take_bytes(std::size_t lead) {
   std::vector<std::byte> bytes;
-  bytes.reserve(size_ + alignment);
+  bytes.reserve(lead + size_ + alignment);
   for (auto& [offset, data] : constants_) {
-    bytes.resize(offset);
+    bytes.resize(lead + offset);
     bytes.insert(bytes.end(), data.bytes().begin(), data.bytes().end());
     data = {};
   }
-  bytes.resize(size_ + alignment);
+  bytes.resize(lead + size_ + alignment);
   return bytes;
 }
 

@@ -15,7 +15,7 @@
 namespace onnx2cpp::codegen {
 
 /// All constants of a header in one block of bytes, which both devices and all entry points share.
-/// Equal contents are stored once. Every offset is a multiple of 64.
+/// Equal contents of one lineage are stored once. Every offset is a multiple of 64.
 class WeightTable {
  public:
   /// Of a constant as it is.
@@ -27,8 +27,9 @@ class WeightTable {
   std::size_t add(const TensorData& data, const std::string& name);
 
   /// 64 bytes follow the last constant, so that a whole vector may be read from any element.
-  /// Each constant is let go as it is copied, so that the weights are never held twice.
-  std::vector<std::byte> take_bytes();
+  /// Each constant is let go as it is copied, so that the weights are never held twice. `lead` zeros come
+  /// first.
+  std::vector<std::byte> take_bytes(std::size_t lead = 0);
   std::size_t size() const { return size_; }
   /// What `take_bytes` would give now.
   std::size_t size_with_margin() const;

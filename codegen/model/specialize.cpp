@@ -5,6 +5,7 @@
 
 #include "codegen/model/chosen_outputs.hpp"
 #include "codegen/model/conversion.hpp"
+#include "codegen/state/state.hpp"
 #include "rmodel/graph/limits.hpp"
 #include "rmodel/ops/node_order.hpp"
 #include "rmodel/support/input_file.hpp"
@@ -152,7 +153,13 @@ RModel specialize(const RModel& model, const Options& options) {
   }
   check_limits(graph);
   check_ranges(options);
-  choose_outputs(graph, options.outputs);
+  Names outputs = options.outputs;
+  for (const auto& [input, output] : options.states) {
+    if (options.constants.contains(input)) fail("--const and --state both name '{}'", input);
+    if (!outputs.empty() && std::ranges::count(outputs, output) == 0) outputs.push_back(output);
+  }
+  choose_outputs(graph, outputs);
+  move_state_last(graph, options);
   check_tensor_names(graph, options);
 
   Names labels;

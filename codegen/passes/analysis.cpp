@@ -217,7 +217,7 @@ bool folds_as_weights(const Map& map) {
 
 bool has_fractions(const TensorData& weights) {
   constexpr float largest_weight = 1e30F;
-  bool has_fraction = false;
+  bool has_fraction = weights.lineage().source == Lineage::Source::numbers;
   for (std::int64_t position = 0; position < weights.size(); ++position) {
     const auto weight = weights.at<float>(position);
     if (!(std::abs(weight) < largest_weight)) return false;

@@ -34,7 +34,7 @@ inline bool is_local(const ir::Kernel& kernel, const ir::Buffer* buffer) {
   return std::ranges::count(kernel.locals, buffer) != 0;
 }
 inline bool is_port(const ir::Buffer* buffer) {
-  return buffer->role == ir::Role::input || buffer->role == ir::Role::output;
+  return buffer->role == ir::Role::input || buffer->role == ir::Role::output || buffer->is_state;
 }
 
 /// Whether it reads only constants and holds no dimension.

@@ -31,7 +31,7 @@ Expr as_byte(Expr number, DType type) {
 
 // A difference of a widened byte and its zero point, or such a byte alone. A variable might change between
 // the Map that read it and the product.
-std::optional<Quantized> centered_byte(Expr value, Expr mask, float scale) {
+std::optional<Quantized> centered_byte(Expr value, Expr mask, Expr scale) {
   Expr zero = constant(value.type(), 0);
   if (value.op() == Op::sub || (value.op() == Op::add && value.operand(1).is_constant())) {
     zero = value.op() == Op::sub ? value.operand(1) : -value.operand(1);
@@ -39,7 +39,8 @@ std::optional<Quantized> centered_byte(Expr value, Expr mask, float scale) {
   }
   if (value.op() != Op::cast || !is_byte(value.operand(0))) return std::nullopt;
   const Expr zero_point = as_byte(zero, value.operand(0).type());
-  if (!zero_point.defined() || reads_variable(value) || reads_variable(zero) || !std::isnormal(scale))
+  if (!zero_point.defined() || reads_variable(value) || reads_variable(zero) ||
+      (scale.is_constant() && !std::isnormal(static_cast<float>(*scale.as_double()))))
     return std::nullopt;
   return Quantized{masked(mask, as_unsigned(value.operand(0)), as_unsigned(zero_point)),
                    as_unsigned(zero_point), scale};
@@ -71,7 +72,8 @@ std::optional<ByteWeights> shifted_integers(const TensorData& matrix, std::int64
     weights.shifts.push_back(
         static_cast<std::int32_t>(std::clamp<std::int64_t>(0, largest - INT8_MAX, least - INT8_MIN)));
   }
-  const bool is_shifted = std::ranges::any_of(weights.shifts, [](std::int32_t shift) { return shift != 0; });
+  const bool is_shifted = matrix.lineage().source == Lineage::Source::unsigned_bytes ||
+                          std::ranges::any_of(weights.shifts, [](std::int32_t shift) { return shift != 0; });
   for (std::int64_t position = 0; position < matrix.size(); ++position) {
     const auto column = static_cast<std::size_t>(position % columns);
     weights.counts.push_back(
@@ -86,7 +88,8 @@ std::optional<ByteWeights> shifted_integers(const TensorData& matrix, std::int64
 
 std::optional<Quantized> quantized_form(Expr value, const StepOrder& order) {
   Expr mask = true;
-  float scale = 1;
+  Expr scale = constant(DType::float32, 1);
+  const auto is_scale = [](Expr factor) { return factor->index_mask == 0 && is_fixed(factor); };
   for (int unwrapped = 0; unwrapped < most_unwrapped; ++unwrapped) {
     if (value.op() == Op::load) {
       const Map* writer = order.map_behind(value->buffer);
@@ -97,9 +100,11 @@ std::optional<Quantized> quantized_form(Expr value, const StepOrder& order) {
     } else if (value.op() == Op::select && !value.operand(0)->reads_memory && value.operand(2).is(0)) {
       mask = mask && value.operand(0);
       value = value.operand(1);
-    } else if (value.op() == Op::mul && value.type() == DType::float32 && value.operand(1).is_constant()) {
-      scale *= static_cast<float>(*value.operand(1).as_double());
-      value = value.operand(0);
+    } else if (value.op() == Op::mul && value.type() == DType::float32 &&
+               std::ranges::any_of(value->operands, is_scale)) {
+      const std::size_t side = is_scale(value.operand(1)) ? 1 : 0;
+      scale = scale * value.operand(side);
+      value = value.operand(1 - side);
     } else {
       return centered_byte(value, mask, scale);
     }
@@ -109,6 +114,8 @@ std::optional<Quantized> quantized_form(Expr value, const StepOrder& order) {
 
 std::optional<ByteWeights> byte_weights(const TensorData& matrix, std::int64_t columns) {
   if (matrix.type() == DType::int32) return shifted_integers(matrix, columns);
+  if (matrix.lineage().is_trained() && matrix.lineage().source != Lineage::Source::signed_bytes)
+    return std::nullopt;
   ByteWeights weights{std::vector<std::int8_t>(static_cast<std::size_t>(matrix.size())),
                       std::vector<float>(static_cast<std::size_t>(columns), 1)};
   for (std::int64_t column = 0; column < columns; ++column) {

@@ -13,7 +13,7 @@ namespace onnx2cpp::codegen {
 struct Quantized {
   ir::Expr stored;
   ir::Expr zero_point;
-  float scale = 1;
+  ir::Expr scale;  ///< A fixed float32 scalar.
 };
 
 /// Looks through the Maps that move a value, down to those that dequantize it.
@@ -29,7 +29,7 @@ struct ByteWeights {
 };
 
 /// Empty unless every element is such a number, to within its rounding. A column of whole numbers has a whole
-/// step.
+/// step. Of trained floats, only those that were signed bytes are sure to be.
 std::optional<ByteWeights> byte_weights(const TensorData& matrix, std::int64_t columns);
 
 }  // namespace onnx2cpp::codegen

@@ -23,7 +23,9 @@ const Buffer* folded_weights(const Map& map, FoldedWeights& known) {
   const std::uint64_t sum = onnx2cpp_runtime::checksum(bytes.data(), bytes.size());
   for (auto [entry, end] = known.equal_range(sum); entry != end; ++entry) {
     const TensorData& other = *entry->second->data;
-    if (other.shape() == data.shape() && std::ranges::equal(other.bytes(), bytes)) return entry->second;
+    if (other.shape() == data.shape() && other.lineage() == data.lineage() &&
+        std::ranges::equal(other.bytes(), bytes))
+      return entry->second;
   }
   return known.emplace(sum, new_constant(data, map.output->name))->second;
 }

@@ -15,9 +15,8 @@ void remove_dead_steps(Program& program) {
   for (std::size_t position = 0; position < order.size(); ++position) {
     const Step& step = order[position];
     const std::vector<const Buffer*> writes = writes_of(step);
-    bool is_needed =
-        step.as<Check>() != nullptr || step.as<Size>() != nullptr ||
-        std::any_of(writes.begin(), writes.end(), [](const Buffer* b) { return b->role == Role::output; });
+    bool is_needed = step.as<Check>() != nullptr || step.as<Size>() != nullptr ||
+                     std::any_of(writes.begin(), writes.end(), is_port);
     for (const Block* inner : blocks_of(step)) {
       owners.emplace(inner, position);
       is_needed |= !inner->checks.empty();

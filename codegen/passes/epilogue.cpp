@@ -4,6 +4,7 @@
 #include <cmath>
 #include <optional>
 
+#include "rmodel/ir/descent.hpp"
 #include "rmodel/ir/index_math.hpp"
 #include "rmodel/ir/interpreter.hpp"
 #include "rmodel/ir/traverse.hpp"
@@ -94,14 +95,19 @@ class Absorber {
     return is_clamped_ = true;
   }
 
+  // Trained values can't be judged. One for each column is taken for a layer's own, and a lone one may be a
+  // trick such as rounding.
   bool shift(Expr amount) {
-    const std::vector<float> values = per_column(amount);
-    if (values.empty() || swamps_sums(values)) return false;
+    const auto [values, lineage] = per_column(amount);
+    if (values.empty() || (lineage.is_trained() ? amount->index_mask == 0 : swamps_sums(values)))
+      return false;
     std::vector<float> total = epilogue_.bias;
     total.resize(values.size(), 0);
     std::transform(values.begin(), values.end(), total.begin(), total.begin(), std::plus{});
     // Adding a constant and taking it away again is a way to round.
-    if (largest(total) * harmless_ratio < largest(epilogue_.bias)) return false;
+    const Lineage joined = epilogue_.lineage.with(lineage).then("shift");
+    if (!joined.is_trained() && largest(total) * harmless_ratio < largest(epilogue_.bias)) return false;
+    epilogue_.lineage = joined;
     epilogue_.bias = std::move(total);
     return true;
   }
@@ -119,7 +125,7 @@ class Absorber {
   // How large a column's sum can be for data up to 1. It is 0 where that isn't known.
   float weight_sum(std::size_t column) {
     const Map right = parts_.staged(parts_.right, joined(parts_.columns, parts_.batch, parts_.depth));
-    if (!folds_as_weights(right)) return 0;
+    if (!folds_as_weights(right) || reads_trained(right.value) || epilogue_.lineage.is_trained()) return 0;
     if (!weight_sums_) {
       const Reduce sum{new_buffer(Role::temporary, DType::float32, columns_, ""), columns_,
                        parts_.shape_of(joined(parts_.batch, parts_.depth, {})), Combine::sum,
@@ -131,23 +137,27 @@ class Absorber {
   }
 
   bool scale(Expr factor) {
-    std::vector<float> total = per_column(factor);
-    if (total.empty()) return false;
-    const std::vector<float> values = total;
+    const auto [values, lineage] = per_column(factor);
+    if (values.empty() || (lineage.is_trained() && factor->index_mask == 0 && !has_bytes_)) return false;
+    const Lineage joined = epilogue_.lineage.with(lineage).then("scale");
+    std::vector<float> total = values;
     std::transform(epilogue_.scale.begin(), epilogue_.scale.end(), values.begin(), total.begin(),
                    std::multiplies{});
-    const auto is_moderate = [](float v) {
-      return v == 0 || (std::abs(v) < largest_scale && std::abs(v) > 1 / largest_scale);
+    // Training leaves tiny scales on the channels that it has given up.
+    const float least = joined.is_trained() ? 0 : 1 / largest_scale;
+    const auto is_moderate = [&](float v) {
+      return v == 0 || (std::abs(v) < largest_scale && std::abs(v) > least);
     };
     if (!std::all_of(total.begin(), total.end(), is_moderate)) return false;
     epilogue_.scale = std::move(total);
+    epilogue_.lineage = joined;
     std::transform(epilogue_.bias.begin(), epilogue_.bias.end(), values.begin(), epilogue_.bias.begin(),
                    std::multiplies{});
     return true;
   }
 
   // Empty unless the value is a constant per column, and can still be applied before the clamp.
-  std::vector<float> per_column(Expr value) const {
+  std::pair<std::vector<float>, Lineage> per_column(Expr value) const {
     Substitution renumbering;
     std::uint64_t column_mask = 0;
     for (std::size_t axis = 0; axis < columns_.size(); ++axis) {
@@ -161,7 +171,7 @@ class Absorber {
     const TensorData& table = *tabulate(columns_, substitute(value, renumbering), "")->data;
     std::vector<float> values;
     for (std::int64_t column = 0; column < table.size(); ++column) values.push_back(table.at<float>(column));
-    return values;
+    return {values, table.lineage()};
   }
 
   const Contraction& parts_;

@@ -86,7 +86,8 @@ class ProductBuilder {
     Shape shape = parts_.shape_of(axes);
     if (!shifts_.empty()) shape.push_back(multiply_.columns);
     multiply_.output = new_buffer(Role::temporary, sum_.value.type(), shape, sum_.output->name);
-    multiply_.bias = epilogue_.bias.empty() ? nullptr : per_column(epilogue_.bias, " bias");
+    multiply_.bias =
+        epilogue_.bias.empty() ? nullptr : per_column(epilogue_.bias, " bias", epilogue_.lineage);
     multiply_.low = epilogue_.low;
     multiply_.high = epilogue_.high;
     credit_nodes(steps_.emplace_back(Step{multiply_, epilogue_.nodes}), order_[position_].nodes);
@@ -100,17 +101,19 @@ class ProductBuilder {
     return map.output;
   }
 
-  const Buffer* per_column(const std::vector<float>& values, const char* suffix) const {
-    return new_constant(
-        TensorData::of(DType::float32, *static_shape(parts_.shape_of(parts_.columns)), values),
-        sum_.output->name + suffix);
+  const Buffer* per_column(const std::vector<float>& values, const char* suffix,
+                           const Lineage& lineage) const {
+    return new_constant(TensorData::of(DType::float32, *static_shape(parts_.shape_of(parts_.columns)), values)
+                            .descended_from(lineage.then(suffix)),
+                        sum_.output->name + suffix);
   }
 
   Expr result_at(Index at) const {
     if (shifts_.empty()) return load(multiply_.output, at);
     const Expr column = linearize(parts_.index_of(parts_.columns), parts_.shape_of(parts_.columns));
-    const Buffer* shifts =
-        new_constant(TensorData::of(DType::int32, {std::ssize(shifts_)}, shifts_), "shifts");
+    const Buffer* shifts = new_constant(TensorData::of(DType::int32, {std::ssize(shifts_)}, shifts_)
+                                            .descended_from(multiply_.right->data->lineage().then("shifts")),
+                                        "shifts");
     Index row_sum = at;
     row_sum.emplace_back(shifts_.size());
     at.push_back(column);
@@ -120,8 +123,8 @@ class ProductBuilder {
   void take_floats() {
     epilogue_ = absorb_epilogue(order_, position_, parts_, false);
     if (!epilogue_.scale.empty())
-      parts_.right =
-          parts_.right * load(per_column(epilogue_.scale, " scale"), parts_.index_of(parts_.columns));
+      parts_.right = parts_.right * load(per_column(epilogue_.scale, " scale", epilogue_.lineage),
+                                         parts_.index_of(parts_.columns));
     const std::optional<LeftSide> windows =
         is_fixed(parts_.right) ? viewed_windows(parts_, order_, false) : std::nullopt;
     if (windows) parts_.depth = windows->depth;
@@ -137,26 +140,30 @@ class ProductBuilder {
     const std::optional<Quantized> left = quantized_form(parts_.left, order_);
     const Map right = parts_.staged_right();
     if (!left || !folds_as_weights(right)) return false;
-    const std::optional<ByteWeights> weights =
-        byte_weights(fold({Step{right}}, {right.output})[0], *multiply_.columns.as_int());
+    const TensorData matrix = fold({Step{right}}, {right.output})[0];
+    const std::optional<ByteWeights> weights = byte_weights(matrix, *multiply_.columns.as_int());
     if (!weights) return false;
     shifts_ = weights->shifts;
     if (!shifts_.empty()) multiply_.columns = multiply_.columns + 1;
 
     const std::int64_t run = *parts_.extents[parts_.inner_depth()].as_int();
     const std::int64_t padded_run = add_left_bytes(*left, run);
-    multiply_.right = new_constant(padded_rows(weights->counts, run, padded_run), right.output->name);
+    multiply_.right = new_constant(
+        padded_rows(weights->counts, run, padded_run).descended_from(matrix.lineage().then(padded_run)),
+        right.output->name);
     multiply_.depth = multiply_.right->shape[0];
-    multiply_.zero_point = left->zero_point.is_constant() ? tabulate({}, left->zero_point, "zero point")
-                                                          : add(new_map({}, left->zero_point));
+    multiply_.zero_point = is_fixed(left->zero_point) ? tabulate({}, left->zero_point, "zero point")
+                                                      : add(new_map({}, left->zero_point));
     if (sum_.value.type() == DType::int32) return true;
     epilogue_ = absorb_epilogue(order_, position_, parts_, true);
+    const TensorData& left_scale = *tabulate({}, left->scale, "")->data;
     std::vector<float> scale = weights->steps;
     for (std::size_t column = 0; column < scale.size(); ++column) {
-      scale[column] = static_cast<float>(static_cast<double>(scale[column]) * left->scale *
+      scale[column] = static_cast<float>(static_cast<double>(scale[column]) * left_scale.at<float>(0) *
                                          (epilogue_.scale.empty() ? 1 : epilogue_.scale[column]));
     }
-    multiply_.scale = per_column(scale, " scale");
+    multiply_.scale =
+        per_column(scale, " scale", matrix.lineage().with(left_scale.lineage()).with(epilogue_.lineage));
     return true;
   }
 
@@ -214,21 +221,22 @@ std::vector<Step> scaled_filter(const StepOrder& order, std::size_t position) {
   std::swap(parts.batch, parts.columns);
   const Epilogue epilogue = absorb_epilogue(order, position, parts, true);
   const Shape channels = parts.shape_of(parts.columns);
-  const auto per_channel = [&](const std::vector<float>& values) {
-    return load(
-        new_constant(TensorData::of(DType::float32, *static_shape(channels), values), given->output->name),
-        parts.index_of(parts.columns));
+  const auto per_channel = [&](const std::vector<float>& values, const char* role) {
+    return load(new_constant(TensorData::of(DType::float32, *static_shape(channels), values)
+                                 .descended_from(epilogue.lineage.then(role)),
+                             given->output->name),
+                parts.index_of(parts.columns));
   };
   Reduce sum = *given;
   sum.output = new_buffer(Role::temporary, DType::float32, sum.shape, sum.output->name);
   if (!epilogue.scale.empty()) {
     const Axes axes = joined(parts.columns, parts.depth, {});
-    const Map weights = parts.staged(parts.right * per_channel(epilogue.scale), axes);
+    const Map weights = parts.staged(parts.right * per_channel(epilogue.scale, "scale"), axes);
     sum.value =
         parts.left * load(tabulate(weights.shape, weights.value, weights.output->name), parts.index_of(axes));
   }
   Expr result = load(sum.output, indices(sum.shape));
-  if (!epilogue.bias.empty()) result = result + per_channel(epilogue.bias);
+  if (!epilogue.bias.empty()) result = result + per_channel(epilogue.bias, "bias");
   if (epilogue.low != -INFINITY) result = max(result, double{epilogue.low});
   if (epilogue.high != INFINITY) result = min(result, double{epilogue.high});
   return {{sum, order[position].nodes}, {Map{given->output, sum.shape, result}, epilogue.nodes}};

@@ -69,7 +69,8 @@ std::vector<Lifetime> arena_lifetimes(const StepOrder& order, const Moments& mom
       seen.insert(kernel->locals.begin(), kernel->locals.end());
     for (const auto& buffers : {reads_of(order[position]), writes_of(order[position])}) {
       for (const Buffer* buffer : buffers) {
-        const bool is_ours = buffer->role == Role::temporary || buffer->role == Role::variable;
+        const bool is_ours =
+            buffer->role == Role::temporary || (buffer->role == Role::variable && !buffer->is_state);
         if (!is_ours || demands.output_parts.contains(buffer) || !seen.insert(buffer).second) continue;
         const auto window = demands.windows.find(buffer);
         lifetimes.push_back(

@@ -40,7 +40,8 @@ class Stager {
         position_(position),
         step_(order[position]),
         product_(*order[position].as<MatMul>()),
-        chooser_(scheduling.chooser), is_on_cpu_(scheduling.device == Device::cpu) {}
+        chooser_(scheduling.chooser),
+        is_on_cpu_(scheduling.device == Device::cpu) {}
 
   Step pad() {
     const View view = std::exchange(*product_.view, padded(*product_.view));
@@ -109,10 +110,13 @@ class Stager {
     const bool keeps_copy = repeats >= tuned::least_reuse_for_copy &&
                             std::ranges::any_of(find_all(map->value, Op::load), is_transposed);
     // A product's tile is quantized while it is in the cache, and then bytes are copied.
-    const bool narrows_product = is_on_cpu_ && product_.zero_point != nullptr && std::ranges::any_of(find_all(map->value, Op::load), [&](Expr node) {
-      const StepOrder::Positions& writers = order_.writers_of(node->buffer);
-      return !writers.empty() && order_[writers.front()].as<MatMul>() != nullptr && product(node->buffer->shape) == product(map->shape);
-    });
+    const bool narrows_product = is_on_cpu_ && product_.zero_point != nullptr &&
+                                 std::ranges::any_of(find_all(map->value, Op::load), [&](Expr node) {
+                                   const StepOrder::Positions& writers = order_.writers_of(node->buffer);
+                                   return !writers.empty() &&
+                                          order_[writers.front()].as<MatMul>() != nullptr &&
+                                          product(node->buffer->shape) == product(map->shape);
+                                 });
     if (!chooser_.decide(product_.output, Knob::inlines,
                          is_worth_repeating(map->value, repeats) && !keeps_copy && !narrows_product))
       return stored(left);

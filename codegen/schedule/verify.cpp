@@ -74,7 +74,7 @@ class Arena {
   void read(const Buffer* buffer) const {
     const std::optional<std::size_t> slot = slot_of(buffer);
     ensure(slot ? holders_[*slot] == buffer || !written_.contains(buffer)
-                : plan_.output_parts.contains(buffer) ||
+                : plan_.output_parts.contains(buffer) || buffer->is_state ||
                       (buffer->role != Role::temporary && buffer->role != Role::variable),
            "a buffer has a slot, which still holds it when it is read");
   }
@@ -88,8 +88,7 @@ class Arena {
       }
       for (const Buffer* buffer : writes_of(stage)) {
         const std::optional<std::size_t> slot = slot_of(buffer);
-        ensure(slot || is_local(kernel, buffer) || buffer->role == Role::output ||
-                   plan_.output_parts.contains(buffer),
+        ensure(slot || is_local(kernel, buffer) || is_port(buffer) || plan_.output_parts.contains(buffer),
                "every result has a place");
         if (!slot) continue;
         const Buffer* other = std::exchange(used[*slot], buffer);

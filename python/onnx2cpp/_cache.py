@@ -24,6 +24,16 @@ _CPU_FIELDS = ("vendor_id", "cpu family", "model", "flags", "Features", "CPU imp
 
 
 @dataclass(frozen=True)
+class Declarations:
+    """A file of custom operators."""
+
+    label: str
+    text: str
+    files: tuple[tuple[str, bytes], ...]
+    """Those that the text names."""
+
+
+@dataclass(frozen=True)
 class Recipe:
     """All that a library is built from, on any machine."""
 
@@ -37,10 +47,12 @@ class Recipe:
     """Inputs, each with its value as a .npy file."""
     schedule: tuple[str, bytes] | None = None
     """What messages call a schedule file, and its contents."""
+    custom_ops: tuple[Declarations, ...] = ()
+    is_swappable: bool = False
 
     @property
     def has_weights_file(self) -> bool:
-        return len(self.source) > _MOST_EMBEDDED_BYTES
+        return self.is_swappable or len(self.source) > _MOST_EMBEDDED_BYTES
 
 
 def run_generator(arguments: Sequence[str | Path]) -> str:
@@ -98,6 +110,8 @@ def _key(recipe: Recipe) -> str:
         recipe.arguments,
         recipe.constants,
         recipe.schedule and recipe.schedule[1],
+        [(each.text, each.files) for each in recipe.custom_ops],
+        recipe.is_swappable,
         *_identify_machine(recipe.device),
     )
     digest = hashlib.sha256(ascii(settings).encode())
@@ -109,6 +123,7 @@ def _follow(recipe: Recipe, inputs: Path, command: Sequence[str | Path]) -> str:
     """Runs the generator on the recipe's files, which it writes into the folder `inputs`."""
     source, schedule = inputs / "model", inputs / "schedule"
     source.write_bytes(recipe.source)
+    labels = {source: recipe.label}
     arguments = [*command, source, "--name", NAME, "--quiet", *recipe.arguments]
     for number, (name, value) in enumerate(recipe.constants):
         (inputs / f"{number}.npy").write_bytes(value)
@@ -116,18 +131,38 @@ def _follow(recipe: Recipe, inputs: Path, command: Sequence[str | Path]) -> str:
     if recipe.schedule:
         schedule.write_bytes(recipe.schedule[1])
         arguments += ["--schedule", schedule]
+        labels[schedule] = recipe.schedule[0]
+    for number, declarations in enumerate(recipe.custom_ops):
+        folder = inputs / f"operators-{number}"
+        for name, contents in (("all.json", declarations.text.encode()), *declarations.files):
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(contents)
+        arguments += ["--custom-ops", folder / "all.json"]
+        labels[folder / "all.json"] = declarations.label
+    if recipe.is_swappable:
+        arguments.append("--swappable")
     try:
         return run_generator(arguments)
     except Error as error:
-        message = str(error).replace(str(source), recipe.label)
-        raise Error(
-            message.replace(str(schedule), recipe.schedule[0]) if recipe.schedule else message
-        ) from None
+        message = str(error)
+        for path, label in labels.items():
+            message = message.replace(str(path), label)
+        raise Error(message) from None
 
 
 def listing(recipe: Recipe, dump_after: str) -> str:
     with tempfile.TemporaryDirectory() as inputs:
-        return _follow(recipe, Path(inputs), ["--dump-after", dump_after, "--backend", recipe.device])
+        command = ["--dump-after", dump_after, "--backend", recipe.device, "--weights", f"{inputs}/{WEIGHTS}"]
+        return _follow(recipe, Path(inputs), command)
+
+
+def weights_of(recipe: Recipe) -> bytes:
+    """The weights file that the recipe's library would have. Nothing is compiled."""
+    with tempfile.TemporaryDirectory() as folder:
+        backend = "cpu" if recipe.device == "cpu" else "all"  # As `build` has it.
+        command = ["-o", f"{folder}/{NAME}.hxx", "--backend", backend, "--weights", f"{folder}/{WEIGHTS}"]
+        _follow(recipe, Path(folder), command)
+        return Path(folder, WEIGHTS).read_bytes()
 
 
 def _build(recipe: Recipe, folder: Path) -> None:

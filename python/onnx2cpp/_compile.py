@@ -2,37 +2,18 @@
 
 import io
 import os
-import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, Protocol
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
-from onnx2cpp._cache import Recipe, listing, run_generator
+from onnx2cpp._cache import Recipe, listing
 from onnx2cpp._model import Model
+from onnx2cpp._sources import Source, read_declarations, read_source
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
-
-
-class _Message(Protocol):
-    def SerializeToString(self) -> bytes: ...
-
-
-def _read_source(model: str | os.PathLike[str] | bytes | _Message) -> tuple[bytes, str]:
-    if isinstance(model, bytes):
-        return model, "the model"
-    if not isinstance(model, str | os.PathLike):
-        return model.SerializeToString(), "the model"
-    path = Path(model)
-    source = path.read_bytes()
-    # The key under which a tensor names its external file. Saving the model draws such files in.
-    if b"\x0a\x08location\x12" in source:
-        with tempfile.TemporaryDirectory() as folder:
-            run_generator([path.absolute(), "--save-ir", f"{folder}/model.rmodel"])
-            source = Path(folder, "model.rmodel").read_bytes()
-    return source, str(path)
 
 
 def _as_npy(value: "ArrayLike") -> bytes:
@@ -46,13 +27,16 @@ def _assignments(option: str, values: Mapping[str, object] | None, separator: st
 
 
 def compile(
-    model: str | os.PathLike[str] | bytes | _Message,
+    model: Source,
     device: Literal["cpu", "cuda"] = "cpu",
     *,
     shapes: Mapping[str, Sequence[int | str]] | None = None,
     dims: Mapping[str, int] | None = None,
     constants: Mapping[str, "ArrayLike"] | None = None,
     outputs: Sequence[str] = (),
+    state: Mapping[str, str] | None = None,
+    swappable: bool = False,
+    custom_ops: str | os.PathLike[str] | Sequence[str | os.PathLike[str]] = (),
     max_sizes: Mapping[str, int] | None = None,
     int16: Mapping[str, int] | None = None,
     nchwc_block: int | None = None,
@@ -92,6 +76,7 @@ def compile(
     arguments = (
         *_assignments("--shape", shape_texts),
         *(f"--outputs={name}" for name in ([outputs] if isinstance(outputs, str) else outputs)),
+        *(f"--state={name}={output}" for name, output in (state or {}).items()),
         *_assignments("--dim", dims),
         *(f"--target={name}" for name in ([target] if isinstance(target, str) else target)),
         *(f"--isa={name}" for name in ([isa] if isinstance(isa, str) else isa)),
@@ -102,10 +87,12 @@ def compile(
         *([] if demapper is None else ["--demapper" if demapper else "--no-demapper"]),
     )
     files = tuple((name, _as_npy(value)) for name, value in sorted((constants or {}).items()))
-    source, label = _read_source(model)
+    source, label = read_source(model)
     session = dict(session or {})
     saved = None if schedule is None else (str(schedule), Path(schedule).read_bytes())
-    recipe = Recipe(source, label, device, arguments, files, saved)
+    operators = [custom_ops] if isinstance(custom_ops, str | os.PathLike) else custom_ops
+    declarations = tuple(map(read_declarations, operators))
+    recipe = Recipe(source, label, device, arguments, files, saved, declarations, swappable)
     if dump_after is not None:
         print(listing(recipe, dump_after), end="")
     return Model(recipe, session)

@@ -1,15 +1,18 @@
 """A compiled model."""
 
+import dataclasses
 import json
+import tempfile
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from onnx2cpp import _ports
-from onnx2cpp._cache import LIBRARY, NAME, WEIGHTS, Recipe, built_folder
+from onnx2cpp._cache import LIBRARY, NAME, WEIGHTS, Recipe, built_folder, weights_of
 from onnx2cpp._native import Error, Sessions
 from onnx2cpp._ports import Array, Port
+from onnx2cpp._sources import Source, read_source
 
 _DLPACK_CUDA = 2
 
@@ -23,6 +26,8 @@ class Model:
 
     inputs: tuple[Port, ...]
     outputs: tuple[Port, ...]
+    states: tuple[Port, ...]
+    """What it keeps between calls. Only one thread at a time may use a model that has any."""
     bits_per_symbol: int
     """0 if the model has no `demap`."""
     fingerprint: str
@@ -41,6 +46,10 @@ class Model:
         description = json.loads(self._sessions.describe())
         self.inputs = tuple(_ports.port_from(entry, is_output=False) for entry in description["inputs"])
         self.outputs = tuple(_ports.port_from(entry, is_output=True) for entry in description["outputs"])
+        self.states = tuple(_ports.port_from(entry, is_output=True) for entry in description["states"])
+        self._state_dtypes = [_ports.stored_dtype(entry) for entry in description["states"]]
+        if self.states:
+            self._sessions.keep_to_one()
         self.bits_per_symbol = description["bits_per_symbol"]
         self.fingerprint = description["fingerprint"]
         self._counts: int = description["counts"]
@@ -66,8 +75,60 @@ class Model:
         optional = {position for position, port in enumerate(self.inputs) if port.is_optional}
         self._sessions.set_ports(inputs, optional, outputs, len(dimensions), self._counts)
 
-    def __reduce__(self) -> tuple[type["Model"], tuple[Recipe, Mapping[str, str | int]]]:
-        return Model, (self._recipe, self._session)
+    def __reduce__(
+        self,
+    ) -> tuple[type["Model"], tuple[Recipe, Mapping[str, str | int]], dict[str, Array] | None]:
+        return Model, (self._recipe, self._session), self.read_state() or None
+
+    def __setstate__(self, state: Mapping[str, object]) -> None:
+        self.write_state(state)
+
+    def load_weights(self, retrained: Source) -> None:
+        """Takes on the weights of a model with the same graph, without compiling. Calls may be under way."""
+        if not self._recipe.is_swappable:
+            raise Error("the model takes no other weights; compile it with swappable=True")
+        source, label = read_source(retrained)
+        recipe = dataclasses.replace(self._recipe, source=source, label=label)
+        file = tempfile.NamedTemporaryFile(suffix=".weights")
+        file.write(weights_of(recipe))
+        file.flush()
+        try:
+            self._sessions.load_weights(file.name)
+        except Error as error:
+            file.close()
+            raise Error(
+                str(error).replace(f"weights file '{file.name}'", f"the weights of {label}")
+            ) from None
+        self._recipe, self._weights_file = recipe, file
+
+    def reset(self) -> None:
+        """The next call starts from a state of zeros."""
+        self._sessions.reset()
+
+    def read_state(self) -> dict[str, Array]:
+        """Copies of the state's tensors, by the names of their inputs."""
+        return {
+            port.name: self._sessions.read_state(position, len(port.shape), stored).view(port.dtype)
+            for position, (port, stored) in enumerate(zip(self.states, self._state_dtypes))
+        }
+
+    def write_state(self, state: Mapping[str, object]) -> None:
+        """Restores what `read_state` gave."""
+        arrays = [
+            _ports.as_dense_array(port.name, port.dtype, value)
+            for port, value in zip(self.states, _ports.in_order(self.states, (), state))
+        ]
+        for port, array in zip(self.states, arrays):
+            extents = zip(port.shape, array.shape)
+            if array.ndim != len(port.shape) or any(isinstance(a, int) and a != b for a, b in extents):
+                raise ValueError(
+                    f"the state {port.name!r} has the shape {list(port.shape)}, not {list(array.shape)}"
+                )
+        self.reset()
+        for position, (array, stored) in enumerate(zip(arrays, self._state_dtypes)):
+            # An empty one is as a reset leaves it.
+            if array.size != 0:
+                self._sessions.write_state(position, array.view(stored))
 
     def __repr__(self) -> str:
         inputs, outputs = ([port.name for port in ports] for ports in (self.inputs, self.outputs))

@@ -35,6 +35,16 @@ TensorData TensorData::viewed_as(DType type, std::vector<std::int64_t> shape) co
   return view;
 }
 
+TensorData TensorData::descended_from(Lineage lineage) const {
+  if (lineage.is_trained() && storage_type(type_) == DType::int8)
+    lineage.source = Lineage::Source::signed_bytes;
+  if (lineage.is_trained() && storage_type(type_) == DType::uint8)
+    lineage.source = Lineage::Source::unsigned_bytes;
+  TensorData result = *this;
+  result.lineage_ = lineage;
+  return result;
+}
+
 void TensorData::check_size() const {
   const std::int64_t count = element_count(shape_);
   if (bytes_->size() % byte_size(type_) != 0 || size() != count) {

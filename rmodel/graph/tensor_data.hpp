@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "rmodel/graph/dtype.hpp"
+#include "rmodel/graph/lineage.hpp"
 
 namespace onnx2cpp {
 
@@ -48,10 +49,15 @@ class TensorData {
   /// The same bytes under another type and shape of the same total size.
   TensorData viewed_as(DType type, std::vector<std::int64_t> shape) const;
 
+  const Lineage& lineage() const { return lineage_; }
+  /// Trained bytes count as quantized, whatever they were made from.
+  TensorData descended_from(Lineage lineage) const;
+
  private:
   void check_size() const;
 
   DType type_;
+  Lineage lineage_;
   std::vector<std::int64_t> shape_;
   std::shared_ptr<const std::vector<std::byte>> bytes_;
 };

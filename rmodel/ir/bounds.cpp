@@ -40,7 +40,7 @@ bool is_never_negative_float(const ExprNode& node) {
 
 // Small tables of indices are scanned, so that a Gather through one needs no check.
 std::optional<Interval> load_interval(const Buffer& buffer) {
-  if (!buffer.data || buffer.data->size() > largest_scanned_table) return std::nullopt;
+  if (!buffer.data || buffer.is_trained() || buffer.data->size() > largest_scanned_table) return std::nullopt;
   Interval result{0, 0};
   for (std::int64_t position = 0; position < buffer.data->size(); ++position) {
     const auto value =

@@ -29,6 +29,10 @@ struct Buffer {
   std::optional<TensorData> data;  ///< Of a constant.
   /// Every element of a small tensor that is made of sizes, such as a shape. Loads of them simplify away.
   std::vector<Expr> elements;
+  /// A variable that is an output port too, and holds what the last call left in it.
+  bool is_state = false;
+
+  bool is_trained() const { return data && data->lineage().is_trained(); }
 };
 
 /// Adds a buffer to the current Context.

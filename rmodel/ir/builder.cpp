@@ -6,6 +6,7 @@
 
 #include "rmodel/ir/bounds.hpp"
 #include "rmodel/ir/builder_state.hpp"
+#include "rmodel/ir/descent.hpp"
 #include "rmodel/ir/index_math.hpp"
 #include "rmodel/support/fail.hpp"
 
@@ -53,12 +54,23 @@ bool is_small(const Shape& shape) {
   return count && *count <= most_size_elements;
 }
 
+// Trained data that meets a size, or becomes a position or a condition, decides the structure.
+bool is_structural(Expr value) {
+  return value.type() == DType::int64 || value.type() == DType::boolean ||
+         std::ranges::any_of(post_order({value}), [](Expr node) {
+           return node.op() == Op::dim || (node.op() == Op::load && !node->buffer->elements.empty());
+         });
+}
+
 // Empty unless the tensor is small and each element is a size.
 std::vector<Expr> size_elements(Builder& builder, const Shape& shape, Expr value) {
   if (!is_small(shape) || !reads_only_known_elements(value)) return {};
+  const bool is_trained = reads_trained(value);
+  if (is_trained && !is_structural(value)) return {};
   std::vector<Expr> elements;
   for (std::int64_t position = 0; position < *product(shape).as_int(); ++position) {
-    elements.push_back(builder.resolve(substitute_indices(value, delinearize(position, shape))));
+    const Expr element = substitute_indices(value, delinearize(position, shape));
+    elements.push_back(builder.resolve(is_trained ? revealed(element) : element));
     if (!elements.back().is_size()) return {};
   }
   for (Expr& element : elements) element = widened(builder, element);
@@ -120,7 +132,7 @@ TensorData rounded_data(const TensorData& wide, DType type) {
     evaluate(Op::cast, type, wide.type(), std::array<const Bits*, 1>{&value}, &value, 1);
     write_element(type, bytes.data(), position, value);
   }
-  return {type, wide.shape(), std::move(bytes)};
+  return TensorData(type, wide.shape(), std::move(bytes)).descended_from(wide.lineage().then("rounded"));
 }
 
 bool is_empty(const Shape& shape) {

@@ -38,7 +38,7 @@ class Numbering {
     if (const auto found = stand_ins_.find(buffer); found != stand_ins_.end()) return found->second;
     if (buffer->data) {
       for (const auto& [other, flat] : stand_ins_) {
-        if (other->data && other->type == buffer->type &&
+        if (other->data && other->type == buffer->type && other->data->lineage() == buffer->data->lineage() &&
             std::ranges::equal(other->data->bytes(), buffer->data->bytes()))
           return stand_ins_.emplace(buffer, flat).first->second;
       }

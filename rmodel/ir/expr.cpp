@@ -7,6 +7,7 @@
 
 #include "rmodel/ir/bounds.hpp"
 #include "rmodel/ir/context.hpp"
+#include "rmodel/ir/descent.hpp"
 #include "rmodel/ir/index_math.hpp"
 #include "rmodel/ir/simplify.hpp"
 #include "rmodel/ir/traverse.hpp"
@@ -145,6 +146,16 @@ Index indices(const Shape& shape, std::size_t first_position) {
   return result;
 }
 
+Expr revealed(Expr value) {
+  return rewrite(value, [](Expr node) {
+    const Expr element =
+        node.op() == Op::load
+            ? known_element(*node->buffer, {node->operands.begin() + 1, node->operands.end()})
+            : Expr();
+    return element.defined() ? select(node.operand(0), element, Expr::from_bits(node.type(), 0)) : node;
+  });
+}
+
 Expr load(const Buffer* buffer, const Index& index, Expr mask) {
   ensure(index.size() == buffer->shape.size() || index.size() == 1,
          "a load has an index per axis, or an offset");
@@ -152,7 +163,7 @@ Expr load(const Buffer* buffer, const Index& index, Expr mask) {
   const bool is_empty =
       std::any_of(buffer->shape.begin(), buffer->shape.end(), [](Expr e) { return e.is(0); });
   if (mask.is(0) || is_empty) return zero;
-  if (const Expr element = known_element(*buffer, index); element.defined())
+  if (const Expr element = buffer->is_trained() ? Expr() : known_element(*buffer, index); element.defined())
     return select(mask, element, zero);
   std::vector<Expr> operands{mask};
   for (const Expr position : index) operands.push_back(cast(DType::int64, position));

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "rmodel/ir/descent.hpp"
 #include "rmodel/ir/execute.hpp"
 #include "rmodel/ir/index_math.hpp"
 #include "rmodel/ir/machine.hpp"
@@ -168,7 +169,9 @@ std::vector<TensorData> fold(const std::vector<Step>& steps, const std::vector<c
   Runner(machine, {}, fold_work_limit).run(steps);
   std::vector<TensorData> results;
   results.reserve(wanted.size());
-  for (const Buffer* buffer : wanted) results.push_back(machine.take(buffer));
+  const Lineage lineage = lineage_of(steps);
+  for (const Buffer* buffer : wanted)
+    results.push_back(machine.take(buffer).descended_from(lineage.then(results.size())));
   return results;
 }
 

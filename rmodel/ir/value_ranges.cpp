@@ -13,7 +13,7 @@ constexpr std::size_t longest_end = 32;
 
 Range constant_range(const Buffer& buffer) {
   const DType type = buffer.type;
-  if (!buffer.data || buffer.data->size() > largest_scanned_constant) return {};
+  if (!buffer.data || buffer.is_trained() || buffer.data->size() > largest_scanned_constant) return {};
   if (type != compute_type(type) || type == DType::uint64) return {};
   Range range;
   for (std::int64_t position = 0; position < buffer.data->size(); ++position) {

@@ -157,6 +157,7 @@ class Join {
   std::optional<std::vector<Expr>> chosen_sizes(const Tensor& first, const Tensor& second) {
     if (first.shape() != second.shape() || first.size().as_int().value_or(INT64_MAX) > most_size_elements)
       return {};
+    if (first.buffer()->is_trained() || second.buffer()->is_trained()) return {};
     std::optional<std::vector<Expr>> elements = builder_.elements(first);
     const std::optional<std::vector<Expr>> others = builder_.elements(second);
     if (!elements || !others) return {};

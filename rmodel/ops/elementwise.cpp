@@ -5,6 +5,7 @@
 #include "rmodel/ops/broadcast.hpp"
 #include "rmodel/ops/operands.hpp"
 #include "rmodel/ops/table.hpp"
+#include "rmodel/ops/weights.hpp"
 
 namespace onnx2cpp::ops {
 namespace {
@@ -61,7 +62,8 @@ DType power_type(DType base, DType exponent) {
 }
 
 Tensors power(const Node& node) {
-  const Tensors operands = binary_operands(node);
+  Tensors operands = binary_operands(node);
+  if (operands[1].size().is(1)) operands[1] = as_structure(node.builder(), operands[1]);
   for (const Tensor& operand : operands) require_number(operand);
   const DType type = power_type(compute_type(operands[0].type()), compute_type(operands[1].type()));
   return {elementwise(node.builder(), operands[0].type(), operands, [&](const std::vector<Expr>& values) {

@@ -4,6 +4,7 @@
 #include "rmodel/ops/sizes.hpp"
 #include "rmodel/ops/strings.hpp"
 #include "rmodel/ops/table.hpp"
+#include "rmodel/ops/weights.hpp"
 
 namespace onnx2cpp::ops {
 namespace {
@@ -27,7 +28,8 @@ TensorData constant_data(const Node& node) {
 
 Values constant_value(const Node& node) {
   Builder& builder = node.builder();
-  if (!node.has("value_string") && !node.has("value_strings")) return {builder.constant(constant_data(node))};
+  if (!node.has("value_string") && !node.has("value_strings"))
+    return {stored_constant(node.scope().lowering(), constant_data(node), &node.source())};
   const bool is_list = node.has("value_strings");
   Strings strings = string_list(
       builder, is_list ? node.attribute<Texts>("value_strings") : Texts{node.string_or("value_string", "")});

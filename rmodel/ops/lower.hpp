@@ -21,6 +21,8 @@ struct LowerOptions {
   const OperatorTable* custom_operators = nullptr;
   /// The channels in a block of ONNX Runtime's nchwc operators, where the file doesn't tell (--nchwc-block).
   std::optional<int> nchwc_block{};
+  /// Whether the stored weights become trained data, as Lineage has it (--swappable).
+  bool is_swappable = false;
 };
 
 /// Lets a caller give inputs and outputs other types than the model's own.

@@ -6,6 +6,7 @@
 #include "rmodel/ops/movement.hpp"
 #include "rmodel/ops/operands.hpp"
 #include "rmodel/ops/table.hpp"
+#include "rmodel/ops/weights.hpp"
 
 namespace onnx2cpp::ops {
 namespace {
@@ -71,7 +72,7 @@ Tensors quantize_linear(const Node& node) {
 Tensors dequantize_linear(const Node& node) {
   const DType type = type_or(node, "output_dtype", node.input(1).type());
   const Tensor real =
-      dequantized(node.builder(), node.input(0), {parameter_of(node, 1), parameter_of(node, 2)});
+      dequantized(node.builder(), weights_input(node, 0), {parameter_of(node, 1), parameter_of(node, 2)});
   if (!is_float(type) || bit_width(type) <= 8)
     fail("the result can't be {}; set 'output_dtype'", name_of(type));
   return {converted(node.builder(), real, type)};

@@ -9,6 +9,7 @@
 #include "rmodel/ops/operands.hpp"
 #include "rmodel/ops/quantize.hpp"
 #include "rmodel/ops/table.hpp"
+#include "rmodel/ops/weights.hpp"
 
 namespace onnx2cpp::ops {
 namespace {
@@ -25,7 +26,7 @@ std::int64_t reach_of(Builder& builder, const Factor& factor) {
   const auto from = [&](std::int64_t zero) { return std::max(zero - least, least + 255 - zero); };
   if (!factor.zero_point.defined()) return from(0);
   const std::optional<TensorData> zeros = builder.data(factor.zero_point);
-  if (!zeros) return 255;
+  if (!zeros || zeros->lineage().is_trained()) return 255;
   std::int64_t reach = 1;
   for (std::int64_t position = 0; position < zeros->size(); ++position) {
     reach =
@@ -141,7 +142,7 @@ Tensors qlinear_conv(const Node& node) {
   };
   const Quantization result = tensor_quantization(node, 6);
   const Tensor steps =
-      rescaled(builder, with_addend(builder, sums, per_channel(node.optional_input(8)), DType::int32),
+      rescaled(builder, with_addend(builder, sums, per_channel(weights_input(node, 8)), DType::int32),
                per_tensor(builder, node.input(1)), per_channel(node.input(4)), result.scale);
   return {with_node_layout(node, rounded_to(builder, node.input(7).type(), steps, result.zero_point))};
 }
@@ -157,7 +158,7 @@ Tensors quantized_gemm(const Node& node) {
                        {node.input(3), per_axis(builder, node.input(5), options.transpose_right ? 0 : 1, 2)},
                        node.input(0).extent(options.transpose_left ? 0 : 1));
   const Tensor sums =
-      with_addend(builder, gemm(builder, left, right, {}, options), node.optional_input(6), DType::int32);
+      with_addend(builder, gemm(builder, left, right, {}, options), weights_input(node, 6), DType::int32);
   const Quantization result = node.has_input(7) ? tensor_quantization(node, 7) : Quantization();
   const Tensor scaled =
       rescaled(builder, sums, input.scale, per_column(builder, node.input(4)), result.scale, alpha);

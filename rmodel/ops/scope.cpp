@@ -8,6 +8,7 @@
 #include "rmodel/ops/ranks.hpp"
 #include "rmodel/ops/strings.hpp"
 #include "rmodel/ops/support.hpp"
+#include "rmodel/ops/weights.hpp"
 
 namespace onnx2cpp::ops {
 namespace {
@@ -126,7 +127,7 @@ const Value& Scope::find(const std::string& name) {
   if (data.shape().size() > limits::rank) {
     fail("the initializer '{}' has rank {}, above the limit of {}", name, data.shape().size(), limits::rank);
   }
-  const Tensor constant = lowering_.builder.constant(data);
+  const Tensor constant = stored_constant(lowering_, data, &data);
   lowering_.builder.set_name(constant, name);
   return scope->values_[stored_name] = constant;
 }

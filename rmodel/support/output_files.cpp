@@ -57,6 +57,13 @@ bool may_replace(const OutputFile& file, const fs::path& destination) {
   });
 }
 
+bool is_up_to_date(const OutputFile& file) {
+  const auto* text = std::get_if<std::string>(&file.contents);
+  std::error_code error;
+  return file.keeps_time && text != nullptr && fs::file_size(file.path, error) == text->size() &&
+         concerning(file.path, [&] { return InputFile(file.path).head(text->size()) == *text; });
+}
+
 /// Holds back signals, so that only SIGKILL can come between the renames.
 class SignalPause {
  public:
@@ -216,7 +223,9 @@ void check_destinations(const std::vector<OutputFile>& files, const std::vector<
 void write_files(const std::vector<OutputFile>& files, const std::vector<std::string>& inputs) {
   check_destinations(files, inputs);
   std::list<PendingFile> pending;
-  for (const OutputFile& file : files) pending.emplace_back(file, destination_of(file));
+  for (const OutputFile& file : files) {
+    if (!is_up_to_date(file)) pending.emplace_back(file, destination_of(file));
+  }
   for (PendingFile& file : pending) file.write();
   const SignalPause pause;
   for (PendingFile& file : pending) file.give_temporary_name();

@@ -26,6 +26,8 @@ struct OutputFile {
   Contents contents;
   Recognizer is_ours{};  ///< Empty for a path that the user chose: any file there is replaced.
   bool is_executable = false;
+  bool keeps_time =
+      false;  ///< A file that holds this text already is left alone, so that nothing is rebuilt.
 };
 
 /// Recognizes the files that hold this text near their start.

@@ -14,10 +14,11 @@
 namespace onnx2cpp_runtime {
 
 struct CpuOptions {
-  int threads = 1;         ///< Large kernels are split over this many, of which the caller is one.
-  std::string weights{};   ///< The side file's path, if the header has one. Empty: its bare name.
-  std::uint64_t seed = 0;  ///< Of random operators. Sessions with one seed draw the same numbers.
-  std::string cores{};     ///< To which the other threads are pinned, as in "2,4-6". Empty: any.
+  int threads = 1;               ///< Large kernels are split over this many, of which the caller is one.
+  std::string weights{};         ///< The side file's path, if the header has one. Empty: its bare name.
+  std::uint64_t seed = 0;        ///< Of random operators. Sessions with one seed draw the same numbers.
+  std::string cores{};           ///< To which the other threads are pinned, as in "2,4-6". Empty: any.
+  std::size_t state_length = 0;  ///< The longest that `reserve` expects a growing state to be before a call.
 };
 
 // By itself, so that a call with a Frame finds only the functions of its own instruction set.
@@ -59,9 +60,11 @@ class Workspace {
   ONNX2CPP_TAGGED Frame frame(std::size_t arena_bytes, std::size_t scratch_bytes) {
     const std::size_t bytes = arena_bytes + size::extent(size::mul<std::int64_t>(
                                                 static_cast<std::int64_t>(scratch_bytes), threads_.count()));
-    memory_.reserve(bytes);
+    grow(memory_, bytes);
     return {weights_, memory_.data(), memory_.data() + arena_bytes, scratch_bytes, threads_.pool()};
   }
+
+  ONNX2CPP_TAGGED void use_weights(const unsigned char* weights) { weights_ = weights; }
 
   /// Elastic slots hold what data decides the size of. This gives each its bound, unless that is above
   /// `most`.
@@ -80,11 +83,7 @@ class Workspace {
 
   /// Before each write of a tenant. Only the first can make the slot grow, when nothing lives in it.
   ONNX2CPP_TAGGED void stretch(std::size_t slot, std::int64_t bytes) {
-    Room& room = elastic_[slot];
-    const std::size_t needed = padded(size::extent(bytes));
-    // A tensor that grows in a loop would otherwise move in every iteration.
-    const std::size_t ample = room.capacity() + room.capacity() / 4;
-    if (needed > room.capacity()) room.reserve(needed > ample ? needed : ample);
+    grow(elastic_[slot], padded(size::extent(bytes)));
   }
 
   ONNX2CPP_TAGGED unsigned char* elastic(std::size_t slot) const { return elastic_[slot].data(); }
@@ -97,6 +96,12 @@ class Workspace {
 
  private:
   ONNX2CPP_TAGGED static std::size_t padded(std::size_t bytes) { return bytes / 256 * 256 + 256; }
+
+  // What grows by little, in a loop or from call to call, would otherwise move every time.
+  ONNX2CPP_TAGGED static void grow(Room& room, std::size_t needed) {
+    const std::size_t ample = room.capacity() + room.capacity() / 4;
+    if (needed > room.capacity()) room.reserve(needed > ample ? needed : ample);
+  }
 
   ONNX2CPP_TAGGED void swap_memory(Workspace& other) noexcept {
     memory_.swap(other.memory_);

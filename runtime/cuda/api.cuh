@@ -136,6 +136,12 @@ class DeviceMemory : Immovable {
   /// The present memory will stay valid, even after growth.
   void keep() { must_keep_ = true; }
 
+  /// Like `reserve`, but memory that is kept also keeps its contents.
+  void reserve_to_overwrite(std::size_t bytes) {
+    if (must_keep_) bytes_ = 0;
+    reserve(bytes);
+  }
+
   void reserve(std::size_t bytes) {
     if (holds(bytes)) return;
     bytes = grown_size(bytes_, bytes);

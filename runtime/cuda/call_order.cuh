@@ -34,6 +34,11 @@ class CallOrder : Immovable {
     is_ahead_of_host_ = false;
   }
 
+  /// Any thread may have a stream wait.
+  void wait(cudaStream_t stream) const {
+    require(cudaStreamWaitEvent(stream, end_, 0), "wait for the session's last call");
+  }
+
  private:
   static constexpr unsigned long long unknown = ~0ULL;
 
@@ -44,10 +49,6 @@ class CallOrder : Immovable {
     require(cudaStreamGetId(stream, &identity), "use the caller's stream");
 #endif
     return identity;
-  }
-
-  void wait(cudaStream_t stream) const {
-    require(cudaStreamWaitEvent(stream, end_, 0), "wait for the session's last call");
   }
 
   cudaEvent_t end_ = nullptr;

@@ -51,30 +51,47 @@ class Device : Immovable {
     if (model.make_library != nullptr) library_ = model.make_library(processors);
     signals_.reserve(2 * sizeof(Signals));
     control_bytes_ = padded(sizeof(Control) + sizeof(std::int64_t) * model.measured_dims, 256);
-    constants_.reserve(2 * control_bytes_ + random_bytes + padded(model.weight_bytes, 256) +
-                       model.repacked_bytes);
+    controls_.reserve(2 * control_bytes_ + 2 * sizeof(std::uint64_t));
     for (const Caller caller : {Caller::host, Caller::stream}) {
       const Control initial{&device_signals(caller)->failure.word, 0, 0, 0};
-      upload(control(caller), &initial, sizeof initial);
+      upload(control(caller), &initial, sizeof initial, stream.get());
     }
     const std::uint64_t no_calls[] = {options.seed, 0};
-    upload(random_state(), no_calls, sizeof no_calls);
-    upload(weights(), model.weights, model.shared_bytes);
-    upload(weights() + model.shared_bytes, model.own_weights, model.weight_bytes - model.shared_bytes);
-    if (model.has_boards) {
-      require(
-          cudaMemsetAsync(weights() + padded(model.weight_bytes, 256), 0, model.repacked_bytes, stream.get()),
-          "clear GPU memory");
+    upload(random_state(), no_calls, sizeof no_calls, stream.get());
+    fill(0, model, stream.get());
+    // Allocating during a swap would hold up the calls of other threads.
+    for (DeviceMemory& slot : slots_) {
+      if (model.is_swappable && slot_bytes(model) <= most_spare_bytes) slot.reserve(slot_bytes(model));
     }
-    StreamLauncher direct = launcher(stream.get(), Caller::host);
-    model.repack(direct, weights());
-    await_idle(stream.get(), direct.watchdog());
   }
 
-  Byte* weights() const { return constants_.data() + 2 * control_bytes_ + random_bytes; }
-  std::uint64_t* random_state() const { return at<std::uint64_t>(constants_.data(), 2 * control_bytes_); }
+  /// Uploads the model's weights to a slot that no call reads, and waits.
+  void fill(int slot, const Model& model, cudaStream_t target) {
+    slots_[slot].reserve_to_overwrite(slot_bytes(model));
+    Byte* const start = slots_[slot].data();
+    upload(start, model.weights, model.shared_bytes, target);
+    upload(start + model.shared_bytes, model.own_weights, model.weight_bytes - model.shared_bytes, target);
+    if (model.has_boards) {
+      require(cudaMemsetAsync(start + padded(model.weight_bytes, 256), 0, model.repacked_bytes, target),
+              "clear GPU memory");
+    }
+    StreamLauncher direct = launcher(target, Caller::host);
+    model.repack(direct, start);
+    await_idle(target, direct.watchdog());
+  }
+
+  void use(int slot) {
+    slot_ = slot;
+    ++switches_;
+  }
+  std::uint64_t switches() const { return switches_; }
+  /// A captured graph will read the present weights for good.
+  void keep_weights() { slots_[slot_].keep(); }
+
+  const Byte* weights() const { return slots_[slot_].data(); }
+  std::uint64_t* random_state() const { return at<std::uint64_t>(controls_.data(), 2 * control_bytes_); }
   Control* control(Caller caller) const {
-    return at<Control>(constants_.data(), static_cast<std::size_t>(caller) * control_bytes_);
+    return at<Control>(controls_.data(), static_cast<std::size_t>(caller) * control_bytes_);
   }
   Signals& signals(Caller caller) const { return signals_.on_host<Signals>()[static_cast<int>(caller)]; }
   Signals* device_signals(Caller caller) const {
@@ -122,7 +139,11 @@ class Device : Immovable {
   Registry registry;
 
  private:
-  static constexpr std::size_t random_bytes = 256;  ///< Keeps the weights aligned.
+  static constexpr std::size_t most_spare_bytes = std::size_t{64} << 20;
+
+  static std::size_t slot_bytes(const Model& model) {
+    return padded(model.weight_bytes, 256) + model.repacked_bytes;
+  }
 
   int attribute(cudaDeviceAttr which) const {
     int value = 0;
@@ -130,13 +151,15 @@ class Device : Immovable {
     return value;
   }
 
-  void upload(void* target, const void* source, std::size_t bytes) {
+  static void upload(void* target, const void* source, std::size_t bytes, cudaStream_t stream) {
     if (bytes == 0) return;
-    require(cudaMemcpyAsync(target, source, bytes, cudaMemcpyHostToDevice, stream.get()),
-            "upload the weights");
+    require(cudaMemcpyAsync(target, source, bytes, cudaMemcpyHostToDevice, stream), "upload the weights");
   }
 
-  DeviceMemory constants_;  ///< Both Controls, the random state, and then the weights.
+  DeviceMemory controls_;  ///< Both, and then the random state.
+  DeviceMemory slots_[3];  ///< Of weights. Only a swappable model has more than the first.
+  int slot_ = 0;
+  std::uint64_t switches_ = 0;
   std::size_t control_bytes_ = 0;
   MappedMemory signals_;
   const char* (*message_)(Word) = nullptr;

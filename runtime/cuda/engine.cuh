@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <cstdlib>
 #include <cstring>
+#include <forward_list>
 #include <new>
 #include <vector>
 
@@ -23,22 +24,20 @@ class Engine : Immovable {
  public:
   virtual ~Engine() = default;
 
-  static GpuHandle create(const Model& model, const GpuOptions& options) {
+  static Owner create(const Model& model, const GpuOptions& options) {
     validate(options);
     if (!ApiScope::is_current(options.device)) ContextSwitch::prepare(options.device);
     const ApiScope scope(options.device);
     auto* engine = new Engine(model, options);
-    GpuHandle handle(engine, destroy);
+    Owner handle(engine, destroy);
     engine->device_.load(model);
     engine->order_.prepare();
+    if (model.is_swappable) engine->loader_stream_.get();
     for (int entry = 0; entry < model.entry_count; ++entry) engine->open(entry);
     return handle;
   }
 
-  static Engine& of(const GpuHandle& handle) {
-    if (handle.get() == nullptr) fail("this session was moved from");
-    return *static_cast<Engine*>(handle.get());
-  }
+  static Engine& of(const Owner& handle) { return handle.as<Engine>(); }
 
   GpuLaunch launch() const { return device_.options.launch; }
 
@@ -65,9 +64,7 @@ class Engine : Immovable {
     const Turn turn(is_busy_);
     Entry& state = entries_[entry];
     const ApiScope scope(device_.options.device);
-    cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
-    require(cudaStreamIsCapturing(stream, &capture), "use the caller's stream");
-    const bool is_captured = capture != cudaStreamCaptureStatusNone;
+    const bool is_captured = is_capturing(stream);
     const Flow flow = state.point->flow;
     if (is_captured && flow == Flow::branches)
       fail("this model branches on data, so enqueue can't be captured");
@@ -75,10 +72,12 @@ class Engine : Immovable {
     if (is_captured) device_.arena.keep();
     const Call call = admit(state, dims, ports, scalar, Use::stream);
     if (is_captured) device_.arena.keep();
+    if (is_captured) device_.keep_weights();
 
     const EnqueuedWork work(*state.point, device_.frame(call, ports, Caller::stream));
     StreamLauncher direct = device_.launcher(stream, Caller::stream);
-    const bool is_ordered = !is_captured && writes_session_memory(flow, call);
+    const bool is_ordered =
+        !is_captured && (writes_session_memory(*state.point, call) || model_.is_swappable);
     if (is_ordered) order_.follow(stream);
     if (is_captured || flow == Flow::one_kernel) {
       work.describe(direct);
@@ -95,10 +94,48 @@ class Engine : Immovable {
     device_.raise_failure(Caller::stream);
   }
 
-  virtual GpuHandle register_buffer(const void* pointer, std::size_t bytes) {
+  virtual Owner register_buffer(const void* pointer, std::size_t bytes) {
     const Turn turn(is_busy_);
     const ApiScope scope(device_.options.device);
     return device_.registry.add(device_.options.device, pointer, bytes);
+  }
+
+  virtual bool is_capturing(cudaStream_t stream) const {
+    const ApiScope scope(device_.options.device);
+    cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
+    require(cudaStreamIsCapturing(stream, &capture), "use the caller's stream");
+    return capture != cudaStreamCaptureStatusNone;
+  }
+
+  /// A Seat's Upload. Enqueued calls may still be reading the slot, so it follows them.
+  static void upload(void* object, int slot, const Byte* weights) {
+    Engine& engine = *static_cast<Engine*>(object);
+    const ApiScope scope(engine.device_.options.device);
+    Model model = engine.model_;
+    model.weights = weights;
+    model.own_weights = weights + model.shared_bytes;
+    engine.order_.wait(engine.loader_stream_.get());
+    engine.device_.fill(slot, model, engine.loader_stream_.get());
+  }
+  void use_weights(int slot) { device_.use(slot); }
+
+  /// It stays until the session ends, since freeing waits for the whole device.
+  Byte* allocate(std::size_t bytes) {
+    const ApiScope scope(device_.options.device);
+    allocations_.emplace_front().reserve(bytes);
+    return allocations_.front().data();
+  }
+
+  /// After all earlier calls, and between any kinds of memory. Without a source it writes zeros.
+  void copy(void* target, const void* source, std::size_t bytes) {
+    const ApiScope scope(device_.options.device);
+    const cudaStream_t stream = device_.stream.get();
+    if (order_.is_ahead_of_host()) order_.follow_on_host(stream);
+    require(source != nullptr ? cudaMemcpyAsync(target, source, bytes, cudaMemcpyDefault, stream)
+                              : cudaMemsetAsync(target, 0, bytes, stream),
+            "move the state");
+    Watchdog watchdog(device_.options.timeout_ms);
+    await_idle(stream, watchdog);
   }
 
  private:
@@ -165,10 +202,10 @@ class Engine : Immovable {
     return options;
   }
 
-  /// Whether a call writes the arena, a board, or the sizes and barriers in its Control.
-  bool writes_session_memory(Flow flow, const Call& call) const {
-    return flow != Flow::one_kernel || call.needs.arena_bytes != 0 || model_.measured_dims != 0 ||
-           model_.has_boards;
+  /// Whether a call writes state, the arena, a board, or the sizes and barriers in its Control.
+  bool writes_session_memory(const EntryPoint& point, const Call& call) const {
+    return point.flow != Flow::one_kernel || point.states != 0 || call.needs.arena_bytes != 0 ||
+           model_.measured_dims != 0 || model_.has_boards;
   }
 
   /// Memory that a stalled kernel may yet touch is leaked, since freeing it would wait without end.
@@ -178,7 +215,7 @@ class Engine : Immovable {
     if (!scope.is_entered()) return;
     const int patience_ms = greater(engine->device_.options.timeout_ms, 100);
     const auto deadline = std::chrono::steady_clock::now() + std::chrono::milliseconds(patience_ms);
-    bool has_ended = engine->device_.stream.ends_by(deadline);
+    bool has_ended = engine->device_.stream.ends_by(deadline) && engine->loader_stream_.ends_by(deadline);
     for (const Entry& entry : engine->entries_) {
       has_ended = has_ended && (entry.path == nullptr || entry.path->ends_by(deadline));
     }
@@ -232,6 +269,8 @@ class Engine : Immovable {
   Device device_;
   Entry entries_[2];
   CallOrder order_;
+  Stream loader_stream_;
+  std::forward_list<DeviceMemory> allocations_;
   bool is_busy_ = false;
   bool is_unsettled_ = false;  ///< A call ended while the GPU may have been at work on it.
 };

@@ -62,6 +62,15 @@ struct EntryPoint {
   /// Where sizes depend on data: reads the counts, and cuts the outputs' bytes down to what they hold.
   void (*trim)(const std::int64_t* dims, void* const* ports, std::size_t* port_bytes);
   RowKernel row_kernel;
+  /// So many of the last inputs, and of the outputs before the counts, are state: in the GPU's memory in any
+  /// call.
+  int states = 0;
+  int counts = 0;
+
+  bool is_state(int port) const {
+    const int end = port < inputs ? inputs : ports - counts;
+    return port >= end - states && port < end;
+  }
 };
 
 struct Model {
@@ -71,6 +80,7 @@ struct Model {
   std::size_t weight_bytes;
   std::size_t repacked_bytes;  ///< Room after the weights, which `repack` fills.
   bool has_boards;             ///< Teams write to that room too, and need it cleared.
+  bool is_swappable;
   int measured_dims;
   const char* (*message)(Word failure);
   void (*load_kernels)(Processors& processors);

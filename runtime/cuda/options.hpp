@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <string>
 
-#include "runtime/config.hpp"
+#include "runtime/owner.hpp"
 
 // The types that users hold. They may cross files, so they stand outside the target's namespace.
 namespace onnx2cpp_runtime {
@@ -24,38 +24,10 @@ struct GpuOptions {
   GpuLaunch launch = GpuLaunch::graph;
   GpuMemory memory = GpuMemory::automatic;
   int device = 0;
-  int timeout_ms = 10000;  ///< The longest that a call waits for the GPU.
-  std::string weights{};   ///< The side file's path, if the header has one. Empty: its bare name.
-  std::uint64_t seed = 0;  ///< Of random operators. Sessions with one seed draw the same numbers.
-};
-
-/// Sole ownership of an object whose type depends on the compiler's flags.
-class GpuHandle {
- public:
-  ONNX2CPP_TAGGED GpuHandle() {}  // NOLINT(modernize-use-equals-default): a defaulted one takes no tag
-  ONNX2CPP_TAGGED GpuHandle(void* object, void (*destroy)(void*)) : object_(object), destroy_(destroy) {}
-  ONNX2CPP_TAGGED GpuHandle(GpuHandle&& other) noexcept : object_(other.object_), destroy_(other.destroy_) {
-    other.object_ = nullptr;
-  }
-  ONNX2CPP_TAGGED GpuHandle& operator=(GpuHandle&& other) noexcept {
-    if (this == &other) return *this;
-    if (object_ != nullptr) destroy_(object_);
-    object_ = other.object_;
-    destroy_ = other.destroy_;
-    other.object_ = nullptr;
-    return *this;
-  }
-  GpuHandle(const GpuHandle&) = delete;
-  GpuHandle& operator=(const GpuHandle&) = delete;
-  ONNX2CPP_TAGGED ~GpuHandle() {
-    if (object_ != nullptr) destroy_(object_);
-  }
-
-  ONNX2CPP_TAGGED void* get() const { return object_; }
-
- private:
-  void* object_ = nullptr;
-  void (*destroy_)(void*) = nullptr;
+  int timeout_ms = 10000;        ///< The longest that a call waits for the GPU.
+  std::string weights{};         ///< The side file's path, if the header has one. Empty: its bare name.
+  std::uint64_t seed = 0;        ///< Of random operators. Sessions with one seed draw the same numbers.
+  std::size_t state_length = 0;  ///< The longest that `reserve` expects a growing state to be before a call.
 };
 
 }  // namespace onnx2cpp_runtime

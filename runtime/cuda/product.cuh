@@ -8,7 +8,7 @@ inline namespace ONNX2CPP_TARGET {
 namespace ONNX2CPP_HIDDEN cuda {
 
 template <int Depth, int Columns>
-struct RowWeights {
+struct alignas(16) RowWeights {
   float matrix[Depth * Columns];
   float bias[Columns];
 };

@@ -86,14 +86,14 @@ class Registry : Immovable {
     for (Record* record : records_) drop(record);
   }
 
-  GpuHandle add(int device, const void* pointer, std::size_t bytes) {
+  Owner add(int device, const void* pointer, std::size_t bytes) {
     if (bytes == 0) return {};
     const auto begin = reinterpret_cast<std::uintptr_t>(pointer);
     if (pointer == nullptr || begin + bytes < begin)
       fail("register_buffer needs the address and size of host memory");
     forget_ended();
     auto* record = new Record{{begin, begin + bytes}, nullptr, device, 1};
-    GpuHandle registration(record, end_registration);
+    Owner registration(record, end_registration);
     const cudaError_t status = PinTable::instance().acquire(record->range, record);
     // Memory that its owner has pinned already is refused, but serves as well.
     record->mapped = device_address(pointer, bytes);

@@ -51,6 +51,22 @@ class ResidentClient {
     }
   }
 
+  /// Has the kernel leave now, with a request for no rows. The next call starts another.
+  template <class Driver>
+  void dismiss(Driver& driver, const RowLayout& layout) {
+    if (launch_ == 0 || is_brief_) return;
+    for (int block = 0; block < blocks_; ++block) {
+      const Sequence sequence = advance(block);
+      for (int word = 0; word < request_words(header_bytes(layout.dims + layout.ports)); ++word)
+        store_relaxed(mailboxes_[block].request + word, tagged(0, sequence));
+    }
+    for (int block = 0; block < blocks_; ++block) {
+      while (!has_left(block)) driver.wait();
+      // It may have left before it saw the request, which its successor must not take for its own.
+      store_release(&mailboxes_[block].farewell, tagged(launch_, sequences_[block]));
+    }
+  }
+
  private:
   bool has_left(int block) const { return content_of(load_acquire(&mailboxes_[block].farewell)) == launch_; }
 

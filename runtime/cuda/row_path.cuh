@@ -48,6 +48,7 @@ class RowPath final : public HostPath, Work {
   }
 
   void run(const Call& call) override {
+    if (switches_ != device_.switches()) follow_switch();
     if (call.needs.rows == 0) return;
     SharedAddress ports[max_request_fields];
     RowTransfer transfer(layout_, call.needs.rows, ports, locate(call, ports));
@@ -88,6 +89,14 @@ class RowPath final : public HostPath, Work {
       });
     }
   };
+
+  /// A resident kernel may hold weights in its registers and caches, so it makes way for a new one.
+  void follow_switch() {
+    Driver driver{*this, Watchdog(device_.options.timeout_ms)};
+    if (is_resident_) client_.dismiss(driver, layout_);
+    launch_.weights = device_.weights();
+    switches_ = device_.switches();
+  }
 
   std::size_t staging_bytes(const Call& call) const {
     std::size_t bytes = RowTransfer::staging_bytes(layout_, call.needs.rows);
@@ -188,6 +197,7 @@ class RowPath final : public HostPath, Work {
   MappedMemory staging_;
   MappedMemory signals_;  ///< Mailboxes, or flags for two chunks.
   RowLaunch launch_{};
+  std::uint64_t switches_ = 0;
   int blocks_ = 1;
   Graph graph_;
   Stream resident_stream_;

@@ -266,8 +266,8 @@ struct RowOrder {
 };
 
 /// The life of one block. A resident one goes on where its predecessor left off, and serves a waiting request
-/// even if its time is up, so that every launch makes progress. One loop serves both kinds of order, so that
-/// the model's code is compiled once.
+/// even if its time is up, so that every launch makes progress. A request for no rows ends it. One loop
+/// serves both kinds of order, so that the model's code is compiled once.
 template <class Ports, class Team, class Compute>
 ONNX2CPP_DEVICE void serve_order(Team team, int block, const RowOrder& order, RowScratch<Ports>& scratch,
                                  Compute compute) {
@@ -279,6 +279,7 @@ ONNX2CPP_DEVICE void serve_order(Team team, int block, const RowOrder& order, Ro
   while (mailbox == nullptr ? server.accept(order.request, order.share, block)
                             : server.receive(*mailbox, next_sequence(served))) {
     served = next_sequence(served);
+    if (mailbox != nullptr && scratch.request.count == 0) break;
     server.serve(compute, reply, done, served);
     if (mailbox == nullptr) return;
     if (team.expired()) break;

@@ -69,7 +69,8 @@ class TensorPath final : public HostPath, Work {
 
   std::size_t staging_bytes(const Call& call) const {
     std::size_t bytes = 0;
-    for (int port = 0; port < entry_.ports; ++port) bytes += room_for(call.port_bytes[port]);
+    for (int port = 0; port < entry_.ports; ++port)
+      bytes += entry_.is_state(port) ? 0 : room_for(call.port_bytes[port]);
     return bytes;
   }
 
@@ -81,6 +82,10 @@ class TensorPath final : public HostPath, Work {
   void route(const Call& call) {
     std::size_t offset = 0;
     for (int port = 0; port < entry_.ports; ++port) {
+      if (entry_.is_state(port)) {
+        addresses_[port] = call.ports == nullptr ? nullptr : call.ports[port];
+        continue;
+      }
       Route& route = routes_[port];
       route.bytes = call.port_bytes[port];
       route.caller = call.ports == nullptr ? nullptr : static_cast<Byte*>(call.ports[port]);
@@ -100,13 +105,13 @@ class TensorPath final : public HostPath, Work {
     Copier copier(launcher);
     for (int port = 0; has_near_copies_ && port < entry_.inputs; ++port) {
       const Route& route = routes_[port];
-      copier.add(route.near, route.far, route.is_chunked ? 0 : route.bytes);
+      if (!entry_.is_state(port)) copier.add(route.near, route.far, route.is_chunked ? 0 : route.bytes);
     }
     copier.finish();
     entry_.describe(launcher, frame_);
     for (int port = entry_.inputs; has_near_copies_ && port < entry_.ports; ++port) {
       const Route& route = routes_[port];
-      copier.add(route.far, route.near, route.is_chunked ? 0 : route.bytes);
+      if (!entry_.is_state(port)) copier.add(route.far, route.near, route.is_chunked ? 0 : route.bytes);
     }
     signal(copier, 1);
   }

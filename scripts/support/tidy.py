@@ -45,6 +45,12 @@ def generate_headers(build: Path) -> Path:
                 ["--shape=rx_slot=1x288x13x1x2", "--shape=h_hat=1x432x1x1x2"] if model == receiver else []
             )
             subprocess.run([str(word) for word in command], check=True)
+    if generator.exists():
+        stream = REPOSITORY / "tests/deployment/stream.py"
+        subprocess.run([sys.executable, stream, folder / "stream.onnx"], check=True)
+        options = ["--backend=cpu", "--swappable", "--weights=stream.weights", "--state=sum=next", "--quiet"]
+        for name in ("stream", "denoiser"):
+            subprocess.run([generator, "stream.onnx", "-o", f"{name}.hxx", *options], cwd=folder, check=True)
     return folder
 
 

@@ -119,6 +119,11 @@ class FakeGpu {
     return data[2] == expected;
   }
 
+  void dismiss() {
+    watchdog_ = Watchdog(timeout_ms_);
+    client_.dismiss(*this, layout);
+  }
+
   bool random_call() {
     const auto rows = static_cast<std::int64_t>(1 + random_() % (random_() % 4 == 0 ? 1500 : 200));
     return call(rows, static_cast<unsigned>(random_() % 8));
@@ -162,6 +167,18 @@ TEST_CASE("calls are right while the budget rises and falls") {
   gpu.is_crowded = true;
   for (int call = 0; call < 200; ++call) REQUIRE(gpu.random_call());
   CHECK(gpu.call(3 * RowTransfer::chunk_rows(layout, 1'000'000) + 17, 0));
+}
+
+TEST_CASE("a dismissed kernel leaves at once, and the next call has a new one") {
+  const bool would_stay = GENERATE(true, false);
+  FakeGpu gpu(UINT16_MAX - 20, would_stay ? std::chrono::hours(1) : std::chrono::microseconds(100));
+  gpu.dismiss();
+  for (int round = 1; round <= 50; ++round) {
+    REQUIRE((gpu.random_call() && gpu.random_call()));
+    gpu.dismiss();
+    if (round % 3 == 0) gpu.dismiss();
+    if (would_stay) REQUIRE(gpu.launches == round);
+  }
 }
 
 TEST_CASE("no more blocks stay than the budget has") {

@@ -78,7 +78,7 @@ SEEDS = {
     "rmodel": saved_models,
     "tensor": tensors,
     "custom": custom_operators,
-    "weights": lambda _program: [bytes(range(256))],
+    "weights": lambda _program: [bytes(512 + 256)],
     "capture": lambda _program: [b"0.000000001\n1.5\nQPSK\n2\n80 -80\n-240 80\n1.6\nQAM16\n1\n1 2 3 4\n"],
 }
 

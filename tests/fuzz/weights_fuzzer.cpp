@@ -1,5 +1,6 @@
-// A --weights file, as a session reads it. It must take the file that was written with its header, the
-// bytes from 0 to 255, and no other.
+// A --weights file, as a session reads it. The input is laid over a good file by exclusive or, and whatever
+// is taken must hold that file's weights.
+#include <cstdlib>
 #include <numeric>
 
 #include "runtime/weights_file.hpp"
@@ -8,17 +9,21 @@
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   using namespace onnx2cpp_runtime;
   static const MemoryFile file;
-  std::string written(256, '\0');
-  std::iota(written.begin(), written.end(), '\0');
-  const std::string_view given(reinterpret_cast<const char*>(data), size);
-  std::atomic<const LoadedWeights*> loaded{nullptr};
+  struct {
+    WeightsHead head{{}, "1.0", 7, 0, {}};
+    unsigned char weights[256]{};
+  } good;
+  std::memcpy(good.head.mark, weights_mark, sizeof good.head.mark);
+  std::iota(std::begin(good.weights), std::end(good.weights), 0);
+  good.head.checksum = weights_checksum(&good.head, sizeof good.weights);
+  const std::string written(reinterpret_cast<const char*>(&good), sizeof good);
+  std::string given = written;
+  given.resize(size);
+  for (std::size_t next = 0; next < size; ++next) given[next] = static_cast<char>(given[next] ^ data[next]);
   try {
-    const unsigned char* weights = load_weights(loaded, file.holding(given).c_str(), written.size(),
-                                                checksum(written.data(), written.size()));
-    if (given != written || std::memcmp(weights, data, size) != 0) std::abort();
-    // A session keeps both until the process ends.
-    onnx2cpp_runtime::free_weights(const_cast<unsigned char*>(weights));
-    std::free(const_cast<LoadedWeights*>(loaded.load()));
+    const WeightsHead* head = read_weights(file.holding(given).c_str(), {"", "1.0", 7, sizeof good.weights});
+    if (std::memcmp(weights_after(head), good.weights, sizeof good.weights) != 0) std::abort();
+    free_weights(head);
   } catch (const Error&) {
     if (given == written) std::abort();
   }

@@ -7,6 +7,7 @@ import time
 import onnx
 import pytest
 
+from tests.deployment.retraining import retrained
 from tests.header.networks import Network
 from tests.support import program, toolchain
 from tests.support.toolchain import EXAMPLE_MODEL, REPOSITORY, shell
@@ -290,3 +291,18 @@ def test_a_c_interface_gets_levels_unless_the_project_names_a_processor(prefix, 
     project = Project(tmp_path, "C", FIND + USE_IN_C)
     project.configure(CMAKE_PREFIX_PATH=prefix, CMAKE_CXX_FLAGS=flags)
     assert ("--isa avx2,avx512" in (project.binary / "build.ninja").read_text()) == has_levels
+
+
+@pytest.mark.parametrize("generator", GENERATORS)
+@pytest.mark.parametrize(("languages", "use"), [("C", USE_IN_C), ("CXX", USE_IN_CPP)], ids=["C", "C++"])
+def test_retraining_a_swappable_model_compiles_nothing(prefix, tmp_path, generator, languages, use):
+    use = use.replace('.onnx"', '.onnx" WEIGHTS net.weights', 1).replace(")", " OPTIONS --swappable)", 1)
+    project = Project(tmp_path, languages, FIND + use)
+    program.save(retrained(NETWORK.model(), amount=0.5), project.model)
+    project.configure(generator, CMAKE_PREFIX_PATH=prefix)
+    project.build()
+    program.save(NETWORK.model(), project.model)
+    printed = project.build()
+    assert "Generating" in printed and "Building" not in printed and "Linking" not in printed
+    project.check_result()
+    assert "Generating" not in project.build()

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import pytest
+import soundfile
 
 from tests.gnb import link
 from tests.gnb.receiver_reference import Reference
@@ -51,6 +52,21 @@ def test_the_demo_prints_the_error_rates_and_information_of_theory():
     check_error_rates(printed)
     check_information(printed)
     assert "Latency on the CPU" in printed
+
+
+def test_the_streaming_example_denoises_both_halves():
+    done = shell(
+        REPOSITORY / "examples/streaming/run", environment={"ONNX2CPP_BUILD_DIR": str(program.BUILD)}
+    )
+    assert "502 frames: p50" in done.stdout
+    work = program.BUILD / "streaming"
+    clean, noisy, denoised = (
+        soundfile.read(work / f"{name}.wav")[0] for name in ("clean", "noisy", "denoised")
+    )
+    before, after = (((sound - clean).reshape(2, -1) ** 2).sum(axis=1) for sound in (noisy, denoised))
+    assert (after < before / 3).all()
+    weights = [line.split()[2] for line in (work / "latency.txt").read_text().splitlines()[1:]]
+    assert weights.index(weights[-1]) == 251 and "<svg" in (work / "latency.svg").read_text()
 
 
 @pytest.fixture(scope="module")

@@ -1,5 +1,6 @@
 import os
 import pickle
+import shutil
 import subprocess
 import sys
 import threading
@@ -12,6 +13,7 @@ import pytest
 from onnx import numpy_helper
 
 from tests.support.program import package, parse, save
+from tests.support.toolchain import REPOSITORY
 
 MIXED = """g (float[N, 2] x, int64[N] index) => (picked, positions) {
   picked = Gather(x, index)
@@ -169,3 +171,17 @@ def test_cuda_tensors(onnx2cpp):
         model(x[::2])
     with pytest.raises(TypeError, match="'x' must be float32, not float16"):
         model(x.half())
+
+
+def test_custom_operators_travel_with_the_model(onnx2cpp, tmp_path):
+    folder = shutil.copytree(REPOSITORY / "examples/custom_op", tmp_path / "operators")
+    model = parse(
+        "g (float[N, 2] x, float[2] gain) => (y) { y = example.RmsNorm(x, gain) }", '"" : 21, "example" : 1'
+    )
+    compiled = onnx2cpp.compile(model, custom_ops=folder / "cuda.json")
+    (folder / "rms_norm.hpp").write_text("no C++")
+    with pytest.raises(onnx2cpp.Error):
+        onnx2cpp.compile(model, custom_ops=[folder / "cuda.json"])
+    shutil.rmtree(folder)
+    expected = X / np.sqrt((X**2).mean(axis=1, keepdims=True) + 1e-5) * [2, 3]
+    np.testing.assert_allclose(pickle.loads(pickle.dumps(compiled))(X, [2, 3])[0], expected, rtol=1e-5)

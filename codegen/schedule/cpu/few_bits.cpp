@@ -63,6 +63,7 @@ std::shared_ptr<FewBits> in_blocks(const TensorData& matrix, std::int64_t depth,
 }  // namespace
 
 std::shared_ptr<const FewBits> few_bits_of(const TensorData& matrix, std::int64_t depth, int most_bits) {
+  if (matrix.lineage().source == Lineage::Source::numbers) return nullptr;
   for (int bits = 4; bits <= most_bits && depth % (32 / bits) == 0; bits *= 2) {
     std::shared_ptr<FewBits> form = in_blocks(matrix, depth, bits, depth);
     for (std::int64_t block = longest_block; form == nullptr && block >= shortest_block; block /= 2)

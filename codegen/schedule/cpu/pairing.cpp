@@ -50,10 +50,15 @@ bool pays(const MatMul& product, const Pairing& pairing) {
              typical(product.rows) * typical(product.depth) * direct_vectors;
 }
 
-// The data under a zero tap cancels only up to rounding, so a causal filter would see a trace of the future.
-// The weights are [matrix][tap][filter].
-bool masks_taps(const TensorData& weights, std::int64_t taps, std::int64_t filters) {
+}  // namespace
+
+std::vector<bool> masking_columns(const MatMul& product, const Pairing& pairing) {
   constexpr float negligible = 0x1p-30F;
+  const TensorData& weights = *product.right->data;  // [matrix][tap][filter]
+  const std::int64_t taps = *product.depth.as_int() / pairing.channels;
+  const std::int64_t columns = *product.columns.as_int();
+  const std::int64_t filters = pairing.channels * columns;
+  std::vector<bool> masks(static_cast<std::size_t>(columns));
   for (std::int64_t next = 0; next < weights.size() / taps; ++next) {
     float least = INFINITY;
     float most = 0;
@@ -63,12 +68,10 @@ bool masks_taps(const TensorData& weights, std::int64_t taps, std::int64_t filte
       least = std::min(least, size);
       most = std::max(most, size);
     }
-    if (least / negligible < most) return true;
+    if (least / negligible < most) masks[static_cast<std::size_t>(next % columns)] = true;
   }
-  return false;
+  return masks;
 }
-
-}  // namespace
 
 std::optional<Pairing> pairing_of(const MatMul& product, const Scheduling& scheduling) {
   if (scheduling.options.convolution == Convolution::direct || !product.view ||
@@ -96,9 +99,11 @@ std::optional<Pairing> pairing_of(const MatMul& product, const Scheduling& sched
   if (!is_faster && !scheduling.chooser.is_listening()) return std::nullopt;
   const TensorData& weights = *product.right->data;
   const std::int64_t filters = pairing.channels * product.columns.as_int().value_or(0);
-  const bool suits = filters > 0 && has_fractions(weights) &&
-                     !masks_taps(weights, *product.depth.as_int() / pairing.channels, filters) &&
-                     scheduling.chooser.decide(product.output, Knob::winograd, is_faster);
+  const bool suits =
+      filters > 0 && has_fractions(weights) &&
+      (weights.lineage().is_trained() ? !weights.lineage().is_quantized()
+                                      : std::ranges::count(masking_columns(product, pairing), true) == 0) &&
+      scheduling.chooser.decide(product.output, Knob::winograd, is_faster);
   return suits ? std::optional(pairing) : std::nullopt;
 }
 

@@ -26,7 +26,7 @@ Schedule schedule(ir::Program program, Scheduling scheduling) {
   MemoryDemands demands;
   schedule.launches = plan_launches(schedule.program.body, scheduling, demands.overlaps);
   schedule.memory = plan_memory(schedule.program, demands);
-  schedule.row_entry = plan_row_entry(schedule, scheduling);
+  if (scheduling.options.states.empty()) schedule.row_entry = plan_row_entry(schedule, scheduling);
   return schedule;
 }
 

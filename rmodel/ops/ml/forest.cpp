@@ -144,7 +144,7 @@ Tensor walk_bundles(Builder& builder, const Forest& forest, const Tensor& featur
   const Tensors operands{
       keys, key_constant(builder, keys.type(), layout.records),
       key_constant(builder, keys.type(), group_table(sections, bundles * groups_per_bundle, layout.padding)),
-      real_constant(builder, type, {count_of(leaves)}, leaves)};
+      builder.constant(real_data(type, {count_of(leaves)}, leaves))};
   const Expr rows = keys.extent(0);
   const Builder::ResultType result{type, {sections.size(), bundles, rows, width}};
   const std::int64_t trees = count_of(layout.trees);

@@ -8,6 +8,7 @@
 #include "rmodel/ops/operands.hpp"
 #include "rmodel/ops/routine.hpp"
 #include "rmodel/ops/table.hpp"
+#include "rmodel/ops/weights.hpp"
 #include "runtime/routines/coupling.hpp"
 
 namespace onnx2cpp::ops {
@@ -99,7 +100,7 @@ Tensor kernel_matrix(const Node& node, std::int64_t vector_count) {
 Tensor first_rho(const Node& node) {
   std::vector<double> rho = reals_attribute(node, "rho");
   if (rho.empty()) fail("the attribute 'rho' is missing");
-  return real_constant(node.builder(), real, {}, {rho.front()});
+  return stored_constant(node.scope().lowering(), real_data(real, {}, {rho.front()}), &node.source(), "rho");
 }
 
 Tensors svm_regressor(const Node& node) {

@@ -7,6 +7,7 @@
 #include "rmodel/ops/operands.hpp"
 #include "rmodel/ops/softmax.hpp"
 #include "rmodel/ops/strings.hpp"
+#include "rmodel/ops/weights.hpp"
 
 namespace onnx2cpp::ops {
 namespace {
@@ -56,9 +57,9 @@ std::vector<double> reals_attribute(const Node& node, const std::string& name) {
   return {values.begin(), values.end()};
 }
 
-Tensor real_constant(Builder& builder, DType type, const Ints& shape, const std::vector<double>& values) {
-  if (type == DType::float64) return builder.constant(TensorData::of(type, shape, values));
-  return builder.constant(TensorData::of(type, shape, std::vector<float>(values.begin(), values.end())));
+TensorData real_data(DType type, const Ints& shape, const std::vector<double>& values) {
+  if (type == DType::float64) return TensorData::of(type, shape, values);
+  return TensorData::of(type, shape, std::vector<float>(values.begin(), values.end()));
 }
 
 Tensor attribute_constant(const Node& node, const std::string& name, DType type, const Ints& shape) {
@@ -66,7 +67,7 @@ Tensor attribute_constant(const Node& node, const std::string& name, DType type,
   if (static_cast<std::int64_t>(values.size()) != element_count(shape)) {
     fail("the attribute '{}' has {} values, but must have {}", name, values.size(), element_count(shape));
   }
-  return real_constant(node.builder(), type, shape, values);
+  return stored_constant(node.scope().lowering(), real_data(type, shape, values), &node.source(), name);
 }
 
 Tensor feature_rows(const Node& node) {
@@ -99,7 +100,8 @@ Tensor transformed(Builder& builder, const Tensor& scores, Transform transform) 
 
 Tensor floats_attribute(const Node& node, const std::string& name) {
   const auto& values = node.attribute<std::vector<float>>(name);
-  return node.builder().constant(TensorData::of(DType::float32, {std::ssize(values)}, values));
+  return stored_constant(node.scope().lowering(),
+                         TensorData::of(DType::float32, {std::ssize(values)}, values), &node.source(), name);
 }
 
 Tensor ints_attribute(const Node& node, const std::string& name) {

@@ -16,7 +16,7 @@ enum class Transform : std::uint8_t { none, softmax, logistic, softmax_zero, pro
 std::vector<double> reals_attribute(const Node& node, const std::string& name);
 std::vector<double> to_reals(const TensorData& data);
 /// Throws Error unless the values fill the shape. The type is float32 or float64.
-Tensor real_constant(Builder& builder, DType type, const Ints& shape, const std::vector<double>& values);
+TensorData real_data(DType type, const Ints& shape, const std::vector<double>& values);
 /// The same from an attribute, which the Error names.
 Tensor attribute_constant(const Node& node, const std::string& name, DType type, const Ints& shape);
 

@@ -117,7 +117,7 @@ Tensor with_base(Builder& builder, const Tensor& scores, const std::vector<doubl
   if (base.empty()) return scores;
   const auto count = static_cast<std::int64_t>(base.size());
   builder.require_equal(count, scores.extent(1), "there must be one base value per target");
-  const Tensor values = real_constant(builder, scores.type(), {count}, base);
+  const Tensor values = builder.constant(real_data(scores.type(), {count}, base));
   return builder.map(scores.type(), scores.shape(),
                      [&](const Index& index) { return scores(index) + values({index[1]}); });
 }
