@@ -19,8 +19,10 @@ BINS = HOP + 1
 WINDOW = np.sin(np.pi * (np.arange(2 * HOP) + 0.5) / (2 * HOP))
 
 GRAPH = f"""<ir_version: 8, opset_import: ["" : 18]>
-denoiser (float[1, {HOP}] noisy, float[1, {HOP}] last_hop, float[1, {BINS}] last_power, float[1, {HOP}] overlap)
-  => (float[1, {HOP}] clean, float[1, {HOP}] next_hop, float[1, {BINS}] next_power, float[1, {HOP}] next_overlap)
+denoiser (float[1, {HOP}] noisy,
+          float[1, {HOP}] last_hop, float[1, {BINS}] last_power, float[1, {HOP}] overlap)
+      => (float[1, {HOP}] clean,
+          float[1, {HOP}] next_hop, float[1, {BINS}] next_power, float[1, {HOP}] next_overlap)
   <float memory = {{0.96}}, float news = {{0.04}}, int64[1] parts = {{0}}, int64[2] pairs = {{2, {BINS}}},
    int64[2] flat = {{1, -1}}> {{
   next_hop = Identity(noisy)

@@ -2,8 +2,10 @@
 
 import dataclasses
 import json
+import os
 import tempfile
-from collections.abc import Mapping
+import weakref
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -21,6 +23,12 @@ def _is_on_gpu(value: Any) -> bool:
     return hasattr(value, "__dlpack_device__") and value.__dlpack_device__()[0] == _DLPACK_CUDA
 
 
+def _remove(path: str, owner: int) -> None:
+    """A forked child leaves its parent's file alone."""
+    if os.getpid() == owner:
+        os.remove(path)
+
+
 class Model:
     """Made by `compile`. Threads may call it at once, and a pickled one compiles where it is loaded."""
 
@@ -34,6 +42,7 @@ class Model:
 
     def __init__(self, recipe: Recipe, session: Mapping[str, str | int]) -> None:
         self._recipe, self._session = recipe, session
+        self._remove_weights: Callable[[], object] = lambda: None
         folder = built_folder(recipe)
         options = {**session, **({"weights": folder / WEIGHTS} if recipe.has_weights_file else {})}
         option_text = ",".join(f"{key}={value}" for key, value in options.items())
@@ -89,17 +98,18 @@ class Model:
             raise Error("the model takes no other weights; compile it with swappable=True")
         source, label = read_source(retrained)
         recipe = dataclasses.replace(self._recipe, source=source, label=label)
-        file = tempfile.NamedTemporaryFile(suffix=".weights")
-        file.write(weights_of(recipe))
-        file.flush()
+        weights = weights_of(recipe)
+        descriptor, path = tempfile.mkstemp(suffix=".weights")
+        removal = weakref.finalize(self, _remove, path, os.getpid())
         try:
-            self._sessions.load_weights(file.name)
+            with open(descriptor, "wb") as file:
+                file.write(weights)
+            self._sessions.load_weights(path)
         except Error as error:
-            file.close()
-            raise Error(
-                str(error).replace(f"weights file '{file.name}'", f"the weights of {label}")
-            ) from None
-        self._recipe, self._weights_file = recipe, file
+            removal()
+            raise Error(str(error).replace(f"weights file '{path}'", f"the weights of {label}")) from None
+        self._remove_weights()
+        self._recipe, self._remove_weights = recipe, removal
 
     def reset(self) -> None:
         """The next call starts from a state of zeros."""
