@@ -92,7 +92,7 @@ std::optional<std::vector<Dimension>> shape_in(Text text, const Graph& graph) {
       shape.emplace_back("");
     } else if (const auto extent = number_in<std::int64_t>(item); extent && *extent >= 0) {
       shape.emplace_back(*extent);
-    } else if (item.empty() || item.find_first_of("0123456789+-.[(") == 0) {
+    } else if (item.empty() || (item.find_first_of("0123456789+-.[(") == 0 && item.find('*') == none)) {
       return std::nullopt;
     } else {
       shape.emplace_back(std::string(unquoted(item)));

@@ -147,6 +147,10 @@ void declare_model_options(CLI::App& app, Request& request) {
                      "The output that holds each bit of `demap`");
   demapper.positions("--flip-bits", "0,1,2,3", options.flip_bits, "The bits for which positive means 1");
 
+  Section(app, "Receiving")
+      .number("--first-symbol", "K", options.first_symbol,
+              "With --oai-receiver: where in a slot the model's symbols start (0)");
+
   // The words are in the order of the enumerations.
   Section code(app, "The code");
   code.text("--name", "NAME", options.name, "Namespace and C prefix (the output's stem)");
@@ -179,6 +183,8 @@ void declare_file_options(CLI::App& app, Request& request) {
   if (request.command == Command::tune) files.text("-o,--output", "FILE", request.output, "The schedule");
   files.flag("--c-api", request.options.c_api, "Also write NAME.h and NAME.cpp, the C interface");
   files.flag("--oai-demapper", request.options.oai_demapper, "Also write NAME_oai.cpp, the gNB plugin");
+  files.flag("--oai-receiver", request.options.oai_receiver,
+             "Wrap the model for a gNB, and write its plugin's sources");
   files.text("--save-ir", "FILE.rmodel", request.save_ir, "Also save the model as it was read");
 }
 

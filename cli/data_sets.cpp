@@ -63,7 +63,8 @@ std::vector<std::string> without_constants(std::vector<std::string> files, const
 void bind_dims(const Description::Tensor& port, const TensorData& data, Sizes& dims) {
   for (std::size_t axis = 0; axis < std::min(port.shape.size(), data.shape().size()); ++axis) {
     const auto dim = static_cast<std::size_t>(port.shape[axis].value);
-    if (port.shape[axis].kind == Kind::dimension && dims[dim] < 0) dims[dim] = data.shape()[axis];
+    if (port.shape[axis].kind == Kind::dimension && dims[dim] < 0)
+      dims[dim] = data.shape()[axis] / port.shape[axis].factor;
   }
   if (data.type() != port.type || data.shape() != shape_at(port, dims))
     fail("the input '{}' is {}, but its file holds {}", port.name, codegen::type_text(port), text_of(data));

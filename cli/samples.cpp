@@ -105,7 +105,8 @@ void add_tied_pairs(const ir::Program& program, const std::vector<std::optional<
 Sizes shape_at(const Description::Tensor& input, const Sizes& dims) {
   Sizes shape;
   for (const Description::Axis& axis : input.shape) {
-    shape.push_back(axis.kind == Kind::fixed ? axis.value : dims[static_cast<std::size_t>(axis.value)]);
+    shape.push_back(axis.kind == Kind::fixed ? axis.value
+                                             : axis.factor * dims[static_cast<std::size_t>(axis.value)]);
   }
   return shape;
 }

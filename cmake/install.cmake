@@ -9,7 +9,8 @@ set(include_folder "${CMAKE_INSTALL_INCLUDEDIR}/onnx2cpp")
 install(TARGETS onnx2cpp_cli EXPORT onnx2cpp-program COMPONENT program)
 install(EXPORT onnx2cpp-program NAMESPACE onnx2cpp:: DESTINATION "${package_folder}" COMPONENT program)
 write_basic_package_version_file(onnx2cpp-config-version.cmake COMPATIBILITY SameMajorVersion ARCH_INDEPENDENT)
-install(FILES cmake/onnx2cpp-config.cmake cmake/onnx2cpp-models.cmake cmake/oai-demapper.map
+install(FILES cmake/onnx2cpp-config.cmake cmake/onnx2cpp-models.cmake cmake/onnx2cpp-plugins.cmake
+              cmake/oai-demapper.map cmake/oai-receiver.map
               "${onnx2cpp_BINARY_DIR}/onnx2cpp-config-version.cmake"
         DESTINATION "${package_folder}" COMPONENT program)
 install(FILES LICENSE TYPE DOC COMPONENT program)
@@ -22,7 +23,7 @@ endforeach()
 install(EXPORT onnx2cpp-libraries NAMESPACE onnx2cpp:: DESTINATION "${package_folder}" COMPONENT libraries)
 foreach(header IN ITEMS codegen/generate.hpp codegen/options.hpp parser/parser.hpp rmodel/graph/dtype.hpp
                         rmodel/graph/error.hpp rmodel/graph/rmodel.hpp rmodel/graph/storage.hpp
-                        rmodel/graph/tensor_data.hpp)
+                        rmodel/graph/lineage.hpp rmodel/graph/tensor_data.hpp)
   cmake_path(GET header PARENT_PATH folder)
   install(FILES ${header} DESTINATION "${include_folder}/${folder}" COMPONENT libraries)
 endforeach()

@@ -1,17 +1,12 @@
-# onnx2cpp_add_model and onnx2cpp_add_oai_demapper: docs/cmake.md is their manual.
+# onnx2cpp_add_model, and what the gNB's plugins share with it: docs/cmake.md is the manual.
 #
-# Both are macros around a function, because a language can only be enabled in a directory's own scope.
+# Each command is a macro around a function, because a language can only be enabled in a directory's own scope.
 cmake_policy(PUSH)
 cmake_policy(VERSION 3.22)
 
 macro(onnx2cpp_add_model)
   _onnx2cpp_enable_languages(${ARGN})
   _onnx2cpp_add_model(${ARGN})
-endmacro()
-
-macro(onnx2cpp_add_oai_demapper)
-  _onnx2cpp_enable_languages(${ARGN})
-  _onnx2cpp_add_oai_demapper(${ARGN})
 endmacro()
 
 macro(_onnx2cpp_enable_languages)
@@ -41,9 +36,9 @@ function(_onnx2cpp_check_arguments command)
   if(NOT arg_MODEL)
     message(FATAL_ERROR "${command}: MODEL <file> is required")
   endif()
-  if(";${arg_OPTIONS}" MATCHES ";--(name|weights|c-api|oai-demapper|depfile)(=|;|$)")
+  if(";${arg_OPTIONS}" MATCHES ";--(name|weights|c-api|oai-demapper|oai-receiver|depfile)(=|;|$)")
     message(FATAL_ERROR "${command}: OPTIONS can't hold --${CMAKE_MATCH_1}, because CMake must know the files "
-                        "that are written. Use NAME, WEIGHTS, C_API or onnx2cpp_add_oai_demapper.")
+                        "that are written. Use NAME, WEIGHTS, C_API or onnx2cpp_add_oai_demapper and its like.")
   endif()
 endfunction()
 
@@ -135,7 +130,7 @@ function(_onnx2cpp_compile_source target source)
     if(CMAKE_CUDA_COMPILER_ID STREQUAL "NVIDIA")
       list(TRANSFORM flags PREPEND "-Xcompiler=")
     endif()
-    target_compile_options(${target} PRIVATE ${flags})
+    target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${flags}>")
   endif()
 endfunction()
 
@@ -182,32 +177,6 @@ function(_onnx2cpp_add_model target)
   _onnx2cpp_link_blas(${target} ${scope})
 endfunction()
 
-function(_onnx2cpp_add_oai_demapper target)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "BLAS;CUDA" "MODEL;NAME" "OPTIONS")
-  _onnx2cpp_check_arguments(onnx2cpp_add_oai_demapper)
-  set(folder "${CMAKE_CURRENT_BINARY_DIR}/${target}.onnx2cpp")
-  # OAI's loader looks for libdemapper<version>.so.
-  set(library ${target})
-  if(NOT target MATCHES "^demapper")
-    set(library demapper_${target})
-  endif()
-  string(MAKE_C_IDENTIFIER ${library} name)
-  if(arg_NAME)
-    set(name ${arg_NAME})
-  endif()
-
-  set(source "${folder}/${name}_oai.cpp")
-  set(options --name ${name} --oai-demapper)
-  _onnx2cpp_default_isa(options)
-  _onnx2cpp_generate("${folder}" ${name} "${source}" "${options}")
-  add_library(${target} SHARED "${source}")
-  _onnx2cpp_compile_source(${target} "${source}")
-  _onnx2cpp_link_blas(${target} PRIVATE)
-  # OAI loads plugins into the global namespace, and hidden visibility would still export standard templates.
-  set(exports "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/oai-demapper.map")
-  target_link_options(${target} PRIVATE "LINKER:--version-script=${exports}" "LINKER:-z,nodelete")
-  set_target_properties(${target} PROPERTIES OUTPUT_NAME ${library} LINK_DEPENDS "${exports}"
-                                             CXX_VISIBILITY_PRESET hidden CUDA_VISIBILITY_PRESET hidden)
-endfunction()
+include("${CMAKE_CURRENT_LIST_DIR}/onnx2cpp-plugins.cmake")
 
 cmake_policy(POP)

@@ -46,6 +46,8 @@ struct Options {
   std::vector<std::string> isa;               ///< Instruction sets beside the compiler's own, such as "avx2".
   bool swappable = false;                     ///< Needs `weights`.
   std::vector<std::pair<std::string, std::string>> states;  ///< Inputs, each with the output that feeds it.
+  bool oai_receiver = false;
+  std::optional<int> first_symbol;  ///< Of the allocations that a receiver serves.
 };
 
 }  // namespace onnx2cpp

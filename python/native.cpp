@@ -85,7 +85,8 @@ class Sessions {
   std::string describe() { return Lease(*this)->model->describe(); }
 
   void set_ports(std::vector<Port> inputs, std::set<std::size_t> optional_inputs, std::vector<Port> outputs,
-                 std::size_t dims, std::size_t counts) {
+                 std::size_t dims, std::size_t counts, std::vector<Sizes> factors) {
+    factors_ = std::move(factors);
     inputs_ = std::move(inputs);
     optional_inputs_ = std::move(optional_inputs);
     outputs_ = std::move(outputs);
@@ -109,7 +110,7 @@ class Sessions {
       }
       if (!array.type().is(ndarray_) || !array.attr(dtype_name_).is(dtype)) return nb::none();
       const Py_buffer* view = views.add(array);
-      if (view == nullptr || !bind_dims(*view, axes, slot->dims)) return nb::none();
+      if (view == nullptr || !bind_dims(*view, axes, factors_[position], slot->dims)) return nb::none();
       slot->inputs.push_back(view->buf);
     }
     std::ranges::replace(slot->dims, unknown, std::size_t{0});
@@ -235,14 +236,15 @@ class Sessions {
     return options_ + (options_.empty() ? "" : ",") + weights_option_ + "seed=" + std::to_string(seed);
   }
 
-  static bool bind_dims(const Py_buffer& view, const std::vector<std::int64_t>& axes, Sizes& dims) {
+  static bool bind_dims(const Py_buffer& view, const std::vector<std::int64_t>& axes, const Sizes& factors,
+                        Sizes& dims) {
     if (static_cast<std::size_t>(view.ndim) != axes.size()) return false;
     for (std::size_t axis = 0; axis < axes.size(); ++axis) {
       const auto extent = static_cast<std::size_t>(view.shape[axis]);
       auto fixed = static_cast<std::size_t>(axes[axis]);
       std::size_t& wanted = axes[axis] >= 0 ? fixed : dims[~fixed];
-      if (wanted == unknown) wanted = extent;
-      if (wanted != extent) return false;
+      if (wanted == unknown) wanted = factors[axis] == 1 ? extent : extent / factors[axis];
+      if (wanted * factors[axis] != extent) return false;
     }
     return true;
   }
@@ -278,6 +280,7 @@ class Sessions {
   bool is_single_ = false;
   std::uint64_t next_seed_;
   std::vector<Port> inputs_;
+  std::vector<Sizes> factors_;  ///< By input and axis: how many times its dimension the extent is.
   std::set<std::size_t> optional_inputs_;
   std::vector<Port> outputs_;
   std::size_t dim_count_ = 0;

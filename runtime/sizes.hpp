@@ -3,6 +3,8 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <cstdio>
+#include <initializer_list>
 #include <type_traits>
 
 #include "runtime/error.hpp"
@@ -26,6 +28,25 @@ constexpr T bounded(T value) {
 constexpr std::int64_t dimension(std::size_t given) {
   if (given > std::uint64_t{1} << 40) fail("a dimension is too large: the limit is 2^40");
   return static_cast<std::int64_t>(given);
+}
+
+struct Named {
+  const char* name;
+  std::int64_t value;
+};
+
+/// Fails a call that the model can't take, and says which sizes it had.
+[[noreturn]] __attribute__((noinline, cold)) inline void refuse(const char* cause,
+                                                                std::initializer_list<Named> sizes) {
+  char message[2048];
+  int length = std::snprintf(message, sizeof message, "%.1500s", cause);
+  for (const Named& size : sizes) {
+    if (length > 1900) break;
+    length += std::snprintf(message + length, 140, "%s%.80s = %lld",
+                            &size == sizes.begin() ? "; this call has " : ", ", size.name,
+                            static_cast<long long>(size.value));
+  }
+  fail(message);
 }
 
 /// A size that is negative belongs to a path that isn't taken, or to sizes that a check refuses.

@@ -46,7 +46,7 @@ inline void free_weights(const WeightsHead* head) {
 
 [[noreturn]] inline void refuse_weights(const char* path, const char* cause) {
   char message[1024];
-  std::snprintf(message, sizeof message, "weights file '%.760s': %.240s", path, cause);
+  std::snprintf(message, sizeof message, "weights file '%.560s': %.440s", path, cause);
   fail(message);
 }
 

@@ -146,8 +146,11 @@ class RowChainWriter {
     const ir::MatMul& product = *product_at(first);
     code_.include(plan_.allows_half ? "runtime/cuda/warp_chain.cuh" : "runtime/cuda/product.cuh");
     if (!plan_.allows_half) {
+      // Literals spare the kernel the weights' address.
+      DeviceWeights& weights =
+          code_.entry.module.options.swappable ? code_.weights() : code_.entry.module.weights;
       return code_.line("cuda::multiply_row({}, {}, {}, {});", row, product.left,
-                        code_.entry.module.weights.row_weights(product), clamp_of(product));
+                        weights.row_weights(product), clamp_of(product));
     }
     std::vector<std::string> layers;
     for (std::size_t layer = first; layer <= last; ++layer) layers.push_back(fmt::format("layer{}", layer));

@@ -57,6 +57,7 @@ std::string misfit_of(const Program& plain) {
   }
   if (input.shape[0].is_constant())
     return fmt::format("its rows are fixed; add --shape {}=Nx{}", input.name, to_string(input.shape[1]));
+  if (input.shape[0].op() != Op::dim) return "its rows must be a free dimension, not a multiple of one";
   if (output.shape.size() != 2 || output.shape[0] != input.shape[0] || !output.shape[1].is_constant()) {
     return fmt::format("its output must have a row of fixed width per input row, and is {}",
                        to_string(output.shape));
@@ -115,17 +116,25 @@ Expr weight_of(Builder& builder, const demap::Weighting& weighting, Expr magnitu
 }
 
 Program build_demap(const RModel& model, const ops::LowerOptions& lowering, const Port& input,
-                    const demap::Convention& convention, const demap::Weighting* weighting) {
+                    const demap::Convention& convention, const demap::Weighting* weighting, bool is_for_gnb) {
   const auto bits = std::ssize(convention.bits);
   Builder builder;
   const Expr rows = builder.free_dim("n");
   const Tensor symbols = builder.input("symbols", DType::int16, {rows, 2});
-  const Tensor magnitudes = builder.input("magnitudes", DType::int16, {rows, 2});
+  Tensor magnitudes = builder.input("magnitudes", DType::int16, {rows, 2});
   const Tensor scale = builder.argument("scale", DType::float32);
   const bool is_normalized = input.shape[1].is(2);
   const auto real = [&](Expr value) { return cast(compute_type(input.type), value); };
 
   builder.set_node("int16 symbols");
+  // A gNB gives QPSK no magnitude. Its true LLRs are in proportion to the symbol, so the symbol's own size
+  // serves: it is divided out before the model, and multiplied in after it.
+  if (is_for_gnb && is_normalized && bits == 2) {
+    magnitudes = builder.map(DType::float32, {rows, 2}, [&](const Index& at) {
+      const auto size = [&](int part) { return abs(cast(DType::float32, symbols({at[0], part}))); };
+      return (size(0) + size(1)) * 0.5;
+    });
+  }
   const Tensor features = builder.map(input.type, {rows, input.shape[1]}, [&](const Index& at) {
     // An erased symbol is divided by 1, so that the model sees nothing infinite.
     const Expr value = is_normalized
@@ -180,6 +189,7 @@ Program lower_run(const RModel& model, const Options& options, const ops::LowerO
 
 std::optional<Demapper> lower_demap(const RModel& model, const Program& plain, const Options& options,
                                     const ops::LowerOptions& lowering) {
+  if (options.oai_receiver) return std::nullopt;
   const bool is_configured = options.bits || options.input_scale || !options.bit_order.empty() ||
                              !options.flip_bits.empty() || options.oai_demapper;
   if (options.demapper == false) {
@@ -218,9 +228,8 @@ std::optional<Demapper> lower_demap(const RModel& model, const Program& plain, c
   const demap::Weighting none{};
   const demap::Weighting* weighting =
       mismatch != nullptr && options.swappable ? &none : std::get_if<demap::Weighting>(&calibration);
-  return Demapper{build_demap(model, lowering, input, convention, weighting),
-                  static_cast<int>(*input.shape[1].as_int()), static_cast<int>(bits),
-                  mismatch != nullptr ? std::optional(*mismatch) : std::nullopt};
+  return Demapper{build_demap(model, lowering, input, convention, weighting, options.oai_demapper),
+                  static_cast<int>(bits), mismatch != nullptr ? std::optional(*mismatch) : std::nullopt};
 }
 
 }  // namespace onnx2cpp::codegen

@@ -14,7 +14,6 @@ ir::Program lower_run(const RModel& model, const Options& options, const ops::Lo
 
 struct Demapper {
   ir::Program program;
-  int inputs;
   int bits;
   std::optional<demap::Mismatch> mismatch;  ///< If there is one, a call must give a scale other than 0.
 };

@@ -186,7 +186,6 @@ Compilation compile(const RModel& model, const Options& options, const Probing& 
     plain = compiler.add_entry({}, ops::lower(model, lowering));
   if (const std::optional<Demapper> demapper = lower_demap(model, plain, options, lowering)) {
     compilation.bits_per_symbol = demapper->bits;
-    compilation.demap_inputs = demapper->inputs;
     compilation.demap_mismatch = demapper->mismatch;
     compiler.add_entry(demap_entry(*demapper, options), demapper->program);
   }

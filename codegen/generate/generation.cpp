@@ -38,6 +38,7 @@ Options named_after(const std::string& path, Options options) {
 Generation::Generation(const RModel& model, const Options& options, const Probing& probing)
     : options_(options),
       model_(specialize(model, with_legal_name(options))),
+      receiver_(wrap_receiver(model_.graph, options)),
       compilation_(compile_or_advise(model_, options, probing)),
       description_(describe(model_, compilation_)) {}
 
@@ -58,10 +59,15 @@ Emission Generation::emit(const std::string& header_path) const {
     files.push_back({beside(header_path, options.name + ".cpp"),
                      c_source(description_, header.fingerprint, file_name_of(header_path)), is_ours});
   }
-  if (options.oai_demapper) {
-    files.push_back({beside(header_path, options.name + "_oai.cpp"),
-                     oai_plugin_source(compilation_, file_name_of(header_path)),
+  const auto add_plugin_file = [&](const char* suffix, std::string text) {
+    files.push_back({beside(header_path, options.name + suffix), std::move(text),
                      marked_by("of an OpenAirInterface gNB: written by onnx2cpp")});
+  };
+  if (options.oai_demapper)
+    add_plugin_file("_oai.cpp", demapper_source(compilation_, file_name_of(header_path)));
+  if (receiver_) {
+    add_plugin_file("_oai.cpp", receiver_source(compilation_, *receiver_, file_name_of(header_path)));
+    add_plugin_file("_adapter.c", receiver_adapter(options.name));
   }
   for (OutputFile& file : files) file.keeps_time = options.swappable;
   return emission;

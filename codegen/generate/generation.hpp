@@ -5,6 +5,7 @@
 
 #include "codegen/generate/compile.hpp"
 #include "codegen/header/description.hpp"
+#include "codegen/receiver/wrapping.hpp"
 #include "rmodel/ir/context.hpp"
 #include "rmodel/support/output_files.hpp"
 
@@ -28,7 +29,7 @@ class Generation {
   /// Throws Error unless `options.name` is legal.
   Generation(const RModel& model, const Options& options, const Probing& probing = {});
 
-  /// With the options' shapes, dims, constants and outputs applied.
+  /// With the options' shapes, dims, constants and outputs applied, and wrapped if it is a receiver.
   const RModel& model() const { return model_; }
   /// As they were given.
   const Options& options() const { return options_; }
@@ -41,6 +42,7 @@ class Generation {
   ir::Context context_;
   Options options_;
   RModel model_;
+  std::optional<ReceiverForm> receiver_;
   Compilation compilation_;
   Description description_;
 };

@@ -30,7 +30,6 @@ struct Compilation {
   KeptState state;
   std::vector<EntryPoint> entries;                ///< `run` comes first.
   int bits_per_symbol = 0;                        ///< 0 where there is no `demap`.
-  int demap_inputs = 0;                           ///< 2 or 4, where there is a `demap`.
   std::optional<demap::Mismatch> demap_mismatch;  ///< Where `demap` needs a scale.
   std::uint64_t custom_checksum = 0;              ///< Of the files behind `options.custom_ops`.
   SavedSchedule wanted;                           ///< What it was scheduled by.

@@ -37,8 +37,8 @@ void describe_inputs(const Graph& graph, const ir::Program& program, Description
       } else {
         const std::size_t position =
             dimension_of(input, tensor.shape.size(), std::get<std::string>(declared));
-        tensor.shape.push_back(
-            {Axis::Kind::dimension, static_cast<std::int64_t>(position), description.dimensions[position]});
+        tensor.shape.push_back({Axis::Kind::dimension, static_cast<std::int64_t>(position),
+                                description.dimensions[position], input.factor_of(tensor.shape.size())});
       }
     }
     description.inputs.push_back(std::move(tensor));
@@ -63,7 +63,9 @@ Axis output_axis(ir::Expr extent, const ir::Program& program, const Description&
 Json to_json(const Axis& axis) {
   switch (axis.kind) {
     case Axis::Kind::fixed: return axis.value;
-    case Axis::Kind::dimension: return axis.text;
+    case Axis::Kind::dimension:
+      return axis.factor == 1 ? Json(axis.text)
+                              : Json::object({{"dimension", axis.text}, {"times", axis.factor}});
     case Axis::Kind::count: return Json::object({{"count", axis.value}});
     default: return nullptr;
   }
@@ -116,7 +118,9 @@ std::vector<std::string> dimension_names(const Graph& graph, const ir::Program& 
 
 std::string type_text(const Description::Tensor& tensor) {
   std::string text;
-  for (const Axis& axis : tensor.shape) text += (text.empty() ? "" : ", ") + axis.text;
+  for (const Axis& axis : tensor.shape)
+    text +=
+        (text.empty() ? "" : ", ") + (axis.factor == 1 ? "" : fmt::format("{}*", axis.factor)) + axis.text;
   return fmt::format("{}[{}]{}{}", name_of(tensor.type), text, tensor.strings ? ", positions of strings" : "",
                      tensor.is_optional ? ", optional" : "");
 }

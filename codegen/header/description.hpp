@@ -21,6 +21,7 @@ struct Description {
     Kind kind;
     std::int64_t value;  ///< The extent, or the position among the dimensions or the counts.
     std::string text;
+    std::int64_t factor = 1;  ///< Of a dimension: the extent is so many times that.
   };
   struct Tensor {
     std::string name;

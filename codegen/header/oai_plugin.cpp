@@ -3,7 +3,9 @@
 #include "codegen/header/c_interface.hpp"
 #include "codegen/text/embedded.hpp"
 #include "codegen/text/templates.hpp"
+#include "codegen/text/text.hpp"
 #include "rmodel/support/fail.hpp"
+#include "rmodel/support/output_files.hpp"
 
 namespace onnx2cpp::codegen {
 namespace {
@@ -21,9 +23,6 @@ void check_fits_gnb(const Compilation& compilation) {
   if (bits != 2 && bits != 4 && bits != 6 && bits != 8) {
     fail("--oai-demapper: the gNB's uplink has 2, 4, 6 or 8 bits a symbol, not {}", bits);
   }
-  if (bits == 2 && compilation.demap_inputs == 2) {
-    fail("--oai-demapper: the gNB gives QPSK no magnitude to divide by, so a QPSK model needs 4 inputs");
-  }
   // Any other mismatch stops the plugin's `init`, unless it is given a scale.
   if (const auto& mismatch = compilation.demap_mismatch; mismatch && !mismatch->cure.empty()) {
     fail("--oai-demapper: the model disagrees with the gNB's constellation: {}. It agrees {}",
@@ -31,19 +30,46 @@ void check_fits_gnb(const Compilation& compilation) {
   }
 }
 
-}  // namespace
-
-std::string oai_plugin_source(const Compilation& compilation, const std::string& header_file) {
-  check_fits_gnb(compilation);
+std::string plugin_source(const Compilation& compilation, const std::string& kind, const std::string& traits,
+                          const std::string& header_file) {
   check_includable(header_file);
+  const Options& options = compilation.options;
   RuntimePaster paster;
   paster.paste({"runtime/model.hpp"});  // Every header brings it.
-  return fill_template("oai_demapper.cpp.in", {{"name", compilation.options.name},
-                                               {"version", std::string(generator_version())},
-                                               {"header", header_file},
-                                               {"runtime", paster.paste({"runtime/oai/demapper.hpp"})},
-                                               {"runtime_namespace", runtime_namespace()},
-                                               {"has_cuda", compilation.has(Device::cuda) ? "1" : "0"}});
+  std::map<std::string, std::string> holes{{"name", options.name},
+                                           {"version", std::string(generator_version())},
+                                           {"header", header_file},
+                                           {"runtime", paster.paste({"runtime/oai/" + kind + ".hpp"})},
+                                           {"runtime_namespace", runtime_namespace()},
+                                           {"has_cuda", compilation.has(Device::cuda) ? "1" : "0"},
+                                           {"is_swappable", options.swappable ? "1" : "0"},
+                                           {"weights_file", string_literal(file_name_of(options.weights))},
+                                           {"traits", traits}};
+  holes["model"] = fill_template("oai_model.cpp.in", holes);
+  return fill_template("oai_" + kind + ".cpp.in", holes);
+}
+
+}  // namespace
+
+std::string demapper_source(const Compilation& compilation, const std::string& header_file) {
+  check_fits_gnb(compilation);
+  return plugin_source(compilation, "demapper", "", header_file);
+}
+
+std::string receiver_source(const Compilation& compilation, const onnx2cpp_runtime::ReceiverForm& form,
+                            const std::string& header_file) {
+  const std::string traits =
+      fmt::format("static constexpr ::{}::ReceiverForm form{{{}, {}, {}, {}, {}, {}, {}}};",
+                  runtime_namespace(), form.antennas, form.layers, form.symbols, form.dmrs_symbols, form.bits,
+                  form.first_symbol, form.tile_blocks);
+  return plugin_source(compilation, "receiver", traits, header_file);
+}
+
+std::string receiver_adapter(const std::string& name) {
+  return fill_template("oai_adapter.c.in",
+                       {{"name", name},
+                        {"version", std::string(generator_version())},
+                        {"allocation", RuntimePaster().paste({"runtime/oai/allocation.hpp"})}});
 }
 
 }  // namespace onnx2cpp::codegen

@@ -117,7 +117,13 @@ void write_sizes_up_to(const Schedule& schedule, const ByteCounts& exact, Code& 
 
 void write_sizes_for(const ir::Program& program, const ByteCounts& exact, Code& out) {
   declare_dims_of(entry_dims(program), program, out);
-  for (const ir::Check& check : program.body.checks) write_check(check, out);
+  std::vector<std::string> sizes;
+  for (const ir::FreeDim& free : program.free_dims)
+    sizes.push_back(fmt::format("{{{}, {}}}", string_literal(ir::to_string(free.dim)), out.print(free.dim)));
+  if (!program.body.checks.empty())
+    out.line("const auto refuse = [&](const char* cause) {{ size::refuse(cause, {{{}}}); }};", join(sizes));
+  for (const ir::Check& check : program.body.checks)
+    out.line("if ({}) refuse({});", !check.condition, string_literal(check.message));
   for (const ir::Expr count : iteration_counts(program)) out.line("size::extent({});", count);
   out.line("Sizes sizes{{}};");
   for (const ir::Expr dim : entry_dims(program)) out.line("sizes.{0} = {0};", dim);

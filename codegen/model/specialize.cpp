@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <regex>
 
 #include "codegen/model/chosen_outputs.hpp"
 #include "codegen/model/conversion.hpp"
@@ -63,8 +64,28 @@ bool refines(const Shape& given, const Shape& declared) {
                     });
 }
 
-void apply_shape(ValueInfo& input, Shape shape) {
+/// Takes the factor out of each "12*P", unless the model has a dimension of that name.
+void take_factors(ValueInfo& input, Shape& shape, const Names& declared) {
+  constexpr std::int64_t largest_factor = 1 << 20;
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    auto* const text = std::get_if<std::string>(&shape[axis]);
+    if (text == nullptr || text->find('*') == std::string::npos || std::ranges::count(declared, *text) != 0)
+      continue;
+    static const std::regex multiple(
+        R"((\d{1,7}) *\* *([^*\d ?][^*]{0,200})|([^*\d ?][^*]{0,200}?) *\* *(\d{1,7}))");
+    std::smatch parts;
+    const std::int64_t factor =
+        std::regex_match(*text, parts, multiple) ? std::stoll(parts.str(1) + parts.str(4)) : 0;
+    if (factor < 1 || factor > largest_factor)
+      fail("--shape: '{}' must be a number from 1 to {} times a name, such as 12*P", *text, largest_factor);
+    input.factors[axis] = factor;
+    *text = parts.str(2) + parts.str(3);
+  }
+}
+
+void apply_shape(ValueInfo& input, Shape shape, const Names& declared) {
   unify_unnamed_axes(shape);
+  take_factors(input, shape, declared);
   if (input.shape && !refines(shape, *input.shape)) {
     fail("--shape: the input '{}' is declared as {}, which {} contradicts; only free axes can be set",
          input.name, shape_text(*input.shape), shape_text(shape));
@@ -76,7 +97,8 @@ void apply_dims(ValueInfo& input, const std::map<std::string, std::int64_t>& dim
   for (std::size_t axis = 0; input.shape && axis < input.shape->size(); ++axis) {
     Dimension& dimension = (*input.shape)[axis];
     if (!std::holds_alternative<std::string>(dimension)) continue;
-    if (const auto found = dims.find(axis_label(input, axis)); found != dims.end()) dimension = found->second;
+    if (const auto found = dims.find(axis_label(input, axis)); found != dims.end())
+      dimension = found->second * input.factor_of(axis);
   }
 }
 
@@ -166,7 +188,7 @@ RModel specialize(const RModel& model, const Options& options) {
   add_axis_labels(graph, labels);
   for (ValueInfo& input : graph.inputs) {
     if (const auto found = options.shapes.find(input.name); found != options.shapes.end())
-      apply_shape(input, found->second);
+      apply_shape(input, found->second, labels);
   }
   add_axis_labels(graph, labels);
   check_names("--dim", options.dims, "free dimension", labels);

@@ -62,6 +62,9 @@ void check_pair(const Port& input, const Port& output) {
   };
   if (input.is_optional || output.is_optional || input.strings || output.strings || bit_width(input.type) < 8)
     refuse("state can't be optional, hold strings, or be narrower than a byte");
+  if (!std::ranges::all_of(input.shape,
+                           [](Expr extent) { return extent.is_constant() || extent.op() == Op::dim; }))
+    refuse("an axis of a state can't be a multiple");
   const auto may_equal = [](Expr first, Expr second) {
     return !first.is_constant() || !second.is_constant() || first == second;
   };
@@ -110,7 +113,9 @@ KeptState state_of(const Program& whole, std::size_t count) {
     state.tensors.push_back({whole.inputs[inputs + next], output.shape});
   }
   for (const FreeDim& free : whole.free_dims) {
-    const auto has_it = [&](const Port& port) { return std::ranges::count(port.shape, free.dim) != 0; };
+    const auto has_it = [&](const Port& port) {
+      return std::ranges::count(post_order(port.shape), free.dim) != 0;
+    };
     if (free.presence_of == nullptr && std::ranges::none_of(std::span(whole.inputs).first(inputs), has_it))
       state.own_dims.push_back({free.dim, 0});
   }

@@ -70,9 +70,9 @@ class Model:
         inputs = [
             (
                 _ports.stored_dtype(entry),
-                [axis if isinstance(axis, int) else ~dimensions.index(axis) for axis in entry["shape"]],
+                [axis if isinstance(axis, int) else ~dimensions.index(axis) for axis in port.shape],
             )
-            for entry in description["inputs"]
+            for port, entry in zip(self.inputs, description["inputs"])
         ]
         outputs = [
             (
@@ -82,7 +82,8 @@ class Model:
             for entry in description["outputs"]
         ]
         optional = {position for position, port in enumerate(self.inputs) if port.is_optional}
-        self._sessions.set_ports(inputs, optional, outputs, len(dimensions), self._counts)
+        factors = [port.factors for port in self.inputs]
+        self._sessions.set_ports(inputs, optional, outputs, len(dimensions), self._counts, factors)
 
     def __reduce__(
         self,

@@ -18,6 +18,7 @@ class Sessions:
         outputs: Sequence[_Port],
         dims: int,
         counts: int,
+        factors: Sequence[Sequence[int]],
         /,
     ) -> None: ...
     def try_run(self, arrays: tuple[object, ...], /) -> list[NDArray[Any]] | None: ...

@@ -44,6 +44,8 @@ class Port:
     strings: tuple[str, ...] | None = None
     """For a tensor of strings, those that the model knows."""
     is_optional: bool = False
+    factors: tuple[int, ...] = ()
+    """For each axis, how many times its dimension the extent is."""
 
 
 def stored_dtype(entry: Mapping[str, Any]) -> np.dtype[Any]:
@@ -63,9 +65,10 @@ def port_from(entry: Mapping[str, Any], is_output: bool) -> Port:
     return Port(
         entry["name"],
         stored_dtype(entry) if strings is None else np.dtype(object),
-        tuple(None if isinstance(axis, dict) else axis for axis in axes),
+        tuple(axis.get("dimension") if isinstance(axis, dict) else axis for axis in axes),
         strings,
         is_optional,
+        tuple(axis.get("times", 1) if isinstance(axis, dict) else 1 for axis in axes),
     )
 
 
@@ -134,16 +137,18 @@ def free_dimensions(ports: Sequence[Port], shapes: Sequence[Sequence[int]]) -> d
     """In the order of the call. Raises ValueError, naming the input, for a shape that doesn't fit."""
     sizes: dict[str, int] = {}
     for port, shape in zip(ports, shapes):
-        for axis, extent in zip(port.shape, shape):
+        axes = list(zip(port.shape, port.factors))
+        for (axis, factor), extent in zip(axes, shape):
             if isinstance(axis, str):
-                sizes.setdefault(axis, extent)
-        wanted = [sizes.get(axis) if isinstance(axis, str) else axis for axis in port.shape]
+                sizes.setdefault(axis, extent // factor)
+        wanted = [factor * sizes.get(axis, -1) if isinstance(axis, str) else axis for axis, factor in axes]
         if wanted != list(shape):
+            declared = [axis if factor == 1 else f"{factor}*{axis}" for axis, factor in axes]
             ties = [
                 f"{axis} = {sizes[axis]}" for axis in port.shape if isinstance(axis, str) and axis in sizes
             ]
             raise ValueError(
-                f"the input {port.name!r} must have the shape {list(port.shape)}, not {list(shape)}"
+                f"the input {port.name!r} must have the shape {declared}, not {list(shape)}"
                 + (f", where {', '.join(ties)}" if ties and len(shape) == len(wanted) else "")
             )
     return sizes

@@ -27,6 +27,13 @@ struct ValueInfo {
   std::optional<std::vector<Dimension>> shape;
   bool holds_strings = false;  ///< A call passes their positions in a table, so the type is int64.
   bool is_optional = false;
+  /// By axis of an input: how many times its free dimension the extent is. From --shape, and not saved.
+  std::map<std::size_t, std::int64_t> factors{};
+
+  std::int64_t factor_of(std::size_t axis) const {
+    const auto found = factors.find(axis);
+    return found == factors.end() ? 1 : found->second;
+  }
 };
 
 /// A Constant's attribute that gives its `value_strings` a shape. That is how a graph holds tensors of

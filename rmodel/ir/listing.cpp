@@ -1,5 +1,6 @@
 // Expressions and programs as text for people.
 #include <array>
+#include <cmath>
 
 #include "rmodel/ir/context.hpp"
 #include "rmodel/ir/program.hpp"
@@ -60,8 +61,19 @@ std::string node_text(Expr node, std::vector<std::string> operands) {
     case Op::load:
       return fmt::format("{}[{}{}]", label(node->buffer), joined(operands, 1),
                          node.operand(0).is(1) ? "" : " if " + operands[0]);
-    case Op::cast: return fmt::format("{}({})", name_of(node.type()), operands[0]);
+    case Op::cast:
+      // A size means the same in any type.
+      return node.is_size() && node.type() != DType::boolean && !is_float(node.operand(0).type())
+                 ? (infix_of(node.operand(0).op()) != nullptr ? "(" + operands[0] + ")" : operands[0])
+                 : fmt::format("{}({})",
+                               node.is_size() && node.type() == DType::int64 ? "trunc" : name_of(node.type()),
+                               operands[0]);
     default: break;
+  }
+  if (node.op() == Op::mul && node.is_size() && is_float(node.type()) && node.operand(1).is_constant()) {
+    const double divisor = 1 / *node.operand(1).as_double();
+    if (divisor > 1 && divisor == std::round(divisor) && infix_of(node.operand(0).op()) == nullptr)
+      return fmt::format("{}/{:g}", operands[0], divisor);
   }
   const char* infix = infix_of(node.op());
   if (infix == nullptr) return fmt::format("{}({})", name_of(node.op()), joined(operands));

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "rmodel/ir/bounds.hpp"
+#include "rmodel/ir/index_math.hpp"
 #include "rmodel/ir/polynomial.hpp"
 #include "rmodel/ir/simplify.hpp"
 
@@ -185,7 +186,26 @@ Expr simplify_scalar(Op op, const std::vector<Expr>& operands) {
   }
 }
 
+// tf2onnx divides sizes as floats, with a rounded reciprocal. Unless that falls short by more than 2^-54 of
+// itself, a multiple of the divisor comes out whole.
+static Expr exact_size_quotient(Expr value) {
+  if (value.op() != Op::mul || value.type() != DType::float64 || !value.operand(1).is_constant()) return {};
+  const Expr dividend = value.operand(0);
+  const double reciprocal = *value.operand(1).as_double();
+  const double divisor = std::round(1 / reciprocal);
+  const double error = std::fma(divisor, reciprocal, -1);
+  if (dividend.op() != Op::cast ||
+      !(divisor >= 1 && divisor < 0x1p30 && error >= -0x1p-54 && error <= 0x1p-53))
+    return {};
+  const Expr size = dividend.operand(0);
+  if (size.type() != DType::int64 || !size.is_size() || size->low < 0 || size->high > std::int64_t{1} << 50)
+    return {};
+  return exact_quotient(size, static_cast<std::int64_t>(divisor)).value_or(Expr());
+}
+
 Expr simplify_cast(DType type, Expr value) {
+  if (const Expr quotient = type == DType::int64 ? exact_size_quotient(value) : Expr(); quotient.defined())
+    return quotient;
   if (value.op() != Op::cast) return {};
   const Expr source = value.operand(0);
   if (!cast_keeps_value(source, value.type())) return {};

@@ -27,17 +27,24 @@ std::vector<Shape> declare_dimensions(Builder& builder, const RModel& model) {
   for (const ValueInfo& input : model.graph.inputs) {
     check_input(input);
     Shape& shape = shapes.emplace_back();
+    const auto name_by_place = [&](Expr dim) {
+      Context::current().name_dim(dim, fmt::format("{}.shape[{}]", input.name, shape.size()));
+    };
     for (const Dimension& dimension : *input.shape) {
       const auto* size = std::get_if<std::int64_t>(&dimension);
       const auto* name = std::get_if<std::string>(&dimension);
       if (size != nullptr && *size >= 0) {
         shape.emplace_back(*size);
       } else if (name != nullptr && !name->empty() && *name != "?") {
-        if (!named.contains(*name)) named[*name] = builder.free_dim(*name);
-        shape.push_back(named[*name]);
+        if (!named.contains(*name)) {
+          named[*name] = builder.free_dim(*name);
+          // tf2onnx numbers them, which tells a reader nothing.
+          if (name->starts_with("unk__")) name_by_place(named[*name]);
+        }
+        shape.push_back(named[*name] * input.factor_of(shape.size()));
       } else {
         const Expr dim = builder.free_dim("");
-        Context::current().name_dim(dim, fmt::format("{}.shape[{}]", input.name, shape.size()));
+        name_by_place(dim);
         shape.push_back(dim);
       }
     }

@@ -13,6 +13,7 @@
 #include "runtime/error.hpp"
 #include "runtime/oai/crossover.hpp"
 #include "runtime/oai/latency.hpp"
+#include "runtime/oai/plugin.hpp"
 #include "runtime/oai/pool.hpp"
 #include "runtime/oai/settings.hpp"
 
@@ -20,37 +21,46 @@ namespace onnx2cpp_runtime {
 inline namespace ONNX2CPP_TARGET {
 namespace oai {
 
+struct DemapperCall {
+  std::size_t count;
+  const std::int16_t* symbols;
+  const std::int16_t* magnitudes;
+  std::int16_t* llrs;
+};
+
+ONNX2CPP_HIDDEN inline Plugin<DemapperCall> demapper_plugin("demapper");
+
 /// Serves a gNB's demapper calls from many threads, each call on the device that is faster for its size.
-///
-/// `Model` has `name`, `fingerprint`, `CpuSession`, `has_gpu`, `GpuSession` and, with a GPU, `GpuOptions`.
 template <class Model>
-class Demapper {
+class Demapper final : public Part<DemapperCall> {
  public:
+  using Call = DemapperCall;
+  static constexpr std::size_t bits = Model::CpuSession::bits_per_symbol;
+
   explicit Demapper(const Settings& settings)
-      : scale_(settings.llr_scale), cpu_([this] { return warmed(CpuSession(), one_block); }) {
+      : scale_(settings.llr_scale),
+        counts_llrs_(!settings.metrics_folder.empty()),
+        cpu_([this] { return warmed(CpuSession(), one_block); }) {
     std::string devices = "CPU";
     try {
       if (settings.device != Settings::Device::cpu) start_gpu(settings, devices);
     } catch (const std::exception& error) {
       devices = std::string("CPU, because the GPU can't be used: ") + error.what();
     }
+    constexpr float usual_slot_us = 500;
+    limit_ticks_ = (settings.deadline_us != 0 ? settings.deadline_us : usual_slot_us) /
+                   tick_rate_.microseconds_per_tick();
     char scaling[32] = "LLRs weighted for the decoder";
     if (scale_ != 0) std::snprintf(scaling, sizeof scaling, "LLR scale %g", static_cast<double>(scale_));
     std::fprintf(stderr, "onnx2cpp: %s %s loaded: %d bits per symbol, %s, on the %s\n", Model::name,
                  Model::fingerprint, static_cast<int>(bits), scaling, devices.c_str());
   }
 
-  /// False leaves the call to the gNB's own demapper.
-  bool compute(std::size_t count, const std::int16_t* symbols, const std::int16_t* magnitudes,
-               std::int16_t* llrs, std::size_t modulation_order) noexcept {
-    const Call call{count, symbols, magnitudes, llrs};
-    if (modulation_order == bits && (compute_on_gpu(call) || compute_on_cpu(call))) return true;
-    fallbacks_.fetch_add(1, std::memory_order_relaxed);
-    return false;
+  Outcome compute(const Call& call) noexcept override {
+    return compute_on_gpu(call) || compute_on_cpu(call) ? Outcome::served : Outcome::failure;
   }
 
-  /// The CUDA driver allocates at a thread's first call, so this makes that call.
-  void prepare_thread() noexcept {
+  void prepare_thread() noexcept override {
     if (gpu_from_.load() == never) return;
     std::int16_t llrs[one_block * bits];
     try {
@@ -61,24 +71,9 @@ class Demapper {
     }
   }
 
-  /// Prints the totals since the start, unless they were printed already. Calls may be under way.
-  void report() {
-    Histogram latencies;
-    if (gpu_) gpu_->add_latencies_to(latencies);
-    const unsigned long long on_gpu = latencies.count();
-    cpu_.add_latencies_to(latencies);
-    const unsigned long long fallbacks = fallbacks_.load();
-    const unsigned long long calls = latencies.count() + overflows_.load() + fallbacks;
-    if (reported_calls_.exchange(calls) == calls) return;
-    const double tick = tick_rate_.microseconds_per_tick();
-    const auto microseconds = [&](double share) {
-      return tick * static_cast<double>(latencies.percentile(share));
-    };
-    std::fprintf(stderr,
-                 "onnx2cpp: %s: %llu calls, %llu on the GPU, %llu fallbacks to the built-in demapper; "
-                 "latency p50 %.2f us, p99 %.2f us, max %.2f us\n",
-                 Model::name, calls, on_gpu, fallbacks, microseconds(0.5), microseconds(0.99),
-                 microseconds(1));
+  void add_to(Totals& totals) const override {
+    add_pools(&cpu_, gpu_.get(), totals);
+    totals.untimed += overflows_.load();
   }
 
  private:
@@ -87,15 +82,7 @@ class Demapper {
   // OAI has 8 workers by default, and its receive thread may call too.
   using CpuPool = Pool<CpuSession, 32>;
   using GpuPool = Pool<GpuSession, 12>;
-  static constexpr std::size_t bits = CpuSession::bits_per_symbol;
   static constexpr std::size_t one_block = 12;
-
-  struct Call {
-    std::size_t count;
-    const std::int16_t* symbols;
-    const std::int16_t* magnitudes;
-    std::int16_t* llrs;
-  };
 
   template <class Session>
   void demap(Session& session, const Call& call) const {
@@ -111,7 +98,8 @@ class Demapper {
     const auto loan = pool.borrow();
     if (!loan) return false;
     demap(*loan->session, call);
-    loan->latencies.record(ticks() - start);
+    if (counts_llrs_) loan->tally.record_llrs(call.llrs, bits * call.count);
+    loan->tally.record_call(ticks() - start, limit_ticks_);
     return true;
   }
 
@@ -179,47 +167,15 @@ class Demapper {
   }
 
   const float scale_;
+  const bool counts_llrs_;
   const TickRate tick_rate_;
+  double limit_ticks_ = 0;
   std::vector<std::int16_t> trial_input_ = std::vector<std::int16_t>(2 * largest_call, 160);
   std::vector<std::int16_t> trial_output_ = std::vector<std::int16_t>(bits * largest_call);
   std::atomic<std::size_t> gpu_from_{never};
   std::unique_ptr<GpuPool> gpu_;
   CpuPool cpu_;
-  std::atomic<unsigned long long> fallbacks_{0};
-  std::atomic<unsigned long long> overflows_{
-      0};  ///< Calls that found the CPU's pool empty. They aren't timed.
-  std::atomic<unsigned long long> reported_calls_{~0ULL};
-};
-
-/// The life of a Demapper in a gNB. It is never destroyed: a restart of L1 resumes calls after `shutdown`
-/// without another `init`, and workers may still be calling while the process exits.
-template <class Model>
-class Plugin {
- public:
-  Plugin() = default;
-  Plugin(const Plugin&) = delete;
-  Plugin& operator=(const Plugin&) = delete;
-  ~Plugin() { shutdown(); }
-
-  bool init() noexcept {
-    try {
-      if (!demapper()) demapper_.store(new Demapper<Model>(Settings::from_environment()));
-      return true;
-    } catch (const std::exception& error) {
-      std::fprintf(stderr, "onnx2cpp: %s can't start: %s\n", Model::name, error.what());
-      return false;
-    }
-  }
-
-  void shutdown() noexcept {
-    if (Demapper<Model>* started = demapper()) started->report();
-  }
-
-  /// Null until `init` succeeds.
-  Demapper<Model>* demapper() const noexcept { return demapper_.load(std::memory_order_acquire); }
-
- private:
-  std::atomic<Demapper<Model>*> demapper_{nullptr};
+  std::atomic<std::uint64_t> overflows_{0};  ///< Calls that found the CPU's pool empty. They aren't timed.
 };
 
 }  // namespace oai

@@ -48,6 +48,11 @@ class Histogram {
     for (int bucket = 0; bucket < bucket_count; ++bucket) increase(bucket, other.at(bucket));
   }
 
+  /// Of an earlier state of the same counts.
+  void subtract(const Histogram& earlier) {
+    for (int bucket = 0; bucket < bucket_count; ++bucket) increase(bucket, 0 - earlier.at(bucket));
+  }
+
   std::uint64_t count() const {
     std::uint64_t total = 0;
     for (int bucket = 0; bucket < bucket_count; ++bucket) total += at(bucket);

@@ -9,7 +9,7 @@
 #include <thread>
 
 #include "runtime/config.hpp"
-#include "runtime/oai/latency.hpp"
+#include "runtime/oai/tally.hpp"
 
 namespace onnx2cpp_runtime {
 inline namespace ONNX2CPP_TARGET {
@@ -25,7 +25,7 @@ class Pool {
   struct alignas(128) Entry {
     std::atomic<bool> busy{false};
     std::optional<Session> session;
-    Histogram latencies;
+    Tally tally;
   };
 
   struct Return {
@@ -48,8 +48,8 @@ class Pool {
     return nullptr;
   }
 
-  void add_latencies_to(Histogram& total) const {
-    for (const Entry& entry : entries_) total.add(entry.latencies);
+  void add_to(Tally& total) const {
+    for (const Entry& entry : entries_) total.add(entry.tally);
   }
 
  private:

@@ -20,6 +20,10 @@ struct Settings {
   float llr_scale = 0;  ///< 0: `demap` weights the LLRs for the decoder.
   Device device = Device::automatic;
   Launch launch = Launch::graph;
+  float receiver_scale = 8;  ///< Keeps three bits of a true LLR's fraction, and saturates an int8 at 16.
+  float deadline_us = 0;     ///< 0: none.
+  std::string metrics_folder;
+  std::string weights_folder;  ///< Empty: the plugin's own.
 
   /// Fails on a bad value, and names it.
   static Settings from_environment() {
@@ -27,6 +31,10 @@ struct Settings {
     settings.llr_scale = positive_number("ONNX2CPP_LLR_SCALE", settings.llr_scale);
     settings.device = static_cast<Device>(choice("ONNX2CPP_DEVICE", {"auto", "cpu", "cuda"}));
     settings.launch = static_cast<Launch>(choice("ONNX2CPP_LAUNCH", {"graph", "stream", "resident"}));
+    settings.receiver_scale = positive_number("ONNX2CPP_RECEIVER_SCALE", settings.receiver_scale);
+    settings.deadline_us = positive_number("ONNX2CPP_DEADLINE_US", settings.deadline_us);
+    settings.metrics_folder = value_of("ONNX2CPP_METRICS_DIR");
+    settings.weights_folder = value_of("ONNX2CPP_WEIGHTS_DIR");
     return settings;
   }
 

@@ -82,13 +82,17 @@ class Seat {
     offer_now();
   }
 
-  /// No session is offered the weights before all have them.
-  ONNX2CPP_TAGGED static void load_for_all(Hub& hub, const char* path) {
+  /// No session is offered the weights before all have them. Gives their checksum.
+  ONNX2CPP_TAGGED static std::uint64_t load_for_all(Hub& hub, const char* path,
+                                                    bool needs_weighting = false) {
     const Loading loading(hub, path);
+    const WeightsHead& head = *loading.edition->head;
+    if (needs_weighting && head.no_weighting[0] != 0) refuse_weights(path, head.no_weighting);
     for (Seat* seat = hub.seats; seat != nullptr; seat = seat->next_) seat->fill(loading.edition);
     for (Seat* seat = hub.seats; seat != nullptr; seat = seat->next_) seat->offer_now();
     hold(hub, hub.common, loading.edition);
     ++hub.common_loads;
+    return head.checksum;
   }
 
   /// For the thread whose turn it is.

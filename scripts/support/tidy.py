@@ -3,7 +3,6 @@
 import argparse
 import hashlib
 import json
-import os
 import shlex
 import shutil
 import subprocess
@@ -36,16 +35,19 @@ def generate_headers(build: Path) -> Path:
     folder = build / "lint"
     folder.mkdir(exist_ok=True)
     demapper = REPOSITORY / "examples/demapper/demapper.onnx"
-    receiver = Path(os.environ.get("ONNX2CPP_TEST_MODELS", "")) / "receiver/model.onnx"
     generator = build / "bin/onnx2cpp"
-    for name, model in {"demapper": demapper, "model": demapper, "receiver": receiver}.items():
-        if generator.exists() and model.exists():
-            command = [generator, model, "-o", folder / f"{name}.hxx", "--backend=cpu", "--c-api", "--quiet"]
-            command += (
-                ["--shape=rx_slot=1x288x13x1x2", "--shape=h_hat=1x432x1x1x2"] if model == receiver else []
-            )
-            subprocess.run([str(word) for word in command], check=True)
     if generator.exists():
+        for name in ("demapper", "model"):
+            command = [
+                generator,
+                demapper,
+                "-o",
+                folder / f"{name}.hxx",
+                "--backend=cpu",
+                "--c-api",
+                "--quiet",
+            ]
+            subprocess.run([str(word) for word in command], check=True)
         stream = REPOSITORY / "tests/deployment/stream.py"
         subprocess.run([sys.executable, stream, folder / "stream.onnx"], check=True)
         options = ["--backend=cpu", "--swappable", "--weights=stream.weights", "--state=sum=next", "--quiet"]

@@ -57,6 +57,12 @@ def test_the_cases_and_the_c_interface_compile_for_the_gpu(folder):
     shell("nvcc", *FLAGS, "-arch=sm_80", *toolchain.NVCC_STRICT, "-x", "cu", "-c", "stream.cpp", cwd=folder)
 
 
+def test_a_swappable_demapper_compiles_for_the_gpu(tmp_path):
+    toolchain.require_tools("nvcc")
+    program.run(EXAMPLE_MODEL, "-o", "net.hxx", "--weights", "w", "--swappable", "--c-api", cwd=tmp_path)
+    shell("nvcc", *FLAGS, "-arch=sm_80", *toolchain.NVCC_STRICT, "-x", "cu", "-c", "net.cpp", cwd=tmp_path)
+
+
 @pytest.mark.parametrize("compiler", ["clang++", "x86_64-w64-mingw32-g++-posix"])
 def test_the_c_interface_compiles_with(compiler, folder):
     toolchain.require_tools(compiler)

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tests.support.program import parse
+
 
 @dataclass
 class Transmission:
@@ -40,3 +42,15 @@ def information(sent, llrs):
     values, counts = np.unique(np.clip(llrs, -128, 127) * (1 - 2 * sent.bits), return_counts=True)
     losses = np.logaddexp(0, -np.outer(np.geomspace(1e-3, 4, 500), values)) @ counts
     return 1 - losses.min() / llrs.size / np.log(2)
+
+
+def formula_model(bits_per_symbol):
+    """OAI's formula, as a model of symbol / magnitude."""
+    depths = range(1, bits_per_symbol // 2)
+    folds = "".join(
+        f"a{k} = Abs(l{k - 1}) t{k} = Constant<value_float = {2.0 ** (1 - k)}>() l{k} = Sub(t{k}, a{k})\n"
+        for k in depths
+    )
+    columns = ", ".join(f"l{k}" for k in (0, *depths))
+    body = f"{folds} llrs = Concat<axis = 1>({columns})"
+    return parse(f"g (float[N, 2] l0) => (float[N, {bits_per_symbol}] llrs) {{ {body} }}")

@@ -1,11 +1,10 @@
 #pragma once
 
 // Loads a demapper plugin as an OpenAirInterface gNB does, and a model's C interface to compare it with.
-#include <dlfcn.h>
-#include <stdarg.h>
 #include <stdint.h>
-#include <stdio.h>
 #include <stdlib.h>
+
+#include "tests/gnb/library.h"
 
 enum { largest_call = 3276, calls_per_slot = 14, most_bits = 8 };
 
@@ -28,22 +27,6 @@ typedef struct {
                float scale);
   void (*destroy)(void* session);
 } Direct;
-
-__attribute__((noreturn, format(printf, 1, 2))) static inline void die(const char* format, ...) {
-  va_list arguments;
-  va_start(arguments, format);
-  vfprintf(stderr, format, arguments);
-  va_end(arguments);
-  fputc('\n', stderr);
-  exit(EXIT_FAILURE);
-}
-
-static inline void* function_of(const char* path, const char* name) {
-  void* library = dlopen(path, RTLD_LAZY | RTLD_NODELETE | RTLD_GLOBAL);
-  void* function = library ? dlsym(library, name) : NULL;
-  if (!function) die("%s", dlerror());
-  return function;
-}
 
 static inline Plugin load_plugin(const char* path) {
   return (Plugin){function_of(path, "demapper_init"), function_of(path, "demapper_init_thread"),

@@ -139,7 +139,6 @@ def test_it_has_no_data_race(tmp_path):
     "widths, options, reason",
     [
         ([2, 8], [], "--bits 8"),
-        ([2, 8], ["--bits", 2], "QPSK"),
         ([4, 10], ["--bits", 10], "not 10"),
         ([3, 4], [], "demapper"),
         ([2, 4], ["--backend", "cuda"], "--backend cuda"),

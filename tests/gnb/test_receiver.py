@@ -1,127 +1,268 @@
-"""examples/oai_receiver, called as the kit calls it, against ONNX Runtime."""
+"""The receiver plugin, built by CMake against a stand-in for OAI's tree, and called by the gNB's stand-in."""
 
-import ctypes
-from ctypes import c_float, c_size_t, c_uint32, c_void_p
+import dataclasses
+import re
+import shutil
+import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
+from onnx import numpy_helper
 
-from tests.gnb.receiver_reference import DMRS_SUBCARRIERS, DMRS_SYMBOLS, Reference
+from tests.differential.harness import onnxruntime_session
+from tests.gnb.slots import Gnb, Slot, read_metrics, wait_until
 from tests.support import program, toolchain
-from tests.support.toolchain import REPOSITORY, shell
+from tests.support.toolchain import ALLOCATION_COUNTER, REPOSITORY, STRICT, shell
 
-# Has the receiver's signature, and copies each of a tile's samples and pilots into some LLR. Half of the LLRs
-# come from the other end of the tile, which shows the mirrored part.
-PROBE = """g (float[1,n,13,1,2] rx_slot, float[1,m,1,1,2] h_hat, float[1,1] active_dmrs_ports,
-              int32[1,3] dmrs_ofdm_pos, int32[1,6] dmrs_subcarrier_pos) => (float[1,4,1,288,13] output_1)
-    <int64[1] last = {-1}, int64[1] beyond = {-999}, int64[1] one = {1}, int64[1] flat = {7488},
-     int64[2] pilots_pad = {0, 6624}, int64[5] shape = {1, 4, 1, 288, 13}> {
-      reversed = Slice(rx_slot, last, beyond, one, last)
-      samples = Reshape(reversed, flat)
-      pilots = Reshape(h_hat, last)
-      repeated = Pad<mode = "wrap">(pilots, pilots_pad)
-      direct = Reshape(rx_slot, flat)
-      mixed = Add(direct, repeated)
-      joined = Concat<axis = 0>(samples, mixed)
-      shaped = Reshape(joined, shape)
-      output_1 = Mul(shaped, active_dmrs_ports)
-    }"""
-
-
-class Receiver:
-    def __init__(self, model, folder, flags):
-        shell("cmake", "--install", program.BUILD, "--prefix", folder / "prefix", "--component", "program")
-        settings = [f"-DCMAKE_PREFIX_PATH={folder}/prefix", f"-DMODEL={model}", "-DCMAKE_BUILD_TYPE=None"]
-        settings.append(f"-DCMAKE_CXX_FLAGS={flags} {' '.join(toolchain.STRICT)}")
-        shell("cmake", "-S", REPOSITORY / "examples/oai_receiver", "-B", folder / "build", *settings)
-        shell("cmake", "--build", folder / "build")
-        self.path = folder / "build/libtrt_receiver.so"
-        self.library = ctypes.CDLL(str(self.path))
-        self.library.trt_receiver_init.restype = c_void_p
-        self.context = c_void_p(self.library.trt_receiver_init(1))
-        assert self.context
-        self.expected = Reference(model).decode
-
-    def decode(self, symbols, estimates, norm_scale, antennas=1, dmrs_symbols=DMRS_SYMBOLS):
-        guarded = np.full((len(symbols) + 1, 13, 4), 0x5A5A, np.int16)
-        self.library.trt_receiver_decode(
-            *(self.context, None, np.int16([1]).ctypes, c_size_t(1)),
-            *(symbols.ctypes, c_size_t(len(symbols)), c_size_t(13), c_size_t(antennas), c_float(norm_scale)),
-            *(
-                estimates.ctypes,
-                c_size_t(estimates.size // 2),
-                dmrs_symbols.ctypes,
-                c_size_t(dmrs_symbols.size),
-            ),
-            *(DMRS_SUBCARRIERS.ctypes, c_size_t(6 * dmrs_symbols.size), guarded.ctypes, c_uint32(4)),
-        )
-        assert (guarded[-1] == 0x5A5A).all()
-        return guarded[:-1]
+HERE = Path(__file__).parent
+# Two layers and two antennas. Each LLR depends on its sample, its pilots, and the pilots' places.
+TOY = """g (float[1, {carriers}, 6, 2, 2] rx_slot, float[1, {pilots}, 2, 2, 2] h_hat,
+           float[1, 2] active_dmrs_ports, int32[2, 2] dmrs_ofdm_pos, int32[2, 6] dmrs_subcarrier_pos)
+  => (float[1, 4, 2, N, 6] llrs, float[] unused)
+  <int64[5] by_pair = {{2, -1, 1, 2, 4}}, int64[4] by_carrier = {{-1, 2, 6, 4}},
+   int64[5] five = {{1, 4, 2, -1, 6}}> {{
+  pilots = Reshape(h_hat, by_pair)
+  places = Cast<to = 1>(dmrs_ofdm_pos)
+  channel = Einsum<equation = "dpolc,ld->polc">(pilots, places)
+  samples = Reshape(rx_slot, by_carrier)
+  mixed = Einsum<equation = "pesc,polc,cb->blpes">(samples, channel, weights)
+  flat = Reshape(mixed, five)
+  active = ReduceMean(active_dmrs_ports)
+  llrs = Mul(flat, active)
+  unused = Det(places)
+}}"""
+TOY_SLOT = Slot(antennas=2, layers=2, ports=3, first_symbol=3, symbols=6, dmrs=(4, 7))
 
 
-def slot(blocks):
-    """16-QAM through a channel that turns with frequency: the gNB's symbols, estimates and norm_scale."""
-    random = np.random.default_rng(blocks)
-    count = 12 * blocks
-    channel = 60 * np.exp(0.02j * np.arange(count))[:, None]
-    received = channel * (random.choice([-3, -1, 1, 3], (count, 13, 2)) @ [1, 1j])
-    pilots = np.sqrt(10) * channel[::2].T.repeat(3, axis=0)
-    symbols, estimates = (
-        np.ascontiguousarray(
-            np.stack([values.real, values.imag], -1) + random.normal(0, 15, (*values.shape, 2)), np.int16
-        )
-        for values in (received, pilots)
+def toy_model(seed=0, blocks=None):
+    model = program.parse(
+        TOY.format(carriers=12 * blocks if blocks else "C", pilots=12 * blocks if blocks else "D")
     )
-    return symbols, estimates, np.float32(1 / np.sqrt(2 * np.mean((symbols / 256) ** 2)))
+    weights = np.float32(np.random.default_rng(seed).normal(size=(4, 4)))
+    model.graph.initializer.append(numpy_helper.from_array(weights, "weights"))
+    return model
+
+
+def toy_slot(**changes):
+    return dataclasses.replace(TOY_SLOT, **changes)
+
+
+def peer(model):
+    return onnxruntime_session(model if isinstance(model, Path) else model.SerializeToString())
+
+
+def build(folder, model, arguments="", flags="-O1 -march=native"):
+    if not isinstance(model, Path):
+        model = program.save(model, folder / "model.onnx")
+    (folder / "CMakeLists.txt").write_text(f"""
+        cmake_minimum_required(VERSION 3.22)
+        project(gnb LANGUAGES CXX)
+        include("{REPOSITORY}/cmake/onnx2cpp-models.cmake")
+        onnx2cpp_add_oai_receiver(aot MODEL "{model}" OAI_SOURCE_DIR "{HERE}/stand_in_oai" {arguments})
+    """)
+    flags = [f"-DCMAKE_{language}_FLAGS={flags} {' '.join(STRICT)}" for language in ("C", "CXX")]
+    shell(
+        "cmake",
+        "-S",
+        folder,
+        "-B",
+        folder / "build",
+        "-GNinja",
+        f"-DONNX2CPP_EXECUTABLE={program.PROGRAM}",
+        *flags,
+    )
+    shell("cmake", "--build", folder / "build")
+    return folder / "build/libreceiver_aot.so"
+
+
+def build_standin(folder, *flags):
+    sources = [HERE / "receiver_standin.c", ALLOCATION_COUNTER]
+    shell("gcc", "-std=gnu11", "-O1", *STRICT, *flags, f"-I{REPOSITORY}", *sources, "-o", folder / "standin")
+    return folder / "standin"
 
 
 @pytest.fixture(scope="module")
-def probe(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("probe")
-    return Receiver(program.save(PROBE, folder / "probe.onnx"), folder, "-O1")
+def standin(tmp_path_factory):
+    return build_standin(tmp_path_factory.mktemp("standin"))
 
 
-def test_every_allocation_gets_its_own_samples_and_pilots(probe):
-    for blocks in range(1, 274):
-        arguments = slot(blocks)
-        np.testing.assert_allclose(
-            probe.decode(*arguments), probe.expected(*arguments), atol=1, err_msg=f"{blocks} PRBs"
-        )
+@pytest.fixture(scope="module")
+def toy(tmp_path_factory):
+    return build(tmp_path_factory.mktemp("toy"), toy_model(), "SWAPPABLE OPTIONS --first-symbol 3")
 
 
-def test_the_public_receiver_matches_onnx_runtime(tmp_path):
-    receiver = Receiver(toolchain.public_model("receiver"), tmp_path, "-O2 -march=native")
-    for blocks in (1, 24, 51, 273):
-        arguments = slot(blocks)
-        np.testing.assert_allclose(receiver.decode(*arguments), receiver.expected(*arguments), atol=1)
+def check(gnb, slot, session, **options):
+    expected = slot.expected(session, **options)
+    assert expected.std() > 1
+    np.testing.assert_allclose(gnb.llrs(slot), expected, rtol=0, atol=0.52)
 
 
-def test_large_llrs_saturate(probe):
-    symbols, estimates, _ = slot(3)
-    llrs = probe.decode(symbols, estimates, 512)
-    assert (llrs.min(), llrs.max()) == (-32767, 32767)
-    np.testing.assert_array_equal(llrs, probe.expected(symbols, estimates, 512))
+def test_the_kits_model_equals_onnx_runtime(standin, tmp_path):
+    model = toolchain.public_model("receiver")
+    plugin, session = build(tmp_path, model), peer(model)
+    with Gnb(standin, plugin, tmp_path) as gnb:
+        for slot in (
+            Slot(1),
+            Slot(7, dmrs=(0, 5, 10), empty_groups=2),
+            Slot(24, level=9),
+            Slot(273, fft_size=4096),
+        ):
+            check(gnb, slot, session)
+    assert len(re.findall(r"PRBs took \d+ us, and a slot lasts 500", gnb.messages)) == 1
+    names = {f"receiver_{name}" for name in ("init", "init_thread", "shutdown", "compute_llr")}
+    assert toolchain.exported_names(plugin) == names
+    assert toolchain.needed_libraries(plugin) <= toolchain.RUNTIME_LIBRARIES
 
 
-def test_a_silent_slot_gets_zeros(probe):
-    symbols, estimates, _ = slot(2)
-    assert not probe.decode(0 * symbols, estimates, np.inf).any()
+def test_aerials_model_equals_onnx_runtime(standin, tmp_path):
+    model = toolchain.public_model("../families/aerial_nrx").resolve()
+    if not model.exists():
+        pytest.skip("the families of models are not beside the public ones")
+    with Gnb(standin, build(tmp_path, model), tmp_path) as gnb:
+        for blocks, groups in ((2, 1), (24, 2)):
+            check(gnb, Slot(blocks, 4, bits=2, symbols=12, dmrs=(0, 5, 10), empty_groups=groups), peer(model))
 
 
-def test_what_the_model_cannot_take_gets_zeros_and_one_message(probe, capfd):
-    symbols, estimates, norm_scale = slot(2)
-    assert not probe.decode(symbols, estimates, norm_scale, antennas=2).any()
-    assert not probe.decode(symbols, estimates[:1], norm_scale, dmrs_symbols=np.int32([2])).any()
-    assert not probe.decode(symbols, estimates, norm_scale, dmrs_symbols=np.int32([2, 7, 13])).any()
-    assert capfd.readouterr().err.count("LLRs are 0") == 1
+def test_layers_antennas_and_a_late_start(standin, toy, tmp_path):
+    with Gnb(standin, toy, tmp_path, RECEIVER_SCALE=3.5) as gnb:
+        for changes in ({}, {"blocks": 1}, {"first_block": 12}, {"dmrs": (3, 8), "empty_groups": 2}):
+            check(gnb, toy_slot(**changes), peer(toy_model()), scale=3.5)
+    assert "Det" not in next(toy.parent.glob("*/receiver_aot.hxx")).read_text()
 
 
-def test_a_context_works_after_shutdown(probe):
-    before = probe.decode(*slot(2))
-    probe.library.trt_receiver_shutdown()
-    np.testing.assert_array_equal(probe.decode(*slot(2)), before)
+def test_a_model_of_a_fixed_size_takes_tiles(standin, tmp_path):
+    model = toy_model(blocks=4)
+    with Gnb(standin, build(tmp_path, model, "OPTIONS --first-symbol 3"), tmp_path) as gnb:
+        for blocks in (4, 8, 11):
+            check(gnb, toy_slot(blocks=blocks), peer(model), tile=4)
+        assert gnb.llrs(toy_slot(blocks=3)) is None
+    assert "(size 1)" in gnb.messages
 
 
-def test_it_exports_only_the_four_functions(probe):
-    names = {f"trt_receiver_{name}" for name in ("configure", "init", "shutdown", "decode")}
-    assert toolchain.exported_names(probe.path) == names
+def test_what_the_model_does_not_serve_is_left_and_counted(standin, toy, tmp_path):
+    misfits = {
+        "modulation": [{"bits": 2}, {"bits": 6}, {"bits": 200}],
+        "antennas": [{"antennas": 1}, {"antennas": 4}],
+        "layers": [{"layers": 1, "ports": 1}],
+        "symbols": [{"symbols": 7}, {"first_symbol": 4}],
+        "dmrs": [{"dmrs": (4,)}, {"dmrs": (3, 5, 7)}, {"dmrs_type": 1}, {"ports": 5}],
+        "precoding": [{"is_precoded": True}],
+        "size": [{"blocks": 0}, {"blocks": 276, "fft_size": 4096}],
+        "silence": [{"level": 0}],
+    }
+    with Gnb(standin, toy, tmp_path, METRICS_DIR=tmp_path) as gnb:
+        for changes in sum(misfits.values(), []):
+            assert gnb.llrs(toy_slot(**changes)) is None
+        llrs = gnb.llrs(TOY_SLOT)
+        wait_until(lambda: read_metrics(tmp_path / "receiver.prom")["calls_total cpu"] == 1)
+        metrics = read_metrics(tmp_path / "receiver.prom")
+    assert {reason: metrics[f"fallbacks_total {reason}"] for reason in misfits} == {
+        reason: len(cases) for reason, cases in misfits.items()
+    }
+    assert metrics["llrs_total"] == llrs.size and 0 < metrics["latency_seconds 0.5"] < 10
+    assert 0 < metrics["saturated_llr_ratio"] == pytest.approx((abs(llrs) == 127).mean())
+    assert "17 calls, 0 on the GPU, 16 fallbacks to the built-in receiver (modulation 3, " in gnb.messages
+
+
+@pytest.mark.parametrize(
+    ("deadline", "sizes"), [(0.001, "no size within the deadline"), (1e8, "1 to 275 PRBs")]
+)
+def test_a_deadline_decides_the_sizes(standin, toy, tmp_path, deadline, sizes):
+    with Gnb(standin, toy, tmp_path, DEADLINE_US=deadline) as gnb:
+        assert (gnb.llrs(TOY_SLOT) is None) == (deadline < 1)
+    assert sizes in gnb.messages and ("(deadline 1)" in gnb.messages) == (deadline < 1)
+
+
+@pytest.mark.parametrize(
+    ("setting", "value", "cause"),
+    [
+        ("DEADLINE_US", "500us", "ONNX2CPP_DEADLINE_US='500us' is not a positive number"),
+        ("METRICS_DIR", "/no/such/folder", "'/no/such/folder': No such file"),
+        ("WEIGHTS_DIR", "/", "receiver_aot.weights': No such file"),
+    ],
+)
+def test_a_bad_setting_is_named_and_init_fails(standin, toy, setting, value, cause):
+    assert cause in shell(standin, toy, environment={f"ONNX2CPP_{setting}": value}, status=1).stderr
+
+
+def swap_during_calls(standin, plugin, folder, launcher=()):
+    """A new file, a bad one, and the old one again."""
+    live, old, new = (
+        folder / "receiver_aot.weights",
+        plugin.with_name("receiver_aot.weights"),
+        folder / "new.weights",
+    )
+    shutil.copy(old, live)
+    options = ["--oai-receiver", "--swappable", "--first-symbol", 3, "--weights", new]
+    program.run(program.save(toy_model(1), folder / "new.onnx"), "-o", folder / "unused.hxx", *options)
+
+    def weights_in_use():
+        return [name for name in read_metrics(folder / "receiver.prom") if name.startswith("weights_info")]
+
+    with Gnb(standin, plugin, folder, launcher, WEIGHTS_DIR=folder, METRICS_DIR=folder) as gnb:
+        check(gnb, TOY_SLOT, peer(toy_model(0)))
+        first = weights_in_use()
+        gnb.ask("start", TOY_SLOT)
+        wait_until(lambda: read_metrics(folder / "receiver.prom")["calls_total cpu"] > 100)
+        shutil.copy(new, live)
+        wait_until(lambda: weights_in_use() != first)
+        live.write_bytes(old.read_bytes()[:-1])
+        wait_until(lambda: "it is cut off" in gnb.messages)
+        wait_until(lambda: read_metrics(folder / "receiver.prom")["refused_weights_total receiver_aot"] > 0)
+        assert gnb.ask("stop")[1:4] == [
+            "0",
+            "0",
+            "8",
+        ]  # Unserved calls, allocations, and a change for each thread.
+        check(gnb, TOY_SLOT, peer(toy_model(1)))
+        shutil.copy2(old, live)
+        wait_until(lambda: weights_in_use() == first)
+        check(gnb, TOY_SLOT, peer(toy_model(0)))
+
+
+def test_new_weights_while_eight_threads_call(standin, toy, tmp_path):
+    swap_during_calls(standin, toy, tmp_path)
+
+
+def test_thread_sanitizer_finds_nothing(tmp_path):
+    plugin = build(
+        tmp_path, toy_model(), "SWAPPABLE OPTIONS --first-symbol 3", "-O1 -march=native -fsanitize=thread"
+    )
+    # The sanitizer doesn't know every kernel's address randomization.
+    launcher = (
+        ["setarch", "-R"]
+        if subprocess.run(["setarch", "-R", "true"], capture_output=True).returncode == 0
+        else []
+    )
+    swap_during_calls(build_standin(tmp_path, "-fsanitize=thread"), plugin, tmp_path, launcher)
+
+
+def test_a_cuda_build_serves_from_the_gpu_or_says_why_not(standin, tmp_path):
+    toolchain.require_tools("nvcc")
+    with Gnb(
+        standin, build(tmp_path, toy_model(), "CUDA SWAPPABLE OPTIONS --first-symbol 3"), tmp_path
+    ) as gnb:
+        check(gnb, TOY_SLOT, peer(toy_model()))
+    assert (", 1 on the GPU" if toolchain.has_gpu() else "because the GPU can't be used") in gnb.messages
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "options", "cause"),
+    [
+        ("h_hat", "pilot_estimates", [], "no input 'h_hat'"),
+        ("C, 6, 2, 2", "C, S, 2, 2", [], "the symbols of 'rx_slot', axis 2, are free"),
+        (
+            "D, 2, 2, 2",
+            "D, 2, 4, 2",
+            [],
+            "'h_hat' is [1, D, 2, 4, 2], but the other inputs make it [1, ?, 2, 2, 2]",
+        ),
+        ("g (", "g (float noise, ", [], "no value for the input 'noise'"),
+        ("[1, 4, 2, N, 6]", "[1, B, 2, N, 6]", [], "add --bits"),
+        ("", "", ["--first-symbol", 9], "6 symbols can't start at 9"),
+    ],
+)
+def test_a_model_that_is_no_receiver_is_refused(old, new, options, cause, tmp_path):
+    model = program.save(TOY.format(carriers="C", pilots="D").replace(old, new), tmp_path / "model.onnx")
+    assert cause in program.refusal(model, "-o", tmp_path / "net.hxx", "--oai-receiver", *options)

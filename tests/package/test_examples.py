@@ -7,23 +7,9 @@ import pytest
 import soundfile
 
 from tests.gnb import link
-from tests.gnb.receiver_reference import Reference
 from tests.header.networks import Network
 from tests.support import program, toolchain
 from tests.support.toolchain import ARM_COMPILER, ARM_EMULATOR, REPOSITORY, shell
-
-RECEIVER_CALL = """
-#include <stdio.h>
-#include "trt_receiver.h"
-int main(void) {
-  static int16_t symbols[12 * 13 * 2], estimates[3 * 6 * 2], llrs[12 * 13 * 4];
-  for (int index = 0; index < 12 * 13 * 2; ++index) symbols[index] = (int16_t)(index * 37 % 401 - 200);
-  for (int index = 0; index < 3 * 6 * 2; ++index) estimates[index] = (int16_t)(150 - index);
-  trt_receiver_decode(trt_receiver_init(1), 0, (int16_t[]){1}, 1, symbols, 12, 13, 1, 1.5F, estimates, 18,
-                      (int32_t[]){2, 7, 11}, 3, (int32_t[]){0, 2, 4, 6, 8, 10}, 18, llrs, 4);
-  for (int index = 0; index < 12 * 13 * 4; ++index) printf("%d ", llrs[index]);
-}
-"""
 
 
 def check_error_rates(printed, symbols=250000):
@@ -120,16 +106,3 @@ def test_the_plugin_runs_on_arm(cross_build, tmp_path):
     arguments = ["./standin", "sweep", "./libdemapper_arm.so", "./libdirect_calls.so", 4, 256, 37]
     done = shell(*ARM_EMULATOR, *arguments, cwd=tmp_path / "build", environment={"ONNX2CPP_LLR_SCALE": "256"})
     assert done.stdout.endswith(" 0 cold and 0 warm allocations, largest difference 0\n")
-
-
-def test_the_receiver_example_runs_on_arm(cross_build, tmp_path):
-    example = REPOSITORY / "examples/oai_receiver"
-    model = toolchain.public_model("receiver")
-    cross_build(example, tmp_path, f"-DMODEL={model}")
-    (tmp_path / "call.c").write_text(RECEIVER_CALL)
-    link = ["-L.", "-ltrt_receiver", "-Wl,-rpath,$ORIGIN"]
-    shell(ARM_COMPILER.replace("g++", "gcc"), f"-I{example}", "call.c", *link, "-o", "call", cwd=tmp_path)
-    llrs = np.int16(shell(*ARM_EMULATOR, tmp_path / "call").stdout.split()).reshape(12, 13, 4)
-    symbols = (np.arange(12 * 13 * 2) * 37 % 401 - 200).reshape(12, 13, 2)
-    estimates = (150 - np.arange(3 * 6 * 2)).reshape(3, 6, 2)
-    np.testing.assert_allclose(llrs, Reference(model).decode(symbols, estimates, 1.5), atol=1)

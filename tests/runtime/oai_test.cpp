@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "runtime/oai/demapper.hpp"
+#include "runtime/oai/receiver.hpp"
 #include "tests/support/catch.hpp"
 
 namespace {
@@ -22,6 +23,10 @@ struct MarkingSession {
   explicit MarkingSession(const Options&) {}
 
   void reserve(std::size_t) {}
+  onnx2cpp_runtime::Owner register_buffer(const void*, std::size_t) { return {}; }
+  void run_untyped(const std::size_t*, const void* const*, void* const*) {
+    if (is_broken) throw std::runtime_error("the test broke this device");
+  }
   void demap(std::size_t count, const std::int16_t*, const std::int16_t*, std::int16_t* llrs, float) {
     if (is_broken) throw std::runtime_error("the test broke this device");
     longest_call = std::max(longest_call, count);
@@ -44,6 +49,10 @@ struct MarkingModel {
   };
 };
 
+struct SilentModel : MarkingModel {
+  static constexpr onnx2cpp_runtime::ReceiverForm form{1, 1, 13, 3, 4, 0, 0};
+};
+
 std::unique_ptr<Demapper<MarkingModel>> start_on_gpu(bool gpu_is_broken = false) {
   MarkingModel::GpuSession::is_broken = gpu_is_broken;
   Settings settings;
@@ -51,12 +60,10 @@ std::unique_ptr<Demapper<MarkingModel>> start_on_gpu(bool gpu_is_broken = false)
   return std::make_unique<Demapper<MarkingModel>>(settings);
 }
 
-std::set<std::int16_t> marks(Demapper<MarkingModel>& demapper, std::size_t count,
-                             std::size_t modulation_order = 4) {
+std::set<std::int16_t> marks(Demapper<MarkingModel>& demapper, std::size_t count) {
   std::vector<std::int16_t> input(2 * count);
   std::vector<std::int16_t> llrs(4 * count, untouched);
-  const bool handled = demapper.compute(count, input.data(), input.data(), llrs.data(), modulation_order);
-  CHECK(handled == (llrs[0] != untouched));
+  CHECK(demapper.compute({count, input.data(), input.data(), llrs.data()}) == Outcome::served);
   return {llrs.begin(), llrs.end()};
 }
 
@@ -83,9 +90,32 @@ TEST_CASE("the plugin starts on the CPU when the GPU doesn't") {
   CHECK(marks(*start_on_gpu(true), 3276) == std::set{on_cpu});
 }
 
-TEST_CASE("the plugin leaves other modulations alone") {
-  const auto demapper = start_on_gpu();
-  for (const std::size_t order : {0, 2, 6, 8}) CHECK(marks(*demapper, 12, order) == std::set{untouched});
+TEST_CASE("the search finds the most blocks that are in time, and tries none far beyond") {
+  for (const int least : {1, 24}) {
+    for (int limit = 0; limit <= 300; ++limit) {
+      int largest_tried = 0;
+      const int found = most_blocks_in_time(least, [&](int blocks) {
+        largest_tried = std::max(largest_tried, blocks);
+        return blocks <= limit;
+      });
+      REQUIRE(found == (limit < least ? 0 : std::min(limit, 275)));
+      REQUIRE(largest_tried <= std::max(least, 2 * limit));
+    }
+  }
+}
+
+TEST_CASE("a receiver whose GPU fails leaves all later allocations to the gNB") {
+  Receiver<SilentModel> receiver{Settings()};
+  const auto form = SilentModel::form;
+  Trial trial(form);
+  Allocation allocation = trial.of(4);
+  allocation.antennas = allocation.layers = allocation.is_whole = allocation.is_dmrs_type_1 = 1;
+  allocation.symbols = form.symbols;
+  CHECK(receiver.compute(allocation) == Outcome::served);
+  SilentModel::GpuSession::is_broken = true;
+  CHECK(receiver.compute(allocation) == Outcome::failure);
+  SilentModel::GpuSession::is_broken = false;
+  CHECK(receiver.compute(allocation) == Outcome::failure);
 }
 
 TEST_CASE("the plugin splits a call that is larger than its sessions were reserved for") {
