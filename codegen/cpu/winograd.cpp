@@ -3,7 +3,6 @@
 #include <cmath>
 
 #include "codegen/cpu/kernel_code.hpp"
-#include "codegen/schedule/cpu/pairing.hpp"
 #include "codegen/text/text.hpp"
 #include "rmodel/ir/index_math.hpp"
 #include "runtime/cpu/winograd_points.hpp"

@@ -157,6 +157,10 @@ struct Pairing {
   std::int64_t points;
 };
 
+/// The columns that have a filter with a zero tap. The data under it cancels only up to rounding, so a causal
+/// filter would see a trace of the future.
+std::vector<bool> masking_columns(const ir::MatMul& product, const Pairing& pairing);
+
 struct CpuKernel {
   std::vector<TileLoop> loops;  ///< Of a routine or of Winograd's method: one, with an empty body.
   std::optional<Pairing> pairing;

@@ -39,7 +39,8 @@ ONNX2CPP_INLINE std::int32_t threshold(const std::int32_t* keys, std::int64_t co
 
 /// A bit for each of up to 32 keys that isn't above the limit.
 ONNX2CPP_INLINE std::uint32_t passing(const std::int32_t* keys, int count, std::int32_t limit) {
-  const simd::Words lane_bits = (simd::Words{} + 1)
+  // nvcc 13 crashes on this shift of 16 lanes if the ones are a constant.
+  const simd::Words lane_bits = simd::ints::wrapping(simd::ints::splat(1))
                                 << simd::ints::wrapping(simd::lane_numbers(simd::Lanes<lanes>()));
   Ints bits{};
   ONNX2CPP_UNROLL_BY(8)

@@ -12,6 +12,7 @@ import pytest
 
 from tests.differential.harness import onnxruntime_session
 from tests.differential.sample import Sample
+from tests.gnb.test_receiver import toy_model
 from tests.support import program
 from tests.support.toolchain import EXAMPLE_MODEL, REPOSITORY, needed_libraries, require_tools, shell
 
@@ -130,10 +131,13 @@ def test_cmake_projects(follow, tmp_path):
     (tmp_path / "gnb.cpp").write_text('#include "demapper.hxx"\nint main() {}')
     usage = examples(README, "cmake")[0]
     assert re.sub(" +#.*", "", examples("cmake.md", "cmake")[0]) == usage
-    plugin = examples("gnb.md", "cmake")[0].replace(" CUDA)", ")")
+    program.save(toy_model(), tmp_path / "nrx_oai.onnx")
+    plugin = examples("gnb.md", "cmake")[0].replace(" CUDA", "")
+    plugin = plugin.replace("../openairinterface5g", f'"{REPOSITORY}/tests/gnb/stand_in_oai"')
     (tmp_path / "CMakeLists.txt").write_text(f"{plugin}add_executable(gnb gnb.cpp)\n{usage}")
     follow('cmake -B build -DCMAKE_PREFIX_PATH="$PWD/prefix"; cmake --build build; build/gnb')
     assert (tmp_path / "build/libdemapper_aot.so").exists()
+    assert (tmp_path / "build/libreceiver_aot.so").exists()
 
 
 def test_the_custom_operator_is_that_of_the_example():

@@ -24,7 +24,7 @@ BUILDS = {
     "clang": ("clang++", "-O1 -march=native", ""),
     "clang_baseline": ("clang++", "-O1", ""),
     "sanitizers": ("g++", "-O0 -march=native -fsanitize=address,undefined -fno-sanitize-recover=all", ""),
-    "nvcc": ("nvcc", "-x cu -arch=sm_87 -Xcompiler=-march=native", ""),
+    "nvcc_avx512": ("nvcc", "-x cu -arch=sm_87 -Xcompiler=-march=x86-64-v4", "avx512vl"),
     "nvcc_avx2": ("nvcc", "-x cu -arch=sm_87 -Xcompiler=-march=x86-64-v3", "avx2"),
 }
 
@@ -117,11 +117,11 @@ def test_results(case, build, tmp_path):
     compiler, flags, feature = BUILDS[build]
     emulator = ARM_EMULATOR if compiler == ARM_COMPILER else []
     toolchain.require_tools(compiler, *emulator[:1])
-    if feature and not toolchain.processor_has(feature):
-        pytest.skip(f"this processor has no {feature}")
     warnings = toolchain.NVCC_STRICT if compiler == "nvcc" else toolchain.STRICT
     source, program = Path(__file__).parent / "one_call.cpp", tmp_path / "program"
     toolchain.shell(compiler, "-std=c++17", *flags.split(), *warnings, f"-I{folder}", source, "-o", program)
+    if feature and not toolchain.processor_has(feature):
+        pytest.skip(f"compiled, but this processor has no {feature}")
 
     command = [*emulator, program, "2", *inputs, *(str(want.nbytes) for want in wanted)]
     values = np.frombuffer(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout, np.float32)

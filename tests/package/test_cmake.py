@@ -146,6 +146,7 @@ def test_the_sources_bring_a_generator_but_no_tests_and_no_flags(checkout, tmp_p
     }
     assert not [file for file in commands if file.endswith("_test.cpp")]
     own_flags = [word for word in commands[str(project.source / "main.cpp")].split() if word.startswith("-")]
+    own_flags.remove("-DONNX2CPP_UNOPTIMIZED")  # The project sets it.
     assert {flag[:2] for flag in own_flags} <= {"-I", "-O", "-o", "-c", "-s"} and "-O0" in own_flags
     cache = (project.binary / "CMakeCache.txt").read_text()
     assert "CMAKE_BUILD_TYPE:STRING=\n" in cache and "BUILD_TESTING:BOOL=ON" in cache
