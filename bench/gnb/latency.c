@@ -3,8 +3,8 @@
 // with ONNX2CPP_DEVICE set to its DEVICE.
 #include <stdbool.h>
 #include <string.h>
-#include <time.h>
 
+#include "bench/gnb/timing.h"
 #include "tests/gnb/loader.h"
 
 enum { most_contenders = 4, rounds = 100, turn_microseconds = 2000, turn_samples = 20, bits = 4 };
@@ -22,12 +22,6 @@ static Direct direct;
 static void* session;
 static _Alignas(32) c16_t symbols[largest_call], magnitudes[largest_call], unused[largest_call];
 static int16_t llrs[largest_call * bits];
-
-static double microseconds(void) {
-  struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return (double)now.tv_sec * 1e6 + (double)now.tv_nsec / 1e3;
-}
 
 static void call(const Contender* contender, uint32_t count) {
   const bool is_done =
@@ -60,10 +54,6 @@ static void add_plugin(char* argument) {
     if (abs(llrs[index] - expected[index]) > 1)
       die("%s disagrees with the direct call at LLR %d", argument, index);
   }
-}
-
-static int ascending(const void* left, const void* right) {
-  return (*(const double*)left > *(const double*)right) - (*(const double*)left < *(const double*)right);
 }
 
 /// One sample is the time of `calls` calls in a row.
