@@ -17,7 +17,6 @@ using namespace ir;  // NOLINT(google-build-using-namespace)
 namespace {
 
 constexpr int largest_llr = 32767;  // Symmetric, since the gNB negates LLRs.
-constexpr int largest_decoder_llr = 127;
 constexpr int fewest_bits = 2;
 constexpr int most_bits = 10;
 constexpr int most_fraction_bits = 30;

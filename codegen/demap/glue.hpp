@@ -12,6 +12,8 @@ namespace onnx2cpp::codegen {
 /// The model with its own signature, but for the tensors that the options make int16.
 ir::Program lower_run(const RModel& model, const Options& options, const ops::LowerOptions& lowering);
 
+constexpr int largest_decoder_llr = 127;  ///< A gNB's decoder takes int8.
+
 struct Demapper {
   ir::Program program;
   int bits;

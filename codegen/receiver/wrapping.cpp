@@ -1,5 +1,6 @@
 #include "codegen/receiver/wrapping.hpp"
 
+#include "codegen/demap/glue.hpp"
 #include "codegen/receiver/signature.hpp"
 #include "rmodel/support/fail.hpp"
 
@@ -8,8 +9,6 @@ namespace {
 
 using Ints = std::vector<std::int64_t>;
 using Attributes = std::map<std::string, Attribute>;
-
-constexpr std::int64_t largest_decoder_llr = 127;
 
 class Wrapper {
  public:

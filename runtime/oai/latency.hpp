@@ -39,23 +39,34 @@ class TickRate {
   std::uint64_t start_ticks_ = ticks();
 };
 
+/// One thread at a time writes, and any may read.
+class Counter {
+ public:
+  void add(std::uint64_t amount) { count_.store(get() + amount, std::memory_order_relaxed); }
+  std::uint64_t get() const { return count_.load(std::memory_order_relaxed); }
+
+ private:
+  std::atomic<std::uint64_t> count_{0};
+};
+
 /// Counts durations in 16 buckets per power of two. One thread at a time writes, and any may read.
 class Histogram {
  public:
-  void record(std::uint64_t duration) { increase(bucket_of(duration), 1); }
+  void record(std::uint64_t duration) { counts_[bucket_of(duration)].add(1); }
 
   void add(const Histogram& other) {
-    for (int bucket = 0; bucket < bucket_count; ++bucket) increase(bucket, other.at(bucket));
+    for (int bucket = 0; bucket < bucket_count; ++bucket) counts_[bucket].add(other.counts_[bucket].get());
   }
 
   /// Of an earlier state of the same counts.
   void subtract(const Histogram& earlier) {
-    for (int bucket = 0; bucket < bucket_count; ++bucket) increase(bucket, 0 - earlier.at(bucket));
+    for (int bucket = 0; bucket < bucket_count; ++bucket)
+      counts_[bucket].add(0 - earlier.counts_[bucket].get());
   }
 
   std::uint64_t count() const {
     std::uint64_t total = 0;
-    for (int bucket = 0; bucket < bucket_count; ++bucket) total += at(bucket);
+    for (int bucket = 0; bucket < bucket_count; ++bucket) total += counts_[bucket].get();
     return total;
   }
 
@@ -64,7 +75,7 @@ class Histogram {
     const double wanted = share * static_cast<double>(count());
     std::uint64_t seen = 0;
     for (int bucket = 0; bucket < bucket_count; ++bucket) {
-      seen += at(bucket);
+      seen += counts_[bucket].get();
       if (static_cast<double>(seen) >= wanted) return end_of(bucket);
     }
     return end_of(bucket_count - 1);
@@ -86,13 +97,7 @@ class Histogram {
     return (static_cast<std::uint64_t>(bucket - shift * steps + 1) << shift) - 1;
   }
 
-  std::uint64_t at(int bucket) const { return counts_[bucket].load(std::memory_order_relaxed); }
-
-  void increase(int bucket, std::uint64_t amount) {
-    counts_[bucket].store(at(bucket) + amount, std::memory_order_relaxed);
-  }
-
-  std::atomic<std::uint64_t> counts_[bucket_count] = {};
+  Counter counts_[bucket_count];
 };
 
 }  // namespace oai

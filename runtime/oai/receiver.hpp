@@ -55,7 +55,7 @@ class Receiver final : public Part<Allocation> {
     const std::uint64_t start = ticks();
     if (const Outcome fit = fit_of(allocation, form); fit != Outcome::served) return fit;
     if (allocation.blocks > largest_) return Outcome::deadline;
-    if (has_lost_gpu_.load(std::memory_order_relaxed)) return Outcome::failure;
+    if (gpu_ && has_failed_.load(std::memory_order_relaxed)) return Outcome::failure;
     try {
       return gpu_ ? compute_in(*gpu_, allocation, start) : compute_in(*cpu_, allocation, start);
     } catch (const std::exception& error) {
@@ -65,7 +65,7 @@ class Receiver final : public Part<Allocation> {
   }
 
   void prepare_thread() noexcept override {
-    if (!gpu_ || has_lost_gpu_.load()) return;
+    if (!gpu_ || has_failed_.load()) return;
     try {
       if (const auto loan = gpu_->borrow()) serve(*loan->session, Trial(form).of(smallest));
     } catch (const std::exception& error) {
@@ -125,7 +125,6 @@ class Receiver final : public Part<Allocation> {
 
   /// The CPU is no stand-in for a GPU here: it would take many slots.
   void note_failure(const std::exception& error) {
-    if (gpu_) has_lost_gpu_ = true;
     if (has_failed_.exchange(true)) return;
     std::fprintf(stderr, "onnx2cpp: %s: %s: %s\n", Model::name,
                  gpu_ ? "the built-in receiver serves from now on, because the GPU failed" : "a call failed",
@@ -186,7 +185,6 @@ class Receiver final : public Part<Allocation> {
   int largest_ = most_blocks;
   std::unique_ptr<Workers<typename Model::CpuSession>> cpu_;
   std::unique_ptr<Workers<typename Model::GpuSession>> gpu_;
-  std::atomic<bool> has_lost_gpu_{false};
   std::atomic<bool> has_failed_{false};
   std::atomic<bool> has_warned_{false};
 };

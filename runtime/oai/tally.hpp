@@ -1,6 +1,5 @@
 #pragma once
 
-#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <iterator>
@@ -29,16 +28,6 @@ enum class Outcome {
 constexpr const char* outcome_names[] = {"served",   "modulation", "antennas",  "layers",
                                          "symbols",  "dmrs",       "precoding", "size",
                                          "deadline", "silence",    "busy",      "failure"};
-
-/// One thread at a time writes, and any may read.
-class Counter {
- public:
-  void add(std::uint64_t amount) { count_.store(get() + amount, std::memory_order_relaxed); }
-  std::uint64_t get() const { return count_.load(std::memory_order_relaxed); }
-
- private:
-  std::atomic<std::uint64_t> count_{0};
-};
 
 /// Of the calls that one session has served, or of several.
 struct Tally {

@@ -10,7 +10,7 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-from tests.support.program import PROGRAM, inspect, public_models, run, save
+from tests.support.program import PROGRAM, graphs_of, inspect, public_models, run, save
 
 INJECTED = "#error injected"
 TEXTS = [
@@ -62,14 +62,6 @@ def test_text_stays_text(tmp_path):
 
 
 EXTREMES = [0, 1, -1, 2, 3, -2, 7, 64, 255, 2**31 - 1, -(2**31), 2**40, 2**63 - 1, -(2**63)]
-
-
-def graphs_of(graph):
-    yield graph
-    for node in graph.node:
-        for attribute in node.attribute:
-            if attribute.HasField("g"):
-                yield from graphs_of(attribute.g)
 
 
 def change_tensor(rng, tensor):

@@ -5,16 +5,10 @@ import copy
 import numpy as np
 from onnx import helper, numpy_helper
 
+from tests.support.program import graphs_of
+
 # The inputs of these operators that decide sizes or structure.
 STRUCTURE = {"Resize": (1, 2), "Upsample": (1,), "Range": (0, 1, 2), "Pow": (1,)}
-
-
-def _graphs(graph):
-    yield graph
-    for node in graph.node:
-        for attribute in node.attribute:
-            if attribute.HasField("g"):
-                yield from _graphs(attribute.g)
 
 
 def _stored(graph):
@@ -48,11 +42,11 @@ def _changed(values, uses, rng, amount):
 def retrained(model, seed=0, amount=0.05):
     model, rng = copy.deepcopy(model), np.random.default_rng(seed)
     uses = {}
-    for graph in _graphs(model.graph):
+    for graph in graphs_of(model.graph):
         for node in graph.node:
             for position, name in enumerate(node.input):
                 uses.setdefault(name, set()).add((node.op_type, position))
-    for graph in _graphs(model.graph):
+    for graph in graphs_of(model.graph):
         for name, tensor in _stored(graph):
             values = numpy_helper.to_array(tensor)
             changed = np.asarray(_changed(values, uses.get(name, set()), rng, amount))

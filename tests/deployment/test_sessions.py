@@ -1,6 +1,5 @@
 """Swapping and state through C++: threads, bad files, and what must compile."""
 
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -73,8 +72,7 @@ def test_thread_sanitizer_finds_nothing(folder):
     sanitize = ["-g", "-fsanitize=thread"]
     shell("cc", *sanitize, "-c", f"-I{REPOSITORY}", ALLOCATION_COUNTER, "-o", "idle.o", cwd=folder)
     shell("g++", *FLAGS, *sanitize, "-pthread", SOURCE, "idle.o", "-o", "watched", cwd=folder)
-    # It can't map its shadow where addresses are randomized as widely as recent kernels do.
-    fixed = ["setarch", "-R"] if subprocess.run(["setarch", "-R", "true"]).returncode == 0 else []
+    fixed = toolchain.thread_sanitizer_launcher()
     for case in ("switches_under_calls", "two_halves"):
         assert shell(*fixed, folder / "watched", case, cwd=folder).stderr == ""
 

@@ -2,8 +2,8 @@
 //
 //   call FILE    One call on that slot. It writes FILE.llrs, and prints the result and the allocations made.
 //   start FILE   Eight threads call on it without end.
-//   stop         Prints their calls, those unserved, their allocations, the changes of the LLRs that they
-//                have seen, and the longest call in microseconds.
+//   stop         Prints their calls, those unserved, their allocations, and the changes of the LLRs that
+//                they have seen.
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -27,7 +27,7 @@ static c16_t samples[most_paths][28 * most_fft], estimates[most_paths][14 * most
 static ComputeLlr* compute_llr;
 static int32_t (*init_thread)(void);
 static atomic_bool is_stopped;
-static atomic_ulong calls, unserved, allocations, changes, longest_ns;
+static atomic_ulong calls, unserved, allocations, changes;
 
 static void read_slot(const char* path) {
   FILE* file = fopen(path, "rb");
@@ -65,23 +65,12 @@ static void call_once(const char* path) {
   printf("%d %lu\n", result, atomic_exchange(&allocations, 0));
 }
 
-static unsigned long now_ns(void) {
-  struct timespec time;
-  clock_gettime(CLOCK_MONOTONIC, &time);
-  return (unsigned long)time.tv_sec * 1000000000 + (unsigned long)time.tv_nsec;
-}
-
 static void* work(void* unused) {
   init_thread();
   int16_t* const llrs = calloc(most_llrs, sizeof *llrs);
   int16_t last[64] = {0};
   for (bool is_first = true; !is_stopped; is_first = false, ++calls) {
-    const unsigned long start = now_ns();
     unserved += call(llrs) != 1;
-    const unsigned long took = now_ns() - start;
-    for (unsigned long seen = longest_ns;
-         seen < took && !atomic_compare_exchange_weak(&longest_ns, &seen, took);)
-      continue;
     changes += !is_first && memcmp(last, llrs, sizeof last) != 0;
     memcpy(last, llrs, sizeof last);
     nanosleep(&(struct timespec){0, 4000000}, NULL);  // Each has every eighth slot.
@@ -110,9 +99,8 @@ int main(int count, char** arguments) {
     } else {
       is_stopped = true;
       for (int next = 0; next < workers; ++next) pthread_join(threads[next], NULL);
-      printf("%lu %lu %lu %lu %lu\n", atomic_exchange(&calls, 0), atomic_exchange(&unserved, 0),
-             atomic_exchange(&allocations, 0), atomic_exchange(&changes, 0),
-             atomic_exchange(&longest_ns, 0) / 1000);
+      printf("%lu %lu %lu %lu\n", atomic_exchange(&calls, 0), atomic_exchange(&unserved, 0),
+             atomic_exchange(&allocations, 0), atomic_exchange(&changes, 0));
     }
   }
 }

@@ -8,9 +8,10 @@ import onnx
 import pytest
 
 from tests.gnb import link
+from tests.gnb.project import build_plugin
 from tests.gnb.slots import read_metrics, wait_until
 from tests.support import program, toolchain
-from tests.support.toolchain import EXAMPLE_MODEL, REPOSITORY, STRICT, shell
+from tests.support.toolchain import EXAMPLE_MODEL
 
 
 def qpsk_model(gain):
@@ -29,20 +30,9 @@ def folder(tmp_path_factory):
     flipped.graph.node[-1].output[0] = "right"
     flipped.graph.node.append(onnx.helper.make_node("Neg", ["right"], ["llrs"]))
     program.save(flipped, folder / "8.onnx")
-    (folder / "CMakeLists.txt").write_text(f"""
-        cmake_minimum_required(VERSION 3.22)
-        project(gnb LANGUAGES CXX)
-        include("{REPOSITORY}/cmake/onnx2cpp-models.cmake")
-        onnx2cpp_add_oai_demapper(aot QPSK 2.onnx QAM16 "{EXAMPLE_MODEL}" QAM64 6.onnx QAM256 8.onnx SWAPPABLE
-                                  QAM256_OPTIONS --flip-bits 0,1,2,3,4,5,6,7)
-    """)
-    settings = [
-        f"-DONNX2CPP_EXECUTABLE={program.PROGRAM}",
-        f"-DCMAKE_CXX_FLAGS=-O1 -march=native {' '.join(STRICT)}",
-    ]
-    shell("cmake", "-S", folder, "-B", folder / "build", "-GNinja", *settings)
-    shell("cmake", "--build", folder / "build")
-    return folder / "build"
+    command = f"""onnx2cpp_add_oai_demapper(aot QPSK 2.onnx QAM16 "{EXAMPLE_MODEL}" QAM64 6.onnx QAM256 8.onnx
+                                            SWAPPABLE QAM256_OPTIONS --flip-bits 0,1,2,3,4,5,6,7)"""
+    return build_plugin(folder, command)
 
 
 @pytest.fixture(scope="module")

@@ -2,7 +2,6 @@
 
 import re
 import shutil
-import subprocess
 
 import numpy as np
 import pytest
@@ -124,12 +123,7 @@ def test_it_has_no_data_race(tmp_path):
     """On a model of 4 inputs and 6 bits, and a small one, because the sanitizer is slow."""
     model = program.save(Network.random([4, 4, 8]).model(), tmp_path / "model.onnx")
     build(tmp_path, model, ["--bits", 6], ["-O1", "-fsanitize=thread"])
-    # The sanitizer doesn't know every kernel's address randomization.
-    launcher = (
-        ["setarch", "-R"]
-        if subprocess.run(["setarch", "-R", "true"], capture_output=True).returncode == 0
-        else []
-    )
+    launcher = toolchain.thread_sanitizer_launcher()
     assert_equal_to_direct_calls(sweep(tmp_path, bits=6, scale=256, launcher=launcher, LLR_SCALE="256"))
     # Its weights are random, so it is no demapper that the plugin could weight.
     assert "Set ONNX2CPP_LLR_SCALE" in sweep(tmp_path, bits=6, launcher=launcher, status=1).stderr

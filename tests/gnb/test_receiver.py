@@ -3,7 +3,6 @@
 import dataclasses
 import re
 import shutil
-import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +10,7 @@ import pytest
 from onnx import numpy_helper
 
 from tests.differential.harness import onnxruntime_session
+from tests.gnb.project import build_plugin
 from tests.gnb.slots import Gnb, Slot, read_metrics, wait_until
 from tests.support import program, toolchain
 from tests.support.toolchain import ALLOCATION_COUNTER, REPOSITORY, STRICT, shell
@@ -55,25 +55,9 @@ def peer(model):
 def build(folder, model, arguments="", flags="-O1 -march=native"):
     if not isinstance(model, Path):
         model = program.save(model, folder / "model.onnx")
-    (folder / "CMakeLists.txt").write_text(f"""
-        cmake_minimum_required(VERSION 3.22)
-        project(gnb LANGUAGES CXX)
-        include("{REPOSITORY}/cmake/onnx2cpp-models.cmake")
-        onnx2cpp_add_oai_receiver(aot MODEL "{model}" OAI_SOURCE_DIR "{HERE}/stand_in_oai" {arguments})
-    """)
-    flags = [f"-DCMAKE_{language}_FLAGS={flags} {' '.join(STRICT)}" for language in ("C", "CXX")]
-    shell(
-        "cmake",
-        "-S",
-        folder,
-        "-B",
-        folder / "build",
-        "-GNinja",
-        f"-DONNX2CPP_EXECUTABLE={program.PROGRAM}",
-        *flags,
-    )
-    shell("cmake", "--build", folder / "build")
-    return folder / "build/libreceiver_aot.so"
+    oai = HERE / "stand_in_oai"
+    command = f'onnx2cpp_add_oai_receiver(aot MODEL "{model}" OAI_SOURCE_DIR "{oai}" {arguments})'
+    return build_plugin(folder, command, flags) / "libreceiver_aot.so"
 
 
 def build_standin(folder, *flags):
@@ -229,12 +213,7 @@ def test_thread_sanitizer_finds_nothing(tmp_path):
     plugin = build(
         tmp_path, toy_model(), "SWAPPABLE OPTIONS --first-symbol 3", "-O1 -march=native -fsanitize=thread"
     )
-    # The sanitizer doesn't know every kernel's address randomization.
-    launcher = (
-        ["setarch", "-R"]
-        if subprocess.run(["setarch", "-R", "true"], capture_output=True).returncode == 0
-        else []
-    )
+    launcher = toolchain.thread_sanitizer_launcher()
     swap_during_calls(build_standin(tmp_path, "-fsanitize=thread"), plugin, tmp_path, launcher)
 
 

@@ -1,13 +1,11 @@
 """A session's own threads, on a model that gives them work in every way."""
 
-import subprocess
-
 import numpy as np
 import pytest
 
 from tests.differential.sample import Sample
 from tests.support import program
-from tests.support.toolchain import ALLOCATION_COUNTER, REPOSITORY, STRICT, shell
+from tests.support.toolchain import ALLOCATION_COUNTER, REPOSITORY, STRICT, shell, thread_sanitizer_launcher
 
 SOURCE = REPOSITORY / "tests/header/pool_cases.cpp"
 FLAGS = ["-std=c++17", "-O1", "-march=native", *STRICT, "-I.", f"-I{REPOSITORY}"]
@@ -90,7 +88,6 @@ def test_thread_sanitizer_finds_nothing(folder):
     sanitize = ["-g", "-fsanitize=thread"]
     shell("cc", *sanitize, "-c", f"-I{REPOSITORY}", ALLOCATION_COUNTER, "-o", "idle.o", cwd=folder)
     shell("g++", *FLAGS, *sanitize, SOURCE, "idle.o", "-o", "watched", cwd=folder)
-    # It can't map its shadow where addresses are randomized as widely as recent kernels do.
-    fixed = ["setarch", "-R"] if subprocess.run(["setarch", "-R", "true"]).returncode == 0 else []
+    fixed = thread_sanitizer_launcher()
     done = shell(*fixed, folder / "watched", "same_bits")
     assert (done.stdout, done.stderr) == ("0 0 0 0\n", "")

@@ -51,6 +51,14 @@ def save(model, path):
     return path
 
 
+def graphs_of(graph):
+    yield graph
+    for node in graph.node:
+        for attribute in node.attribute:
+            if attribute.HasField("g"):
+                yield from graphs_of(attribute.g)
+
+
 def public_models():
     folder = os.environ.get("ONNX2CPP_TEST_MODELS")
     if not folder:

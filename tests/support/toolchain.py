@@ -44,6 +44,12 @@ def require_x86():
         pytest.skip("this is no x86-64 machine")
 
 
+def thread_sanitizer_launcher():
+    """It can't map its shadow where addresses are randomized as widely as recent kernels do."""
+    fixed = ["setarch", "-R"]
+    return fixed if subprocess.run([*fixed, "true"], capture_output=True).returncode == 0 else []
+
+
 def processor_has(feature):
     return feature in Path("/proc/cpuinfo").read_text().split()
 
