@@ -13,7 +13,7 @@ from tests.differential.harness import onnxruntime_session
 from tests.gnb.project import build_plugin
 from tests.gnb.slots import Gnb, Slot, read_metrics, wait_until
 from tests.support import program, toolchain
-from tests.support.toolchain import ALLOCATION_COUNTER, REPOSITORY, STRICT, shell
+from tests.support.toolchain import ALLOCATION_COUNTER, ARM_COMPILER, ARM_EMULATOR, REPOSITORY, STRICT, shell
 
 HERE = Path(__file__).parent
 # Two layers and two antennas. Each LLR depends on its sample, its pilots, and the pilots' places.
@@ -52,17 +52,18 @@ def peer(model):
     return onnxruntime_session(model if isinstance(model, Path) else model.SerializeToString())
 
 
-def build(folder, model, arguments="", flags="-O1 -march=native"):
+def build(folder, model, arguments="", flags="-O1 -march=native", toolchain_file=None):
     if not isinstance(model, Path):
         model = program.save(model, folder / "model.onnx")
     oai = HERE / "stand_in_oai"
     command = f'onnx2cpp_add_oai_receiver(aot MODEL "{model}" OAI_SOURCE_DIR "{oai}" {arguments})'
-    return build_plugin(folder, command, flags) / "libreceiver_aot.so"
+    return build_plugin(folder, command, flags, toolchain_file) / "libreceiver_aot.so"
 
 
-def build_standin(folder, *flags):
+def build_standin(folder, *flags, compiler="gcc"):
     sources = [HERE / "receiver_standin.c", ALLOCATION_COUNTER]
-    shell("gcc", "-std=gnu11", "-O1", *STRICT, *flags, f"-I{REPOSITORY}", *sources, "-o", folder / "standin")
+    flags = ("-std=gnu11", "-O1", *STRICT, *flags, f"-I{REPOSITORY}")
+    shell(compiler, *flags, *sources, "-o", folder / "standin")
     return folder / "standin"
 
 
@@ -79,7 +80,7 @@ def toy(tmp_path_factory):
 def check(gnb, slot, session, **options):
     expected = slot.expected(session, **options)
     assert expected.std() > 1
-    np.testing.assert_allclose(gnb.llrs(slot), expected, rtol=0, atol=0.52)
+    np.testing.assert_allclose(gnb.llrs(slot), expected, rtol=0, atol=0.52, err_msg=str(slot))
 
 
 def test_the_kits_model_equals_onnx_runtime(standin, tmp_path):
@@ -113,6 +114,35 @@ def test_layers_antennas_and_a_late_start(standin, toy, tmp_path):
         for changes in ({}, {"blocks": 1}, {"first_block": 12}, {"dmrs": (3, 8), "empty_groups": 2}):
             check(gnb, toy_slot(**changes), peer(toy_model()), scale=3.5)
     assert "Det" not in next(toy.parent.glob("*/receiver_aot.hxx")).read_text()
+
+
+def check_every_size(gnb):
+    """Shuffled, so that a call finds in the plugin's memory what both larger and smaller ones have left."""
+    session = peer(toy_model())
+    for blocks in np.random.default_rng(0).permutation(range(1, 274)).tolist():
+        check(gnb, toy_slot(blocks=blocks, fft_size=4096), session)
+
+
+def test_one_plugin_serves_every_size_and_writes_nothing_beyond(standin, toy, tmp_path):
+    with Gnb(standin, toy, tmp_path) as gnb:
+        check_every_size(gnb)
+    assert " 273 calls, 0 on the GPU, 0 fallbacks" in gnb.messages
+
+
+def test_it_equals_onnx_runtime_on_arm(tmp_path):
+    c_compiler = ARM_COMPILER.replace("g++", "gcc")
+    toolchain.require_tools(ARM_COMPILER, c_compiler, ARM_EMULATOR[0])
+    model, toolchain_file = toy_model(), REPOSITORY / "cmake/aarch64-toolchain.cmake"
+    plugin = build(tmp_path, model, "OPTIONS --first-symbol 3", "-O2 -march=armv8-a", toolchain_file)
+    standin, session = build_standin(tmp_path, compiler=c_compiler), peer(model)
+    # At this scale many LLRs saturate.
+    with Gnb(standin, plugin, tmp_path, ARM_EMULATOR, RECEIVER_SCALE=32) as gnb:
+        for slot in (
+            toy_slot(blocks=1),
+            toy_slot(blocks=273, fft_size=4096),
+            toy_slot(blocks=7, dmrs=(3, 8), empty_groups=2),
+        ):
+            check(gnb, slot, session, scale=32)
 
 
 def test_a_model_of_a_fixed_size_takes_tiles(standin, tmp_path):
@@ -223,7 +253,9 @@ def test_a_cuda_build_serves_from_the_gpu_or_says_why_not(standin, tmp_path):
         standin, build(tmp_path, toy_model(), "CUDA SWAPPABLE OPTIONS --first-symbol 3"), tmp_path
     ) as gnb:
         check(gnb, TOY_SLOT, peer(toy_model()))
-    assert (", 1 on the GPU" if toolchain.has_gpu() else "because the GPU can't be used") in gnb.messages
+        if toolchain.has_gpu():
+            check_every_size(gnb)
+    assert (", 274 on the GPU" if toolchain.has_gpu() else "because the GPU can't be used") in gnb.messages
 
 
 @pytest.mark.parametrize(
