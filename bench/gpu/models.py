@@ -1,61 +1,52 @@
-"""Times any models on device data, in both precisions, and compares their outputs with the expected ones."""
+"""Times a model on its test data, beside the peers. Each contender has a process of its own."""
 
-import ctypes
-import os
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-
-from bench.gpu.programs import build, generate
+from bench.gpu.library import Library
+from bench.gpu.results import Ours, Peer, Result, error_limit
+from bench.gpu.stopwatch import Stopwatch
+from bench.gpu.workers import Failure, Workers
 from tests.conformance.cases import Case
-from tests.conformance.exchange import free_dimensions
 
-PRECISIONS = ("fp32", "fp16")
-
-
-def build_model(case: Case, folder: Path, precision: str) -> Path:
-    options = ["--precision", precision, "--backend", "cuda", "--no-demapper"]
-    generate(case.model_path, folder / "model.hxx", *options)
-    return build("model.cu", folder / "model.so", "--shared", "-Xcompiler=-fPIC")
+PEERS = ("compiled", "eager")
 
 
-def measure(case: Case, library: Path) -> tuple[float, float]:
-    """The median in microseconds, and the largest of the outputs' errors: relative, in norm."""
-    data = case.data_sets[0]
-    outputs = [np.full_like(output, 99, order="C") for output in data.outputs]
-    ports = [np.ascontiguousarray(array) for array in data.inputs.values()] + outputs
-
-    def words(values: list[int]) -> Any:
-        return (ctypes.c_size_t * len(values))(*values)
-
-    time_model = ctypes.CDLL(str(library)).time_model
-    time_model.restype = ctypes.c_double
-    time = time_model(
-        words(free_dimensions(case.inputs, data)),
-        words([port.ctypes.data for port in ports]),
-        words([port.nbytes for port in ports]),
-    )
-    if time == 0:
-        raise SystemExit(f"{case.name} failed")
-    errors = [
-        np.linalg.norm(actual.astype(np.float64) - expected) / (np.linalg.norm(expected) or 1)
-        for actual, expected in zip(outputs, data.outputs)
-    ]
-    return time, float(np.max(errors))
+def prepare_ours(source: Path, precision: str, folder: Path, stopwatch: Stopwatch) -> Callable[[], Ours]:
+    case = Case(source.name, source)
+    return partial(Library(case.model_path, precision, folder).measure, case.data_sets[0], stopwatch)
 
 
-def time_models(models: Path, folder: Path) -> None:
-    cases = [Case(model.parent.name, model.parent) for model in sorted(models.glob("*/model.onnx"))]
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        builds = {
-            (case.name, precision): pool.submit(build_model, case, folder / case.name / precision, precision)
-            for case in cases
-            for precision in PRECISIONS
+def prepare_peer(source: Path, precision: str, peer: str, stopwatch: Stopwatch) -> Callable[[], Peer]:
+    from bench.gpu.torch_peer import TorchPeer  # Only these processes need PyTorch.
+
+    return partial(TorchPeer(Case(source.name, source), precision, peer == "compiled").measure, stopwatch)
+
+
+class Contest:
+    def __init__(
+        self, source: Path, precision: str, has_peers: bool, folder: Path, stopwatch: Stopwatch, pool: Workers
+    ) -> None:
+        operators = [node.op_type for node in Case(source.name, source).model.graph.node]
+        is_quantized = any("Quantize" in operator for operator in operators)
+        self._result = Result(source.name, precision, error_limit(precision, is_quantized))
+        folder = folder / "models" / source.name / precision
+        self._ours = pool.add(partial(prepare_ours, source, precision, folder, stopwatch), len(operators))
+        self._peers = {
+            peer: pool.add(partial(prepare_peer, source, precision, peer, stopwatch), len(operators))
+            for peer in (PEERS if has_peers else ())
         }
-    print("Models on device data", flush=True)
-    for case in cases:
-        for precision in PRECISIONS:
-            time, error = measure(case, builds[case.name, precision].result())
-            print(f"  {case.name:24} {precision} {time:9.1f} us  relative error {error:.1e}", flush=True)
+
+    def measure(self) -> list[Result]:
+        result = self._result
+        try:
+            result.ours = self._ours.measure()
+        except Failure as failure:
+            result.failures["onnx2cpp"] = str(failure)
+        for peer, worker in self._peers.items():
+            try:
+                result.peers[peer] = worker.measure()
+            except Failure as failure:
+                result.failures[peer] = str(failure)
+        return [result]
