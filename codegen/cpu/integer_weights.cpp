@@ -97,12 +97,18 @@ TensorData in_strips(DType type, const std::vector<T>& values, std::size_t colum
 
 }  // namespace
 
-BytePanels pack_bytes(const TensorData& right, std::int64_t depth, std::int64_t columns) {
+BytePanels pack_bytes(const TensorData& right, std::int64_t depth, std::int64_t own_columns) {
+  // Several matrices lie side by side, each in whole panels.
+  const std::int64_t matrices = right.size() / (depth * own_columns);
+  const std::int64_t pitch = layout::whole_panels(own_columns);
+  const std::int64_t columns = (matrices - 1) * pitch + own_columns;
   std::vector<std::int8_t> bytes(static_cast<std::size_t>(depth * columns));
   std::vector<std::uint32_t> sums(static_cast<std::size_t>(columns));
   for (std::int64_t term = 0; term < depth; ++term) {
     for (std::int64_t column = 0; column < columns; ++column) {
-      const auto weight = right.at<std::int8_t>(term * columns + column);
+      if (column % pitch >= own_columns) continue;
+      const auto weight =
+          right.at<std::int8_t>((column / pitch * depth + term) * own_columns + column % pitch);
       const std::int64_t word = term / bytes_per_word * columns + column;
       bytes[static_cast<std::size_t>(word * bytes_per_word + term % bytes_per_word)] = weight;
       sums[static_cast<std::size_t>(column)] += static_cast<std::uint32_t>(weight);

@@ -89,10 +89,11 @@ std::string description_of(KernelCode& code, const Microkernel& call, const Buff
     const std::string panels = code.weights_of(bytes.words, source, " words");
     const std::string sums = code.weights_of(bytes.column_sums, source, " sums");
     const std::string orders = code.weights_of(bytes.orders, source, " orders");
-    return code.format("ByteMatMul<{}{}>{{{}, {}, {}, {}, {}, {}, *{}{}}}", cpp_type(product.output->type),
-                       form, left, panels, middle,
-                       product.scale != nullptr ? code.name(product.scale) : "nullptr", sums, orders,
-                       product.zero_point, places);
+    return code.format(
+        "ByteMatMul<{}, {}{}>{{{}, {}, {}, {}, {}, {}, *{}{}}}", cpp_type(product.output->type),
+        call.rounding_offset ? std::to_string(*call.rounding_offset) : "bytes::unrounded", form, left, panels,
+        middle, product.scale != nullptr ? code.name(product.scale) : "nullptr", sums, orders,
+        product.zero_point, places);
   }
   if (call.kind == Kind::few_bits) {
     code.need("packed_matmul.hpp");

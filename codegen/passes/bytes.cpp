@@ -46,9 +46,10 @@ std::optional<Quantized> centered_byte(Expr value, Expr mask, Expr scale) {
                    as_unsigned(zero_point), scale};
 }
 
-bool count_steps(const TensorData& matrix, std::int64_t columns, std::int64_t column, double step,
-                 std::vector<std::int8_t>& counts) {
-  for (std::int64_t position = column; position < matrix.size(); position += columns) {
+// Of the elements from `first` on and before `end`, which lie `columns` apart.
+bool count_steps(const TensorData& matrix, std::int64_t first, std::int64_t end, std::int64_t columns,
+                 double step, std::vector<std::int8_t>& counts) {
+  for (std::int64_t position = first; position < end; position += columns) {
     const double steps = matrix.at<float>(position) / step;
     const double count = std::nearbyint(steps);
     if (!(std::abs(steps - count) <= rounding_error * std::abs(count)) || count < INT8_MIN ||
@@ -112,25 +113,36 @@ std::optional<Quantized> quantized_form(Expr value, const StepOrder& order) {
   return std::nullopt;
 }
 
-std::optional<ByteWeights> byte_weights(const TensorData& matrix, std::int64_t columns) {
+std::optional<ByteWeights> byte_weights(const TensorData& matrix, std::int64_t columns,
+                                        std::int64_t matrices) {
   if (matrix.type() == DType::int32) return shifted_integers(matrix, columns);
   if (matrix.lineage().is_trained() && matrix.lineage().source != Lineage::Source::signed_bytes)
     return std::nullopt;
   ByteWeights weights{std::vector<std::int8_t>(static_cast<std::size_t>(matrix.size())),
-                      std::vector<float>(static_cast<std::size_t>(columns), 1)};
-  for (std::int64_t column = 0; column < columns; ++column) {
+                      std::vector<float>(static_cast<std::size_t>(matrices * columns), 1)};
+  for (std::int64_t column = 0; column < matrices * columns; ++column) {
+    const std::int64_t end = (column / columns + 1) * (matrix.size() / matrices);
+    const std::int64_t first = end - matrix.size() / matrices + column % columns;
     double largest = 0;
-    for (std::int64_t position = column; position < matrix.size(); position += columns)
+    for (std::int64_t position = first; position < end; position += columns)
       largest = std::max<double>(largest, std::abs(matrix.at<float>(position)));
     const auto step_for = [&](int count) { return largest == 0 ? 1 : largest / count; };
     // The coarsest step comes first.
     int count = 1;
-    while (!count_steps(matrix, columns, column, step_for(count), weights.counts)) {
+    while (!count_steps(matrix, first, end, columns, step_for(count), weights.counts)) {
       if (++count > -INT8_MIN) return std::nullopt;
     }
     weights.steps[static_cast<std::size_t>(column)] = static_cast<float>(step_for(count));
   }
   return weights;
+}
+
+std::vector<float> joint_scales(std::vector<float> steps, float left_scale,
+                                const std::vector<float>& factors) {
+  for (std::size_t column = 0; column < steps.size(); ++column)
+    steps[column] = static_cast<float>(static_cast<double>(steps[column]) * left_scale *
+                                       (factors.empty() ? 1 : factors[column]));
+  return steps;
 }
 
 }  // namespace onnx2cpp::codegen

@@ -29,7 +29,13 @@ struct ByteWeights {
 };
 
 /// Empty unless every element is such a number, to within its rounding. A column of whole numbers has a whole
-/// step. Of trained floats, only those that were signed bytes are sure to be.
-std::optional<ByteWeights> byte_weights(const TensorData& matrix, std::int64_t columns);
+/// step. Of trained floats, only those that were signed bytes are sure to be. Several float32 matrices have
+/// steps of their own.
+std::optional<ByteWeights> byte_weights(const TensorData& matrix, std::int64_t columns,
+                                        std::int64_t matrices = 1);
+
+/// For each column: its step, times the left side's scale, times its own factor if there are such.
+std::vector<float> joint_scales(std::vector<float> steps, float left_scale,
+                                const std::vector<float>& factors);
 
 }  // namespace onnx2cpp::codegen

@@ -6,6 +6,7 @@
 #include "codegen/passes/contraction.hpp"
 #include "codegen/passes/epilogue.hpp"
 #include "codegen/passes/passes.hpp"
+#include "codegen/passes/quantized_filters.hpp"
 #include "codegen/passes/views.hpp"
 #include "codegen/target/tunables.hpp"
 #include "rmodel/ir/index_math.hpp"
@@ -109,6 +110,7 @@ class ProductBuilder {
   }
 
   Expr result_at(Index at) const {
+    if (group_scale_.defined()) return load(multiply_.output, at) * group_scale_;
     if (shifts_.empty()) return load(multiply_.output, at);
     const Expr column = linearize(parts_.index_of(parts_.columns), parts_.shape_of(parts_.columns));
     const Buffer* shifts = new_constant(TensorData::of(DType::int32, {std::ssize(shifts_)}, shifts_)
@@ -134,14 +136,16 @@ class ProductBuilder {
   }
 
   bool take_bytes() {
-    if (!parts_.batch.empty() || !is_fixed(parts_.right) || !multiply_.depth.is_constant() ||
-        multiply_.depth->low < bytes_per_word || typical(multiply_.depth) > deepest_byte_sum)
+    const std::optional<std::int64_t> matrices = product(parts_.shape_of(parts_.batch)).as_int();
+    if (!matrices || (!parts_.batch.empty() && sum_.value.type() != DType::float32) ||
+        !is_fixed(parts_.right) || !multiply_.depth.is_constant() || multiply_.depth->low < bytes_per_word ||
+        typical(multiply_.depth) > deepest_byte_sum)
       return false;
     const std::optional<Quantized> left = quantized_form(parts_.left, order_);
     const Map right = parts_.staged_right();
     if (!left || !folds_as_weights(right)) return false;
     const TensorData matrix = fold({Step{right}}, {right.output})[0];
-    const std::optional<ByteWeights> weights = byte_weights(matrix, *multiply_.columns.as_int());
+    const std::optional<ByteWeights> weights = byte_weights(matrix, *multiply_.columns.as_int(), *matrices);
     if (!weights) return false;
     shifts_ = weights->shifts;
     if (!shifts_.empty()) multiply_.columns = multiply_.columns + 1;
@@ -151,19 +155,26 @@ class ProductBuilder {
     multiply_.right = new_constant(
         padded_rows(weights->counts, run, padded_run).descended_from(matrix.lineage().then(padded_run)),
         right.output->name);
-    multiply_.depth = multiply_.right->shape[0];
+    multiply_.depth = floor_div(multiply_.right->shape[0], *matrices);
     multiply_.zero_point = is_fixed(left->zero_point) ? tabulate({}, left->zero_point, "zero point")
                                                       : add(new_map({}, left->zero_point));
     if (sum_.value.type() == DType::int32) return true;
-    epilogue_ = absorb_epilogue(order_, position_, parts_, true);
     const TensorData& left_scale = *tabulate({}, left->scale, "")->data;
-    std::vector<float> scale = weights->steps;
-    for (std::size_t column = 0; column < scale.size(); ++column) {
-      scale[column] = static_cast<float>(static_cast<double>(scale[column]) * left_scale.at<float>(0) *
-                                         (epilogue_.scale.empty() ? 1 : epilogue_.scale[column]));
+    const Lineage lineage = matrix.lineage().with(left_scale.lineage());
+    if (parts_.batch.empty()) {
+      epilogue_ = absorb_epilogue(order_, position_, parts_, true);
+      multiply_.scale = per_column(joint_scales(weights->steps, left_scale.at<float>(0), epilogue_.scale),
+                                   " scale", lineage.with(epilogue_.lineage));
+      return true;
     }
-    multiply_.scale =
-        per_column(scale, " scale", matrix.lineage().with(left_scale.lineage()).with(epilogue_.lineage));
+    multiply_.scale = per_column(
+        std::vector<float>(weights->steps.size() / static_cast<std::size_t>(*matrices), 1), " ones", {});
+    const Axes axes = joined(parts_.batch, parts_.columns, {});
+    const TensorData scales = TensorData::of(DType::float32, *static_shape(parts_.shape_of(axes)),
+                                             joint_scales(weights->steps, left_scale.at<float>(0), {}));
+    group_scale_ =
+        load(new_constant(scales.descended_from(lineage.then("group scale")), sum_.output->name + " scale"),
+             parts_.index_of(axes));
     return true;
   }
 
@@ -189,7 +200,7 @@ class ProductBuilder {
   TensorData padded_rows(const std::vector<std::int8_t>& counts, std::int64_t run,
                          std::int64_t padded_run) const {
     const std::int64_t columns = *multiply_.columns.as_int();
-    const std::int64_t runs = *multiply_.depth.as_int() / run;
+    const std::int64_t runs = *(product(parts_.shape_of(parts_.batch)) * multiply_.depth).as_int() / run;
     std::vector<std::int8_t> padded(static_cast<std::size_t>(runs * padded_run * columns));
     for (std::int64_t next = 0; next < runs; ++next)
       std::copy_n(counts.begin() + next * run * columns, run * columns,
@@ -204,43 +215,9 @@ class ProductBuilder {
   MatMul multiply_{};
   Epilogue epilogue_;
   std::vector<std::int32_t> shifts_;  ///< As in ByteWeights.
+  Expr group_scale_;                  ///< A MatMul's own is the same for all its matrices.
   std::vector<Step> steps_;
 };
-
-// A filter for each channel of quantized data is no matrix, but it takes in the next scale as well. Gives the
-// steps that replace it.
-std::vector<Step> scaled_filter(const StepOrder& order, std::size_t position) {
-  const auto* given = order[position].as<Reduce>();
-  if (given == nullptr || given->combine != Combine::sum || given->value.op() != Op::mul ||
-      given->value.type() != DType::float32)
-    return {};
-  Contraction parts(*given, given->value.operand(0), given->value.operand(1));
-  if (!is_fixed(parts.right) || !parts.right->reads_memory || parts.batch.size() != 1 ||
-      !parts.columns.empty() || !quantized_form(parts.left, order))
-    return {};
-  std::swap(parts.batch, parts.columns);
-  const Epilogue epilogue = absorb_epilogue(order, position, parts, true);
-  const Shape channels = parts.shape_of(parts.columns);
-  const auto per_channel = [&](const std::vector<float>& values, const char* role) {
-    return load(new_constant(TensorData::of(DType::float32, *static_shape(channels), values)
-                                 .descended_from(epilogue.lineage.then(role)),
-                             given->output->name),
-                parts.index_of(parts.columns));
-  };
-  Reduce sum = *given;
-  sum.output = new_buffer(Role::temporary, DType::float32, sum.shape, sum.output->name);
-  if (!epilogue.scale.empty()) {
-    const Axes axes = joined(parts.columns, parts.depth, {});
-    const Map weights = parts.staged(parts.right * per_channel(epilogue.scale, "scale"), axes);
-    sum.value =
-        parts.left * load(tabulate(weights.shape, weights.value, weights.output->name), parts.index_of(axes));
-  }
-  Expr result = load(sum.output, indices(sum.shape));
-  if (!epilogue.bias.empty()) result = result + per_channel(epilogue.bias, "bias");
-  if (epilogue.low != -INFINITY) result = max(result, double{epilogue.low});
-  if (epilogue.high != INFINITY) result = min(result, double{epilogue.high});
-  return {{sum, order[position].nodes}, {Map{given->output, sum.shape, result}, epilogue.nodes}};
-}
 
 }  // namespace
 
@@ -252,11 +229,11 @@ void find_matmuls(Program& program, Gemm gemm) {
     Step& step = order[position];
     const std::optional<Contraction> parts = as_contraction(step, order, gemm);
     std::vector<Step> steps =
-        parts ? ProductBuilder(order, position, *parts).build() : scaled_filter(order, position);
+        parts ? ProductBuilder(order, position, *parts).build() : quantized_filter(order, position);
     if (steps.empty()) continue;
     step = std::move(steps.back());
     steps.pop_back();
-    has_bytes |= parts && steps.back().as<MatMul>()->zero_point != nullptr;
+    has_bytes |= !parts || steps.back().as<MatMul>()->zero_point != nullptr;
     products.emplace(&step, std::move(steps));
   }
   insert_steps(program, std::move(products));

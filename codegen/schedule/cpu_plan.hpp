@@ -92,6 +92,8 @@ struct Microkernel {
   std::optional<Packing> packing{};
   std::shared_ptr<const FewBits> few_bits{};
   const ir::Buffer* widened = nullptr;  ///< Scratch memory for a strip of those as floats.
+  /// A product of bytes may round its results, and add this. It then writes what a Map of them would.
+  std::optional<int> rounding_offset{};
   bool is_by_row = false;
   bool skips_zeros = false;
   bool shares_columns = false;  ///< Among the threads, in a call that has no other tile for them.

@@ -19,7 +19,7 @@ namespace {
 
 // A product of bytes as one of floats has its scales in its weights.
 const Buffer* widened_weights(const MatMul& product) {
-  const Shape shape{product.depth, product.columns};
+  const Shape shape{product.right->data->size() / *product.columns.as_int(), product.columns};
   const Index at = indices(shape);
   return tabulate(
       shape, cast(DType::float32, load(product.right, {linearize(at, shape)})) * load(product.scale, {at[1]}),
@@ -29,7 +29,8 @@ const Buffer* widened_weights(const MatMul& product) {
 // Only a chain has a kernel for bytes.
 bool suits_byte_tiles(const MatMul& product, const Scheduling& scheduling) {
   return product.zero_point != nullptr && scheduling.options.gemm != Gemm::library &&
-         cuda::has_packed_right(product) && product.depth->high <= tuned::most_shared_bytes / 2 &&
+         product.rows == product.rows_per_matrix && cuda::has_packed_right(product) &&
+         product.depth->high <= tuned::most_shared_bytes / 2 &&
          product.depth->high * product.columns->high <= tuned::most_chained_weights;
 }
 

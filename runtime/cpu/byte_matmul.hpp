@@ -96,11 +96,14 @@ ONNX2CPP_INLINE Words add(const Factor& left, const Factor& right, Words sum) {
 }
 #endif
 
+constexpr int unrounded = -1;
+
 }  // namespace bytes
 
 /// output = finish(scale * ((left - zero_point) * right)), or for an integer output the bare product.
+/// With an `Offset` it is rounded: to floats that a byte could hold, or with that added to saturated bytes.
 /// The depth is a positive multiple of a word.
-template <class Output, class Left = Dense>
+template <class Output, int Offset, class Left = Dense>
 struct ByteMatMul {
   const std::uint8_t* left;
   const std::uint32_t* right;  ///< Panels of words.
@@ -116,10 +119,18 @@ struct ByteMatMul {
 
   using Sum = bytes::Words;
   static constexpr Storage storage = bytes::has_short_sums ? Storage::ordered_panels : Storage::panels;
+  static constexpr bool is_scaled = !std::is_same_v<Output, std::int32_t>;
   static constexpr bool is_deep = false;  ///< Integer sums are exact.
   static constexpr int terms_per_step = layout::bytes_per_word;
   static constexpr int sum_registers =
       std::is_same_v<bytes::Factor, Sum> ? MatMul<storage>::sum_registers : simd::registers / 2;
+
+  ONNX2CPP_INLINE void skip_matrices(std::int64_t count) {
+    const std::int64_t skipped = count * layout::whole_panels(columns);
+    right += skipped * (depth / terms_per_step);
+    column_sums += skipped;
+    orders += skipped / layout::panel_width * (layout::order_heading + depth / terms_per_step);
+  }
 
   ONNX2CPP_INLINE Sum start(std::int64_t column) const {
     return simd::load_raw<std::uint32_t, simd::lanes>(column_sums + column) * (bytes::shift - zero_point);
@@ -222,7 +233,7 @@ struct ByteMatMul {
   ONNX2CPP_INLINE Scales<Vectors> scales_at(std::int64_t column) const {
     Scales<Vectors> scales{};
     ONNX2CPP_UNROLL_BY(8)
-    for (int v = 0; v < (std::is_same_v<Output, float> ? Vectors : 0); ++v) {
+    for (int v = 0; v < (is_scaled ? Vectors : 0); ++v) {
       const std::int64_t first = column + v * simd::lanes;
       scales.factors[v] = simd::settled(simd::load(scale + first));
       scales.biases[v] =
@@ -234,7 +245,7 @@ struct ByteMatMul {
   ONNX2CPP_INLINE void store_scaled(Sum (&sums)[Rows][Vectors],
                                     [[maybe_unused]] const Scales<Vectors>& scales, Output* target,
                                     int last_count) const {
-    if constexpr (std::is_same_v<Output, float>) {
+    if constexpr (is_scaled) {
       simd::Floats results[Rows][Vectors];
       ONNX2CPP_UNROLL_BY(32)
       for (int n = 0; n < Rows * Vectors; ++n) {
@@ -243,9 +254,35 @@ struct ByteMatMul {
             simd::signed_to_floats(sums[n / Vectors][v]) * scales.factors[v] + scales.biases[v];
       }
       clamp_sums(results, finish);
-      store_sums(results, target, columns, last_count);
+      store_results(results, target, last_count);
     } else {
       store_sums(sums, target, columns, last_count);
+    }
+  }
+  template <int Rows, int Vectors>
+  ONNX2CPP_INLINE void store_results(simd::Floats (&results)[Rows][Vectors], Output* target,
+                                     int last_count) const {
+    const auto result = [&](int n) ONNX2CPP_INLINED { return results[n / Vectors][n % Vectors]; };
+    const auto place = [&](int n) ONNX2CPP_INLINED {
+      return target + n / Vectors * columns + n % Vectors * simd::lanes;
+    };
+    if constexpr (std::is_same_v<Output, float>) {
+      // Unlike a rounding instruction, this leaves no negative zero.
+      ONNX2CPP_UNROLL_BY(32)
+      for (int n = 0; n < (Offset != bytes::unrounded ? Rows * Vectors : 0); ++n)
+        results[n / Vectors][n % Vectors] = simd::settled(simd::settled(result(n)) + 0x1.8p23F) - 0x1.8p23F;
+      store_sums(results, target, columns, last_count);
+    } else if (Rows * Vectors % 4 == 0 && last_count == simd::lanes) {
+      ONNX2CPP_UNROLL_BY(8)
+      for (int n = 0; n + 3 < Rows * Vectors; n += 4) {
+        simd::store_rounded({place(n), place(n + 1), place(n + 2), place(n + 3)},
+                            {result(n), result(n + 1), result(n + 2), result(n + 3)}, Offset, simd::lanes);
+      }
+    } else {
+      ONNX2CPP_UNROLL_BY(32)
+      for (int n = 0; n < Rows * Vectors; ++n)
+        simd::store_rounded({place(n)}, {result(n)}, Offset,
+                            n % Vectors == Vectors - 1 ? last_count : simd::lanes);
     }
   }
   template <int Rows, int Vectors>

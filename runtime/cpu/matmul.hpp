@@ -46,6 +46,10 @@ struct MatMul {
   static constexpr int terms_per_step = 1;
   static constexpr int sum_registers = simd::registers == 32 ? 24 : 12;
 
+  ONNX2CPP_INLINE void skip_matrices(std::int64_t count) {
+    right += count * depth * (Right == Storage::panels ? layout::whole_panels(columns) : columns);
+  }
+
   ONNX2CPP_INLINE Sum start(std::int64_t column) const {
     return simd::load(finish.bias != nullptr ? finish.bias + column : simd::zeros);
   }
@@ -253,22 +257,20 @@ __attribute__((noinline)) void multiply(const Product& p, std::int64_t rows, boo
 
 /// Rows [first, first + rows) of a product that has a right matrix for every `rows_per_matrix` rows.
 /// The left side and the output stand at row `first`.
-template <std::int64_t Columns, Storage Right, class Left, bool IsDeep>
-void multiply_batch(MatMul<Right, Left, IsDeep> p, std::int64_t first, std::int64_t rows,
-                    std::int64_t rows_per_matrix) {
-  const std::int64_t stored_columns = Right == Storage::panels ? layout::whole_panels(p.columns) : p.columns;
-  p.right += first / rows_per_matrix * p.depth * stored_columns;
+template <std::int64_t Columns, class Product>
+void multiply_batch(Product p, std::int64_t first, std::int64_t rows, std::int64_t rows_per_matrix) {
+  p.skip_matrices(first / rows_per_matrix);
   for (std::int64_t available = rows_per_matrix - first % rows_per_matrix; rows > 0;
        available = rows_per_matrix) {
     const std::int64_t count = available < rows ? available : rows;
     multiply<Columns>(p, count);
-    if constexpr (std::is_same_v<Left, Dense>) {
+    if constexpr (std::is_same_v<decltype(p.places), Dense>) {
       p.left += count * p.depth;
     } else {
       p.places.starts += count;
     }
     p.output += count * p.columns;
-    p.right += p.depth * stored_columns;
+    p.skip_matrices(1);
     rows -= count;
   }
 }

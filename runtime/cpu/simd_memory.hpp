@@ -112,7 +112,34 @@ ONNX2CPP_INLINE void store(T* target, Floats value, int count = lanes) {
 template <int Count>
 ONNX2CPP_INLINE void store_rounded(std::uint8_t* const (&targets)[Count], const Floats (&values)[Count],
                                    int offset, int count) {
-#if defined(__AVX2__) && !defined(__AVX512F__)
+#if defined(__AVX512BW__)
+  // What is no number or too low becomes a negative integer, which narrowing takes to 0.
+  const auto whole = [&](int n) ONNX2CPP_INLINED {
+    Ints result;
+    asm("vcvtps2dq {%1, %0|%0, %1}"
+        : "=v"(result)
+        : "v"(at_most(splat(static_cast<float>(UINT8_MAX - offset)), values[n])));
+    return result + offset;
+  };
+  if constexpr (Count == 4) {
+    Ints low;
+    Ints high;
+    asm("vpackssdw {%2, %1, %0|%0, %1, %2}" : "=v"(low) : "v"(whole(0)), "v"(whole(1)));
+    asm("vpackssdw {%2, %1, %0|%0, %1, %2}" : "=v"(high) : "v"(whole(2)), "v"(whole(3)));
+    asm("vpackuswb {%1, %0, %0|%0, %0, %1}" : "+v"(low) : "v"(high));
+    const Ints all = shuffle<0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15>(low, low);
+    const Vector<std::int32_t, 4> parts[] = {run_of<0>(all, all, Lanes<4>()), run_of<4>(all, all, Lanes<4>()),
+                                             run_of<8>(all, all, Lanes<4>()),
+                                             run_of<12>(all, all, Lanes<4>())};
+    ONNX2CPP_UNROLL_BY(4)
+    for (int n = 0; n < Count; ++n) store_raw(targets[n], copy_bits<Vector<std::uint8_t>>(parts[n]), count);
+  } else {
+    for (int n = 0; n < Count; ++n) {
+      const Ints value = whole(n);
+      store_raw(targets[n], narrowed<std::uint8_t>(value < 0 ? Ints{} : value), count);
+    }
+  }
+#elif defined(__AVX2__) && !defined(__AVX512F__)
   // What is no number or too low becomes a negative integer, which narrowing takes to 0.
   const auto whole = [&](int n) ONNX2CPP_INLINED {
     Ints result;

@@ -44,4 +44,4 @@ def test_a_block_that_nothing_tells_is_asked_for(tmp_path):
 def test_a_quantized_layer_multiplies_bytes(tmp_path):
     for case in make_cases(["qonnx.layer"], range(8), tmp_path):
         run(case.model_path, "-o", tmp_path / "layer.hxx", "--backend", "cpu")
-        assert "ByteMatMul<float>{" in (tmp_path / "layer.hxx").read_text()
+        assert "ByteMatMul<" in (tmp_path / "layer.hxx").read_text()

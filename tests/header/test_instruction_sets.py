@@ -96,7 +96,7 @@ def test_the_model_has_those_kernels(case, tmp_path):
     for call in (
         "Convolution<3, 3,",
         "Convolution<5, 5,",
-        "ByteMatMul<float, Listed>{",
+        "ByteMatMul<float, bytes::unrounded, Listed>{",
         "for_transposed(t_",
         "NarrowMatMul<8, 2,",
         "NarrowMatMul<3, 4,",

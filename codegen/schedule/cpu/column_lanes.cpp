@@ -58,12 +58,15 @@ class ColumnLanes {
       : kernel_(kernel), tile_(loop.tile), tile_rows_(loop.tile_rows), around_(around) {}
 
   TileBody plan(const std::vector<Packing>& packings, bool has_few_rows) {
+    for (const Step& stage : kernel_.stages) {
+      if (is_local(kernel_, output_of(stage)))
+        skipped_.emplace(output_of(stage), tile_.first * row_width(stage));
+    }
     bool has_product = false;
     for (; position_ < kernel_.stages.size(); ++position_) {
       const Step& stage = kernel_.stages[position_];
-      const Buffer* output = output_of(stage);
+      const std::size_t first = position_;
       if (kernel_.stages.size() > 1) body_.actions.emplace_back(Heading{&stage});
-      if (is_local(kernel_, output)) skipped_.emplace(output, tile_.first * row_width(stage));
       if (const auto* product = stage.as<MatMul>()) {
         const auto packing = std::ranges::find(packings, product, &Packing::product);
         add_product(*product, packing != packings.end() ? std::optional(*packing) : std::nullopt,
@@ -72,9 +75,9 @@ class ColumnLanes {
       } else {
         add_nest(nest_of(stage));
       }
+      const Buffer* output = output_of(kernel_.stages[position_]);
       if (is_local(kernel_, output))
-        buffers_.push_back(
-            {output, row_width(stage) * tile_rows_, position_, last_stage_using(kernel_, output)});
+        buffers_.push_back({output, row_width(stage) * tile_rows_, first, last_stage_using(kernel_, output)});
     }
     place_in_scratch(buffers_, body_);
     const Scheduling& scheduling = around_.scheduling;
@@ -98,13 +101,15 @@ class ColumnLanes {
           new_buffer(Role::temporary, DType::float32, {product.depth, layout::packed_columns}, "widened");
       buffers_.push_back({call.widened, product.depth * layout::packed_columns, position_, position_});
     }
-    call.output_offset = in_tile(product.output, tile_.first * product.columns);
+    const bool takes_next = take_requantization(call, kernel_, position_);
+    call.output_offset = in_tile(call.product.output, tile_.first * product.columns);
     if (product.view) {
       add_tables(call);
     } else {
       call.left_offset = in_tile(product.left, tile_.first * product.depth);
     }
     body_.actions.emplace_back(std::move(call));
+    if (takes_next) ++position_;
   }
 
   void add_tables(Microkernel& call) {

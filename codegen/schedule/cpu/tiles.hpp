@@ -43,4 +43,7 @@ void place_in_scratch(const std::vector<TileBuffer>& buffers, TileBody& body);
 /// The last stage that reads or writes a buffer.
 std::size_t last_stage_using(const ir::Kernel& kernel, const ir::Buffer* buffer);
 
+/// Has the call for a kernel's stage do the work of the next too, if that only quantizes its results.
+bool take_requantization(Microkernel& call, const ir::Kernel& kernel, std::size_t position);
+
 }  // namespace onnx2cpp::codegen::cpu

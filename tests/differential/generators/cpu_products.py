@@ -62,7 +62,9 @@ def dequantized_layers(sample: Sample) -> None:
     channels, filters = sample.pick(1, 3, 8, 18), sample.pick(5, 16, 40, 70)
     kernel = sample.pick([], [], [1, 1], [3, 3], [2, 5], [4, 1], [7])
     extents = [sample.pick(9, sample.free(8, 19)) for _ in kernel]
-    channels *= 1 if kernel else 7
+    group = sample.pick(1, 1, 2, 5) if kernel else 1
+    filters = sample.pick(1, filters, filters) if group > 1 else filters
+    channels, filters = channels * (group if kernel else 7), filters * group
     x = sample.input([sample.pick(1, 3, sample.free(2, 29, 0)), channels, *extents], dtype, -128, 255)
     zero = sample.pick(
         sample.constant(sample.array([], dtype, -128, 255)), sample.input([], dtype, -128, 255)
@@ -72,7 +74,7 @@ def dequantized_layers(sample: Sample) -> None:
     weight_type, zero_range = sample.pick(
         *[(np.int8, (0, 0))] * 4, (np.uint8, (128, 128)), (np.uint8, (0, 255))
     )
-    stored = sample.constant(sample.array([filters, channels, *kernel], weight_type, -128, 255))
+    stored = sample.constant(sample.array([filters, channels // group, *kernel], weight_type, -128, 255))
     steps = sample.constant(2.0 ** sample.array([filters], np.int32, -8, -5), np.float32)
     zeros = sample.array([filters], weight_type, *zero_range)
     weights = sample.node("DequantizeLinear", stored, steps, sample.constant(zeros), axis=0)
@@ -80,7 +82,9 @@ def dequantized_layers(sample: Sample) -> None:
     if kernel:
         strides, dilations = ([sample.pick(1, 1, 2) for _ in kernel] for _ in range(2))
         pads = [sample.integer(taps // 2, taps - 1) for taps in kernel * 2]
-        y = sample.node("Conv", x, weights, bias, strides=strides, dilations=dilations, pads=pads)
+        y = sample.node(
+            "Conv", x, weights, bias, strides=strides, dilations=dilations, pads=pads, group=group
+        )
     else:
         y = sample.node("Gemm", x, weights, bias, transB=1)
     sample.output(sample.node("Relu", y) if sample.chance() else y)
@@ -247,7 +251,8 @@ def quantized_images(sample: Sample) -> None:
     """Scales are powers of two, so that ties are exact, and many."""
 
     def rounded(x: str, scale: float) -> str:
-        steps = sample.constant(scale), sample.constant(sample.pick(0, 3, 128, 255), np.uint8)
+        zero = sample.pick(*map(np.uint8, (0, 0, 3, 128, 255)), *map(np.int8, (-128, 5)))
+        steps = sample.constant(scale), sample.constant(zero)
         return sample.node("DequantizeLinear", sample.node("QuantizeLinear", x, *steps), *steps)
 
     def filters(*shape: int) -> str:
@@ -260,9 +265,14 @@ def quantized_images(sample: Sample) -> None:
         sample.input([sample.pick(1, 2), channels, 7, sample.pick(21, sample.free(3, 32))], low=-9, high=9),
         0.0625,
     )
-    x = rounded(sample.node("Conv", x, filters(width, channels, 3, 3), pads=[1] * 4), 0.125)
+    x = sample.node("Conv", x, filters(width, channels, 3, 3), pads=[1] * 4)
+    x = rounded(
+        sample.node("Clip", x, sample.constant(-3.3), sample.constant(5.0625)) if sample.chance(0.3) else x,
+        0.125,
+    )
     bias = sample.constant(sample.array([width], np.int32, -3, 3), np.float32)
     x = sample.node("Conv", x, filters(width, 1, 3, 3), bias, pads=[1] * 4, group=width)
     x = rounded(sample.node("Relu", x) if sample.chance() else x, 0.25)
-    sample.output(sample.node("Conv", x, filters(width, width, 3, 3), pads=[1] * 4))
+    group = sample.pick(1, 2)
+    sample.output(sample.node("Conv", x, filters(width, width // group, 3, 3), pads=[1] * 4, group=group))
     sample.tolerance = Tolerance(relative=0, absolute=0, of_largest=0)
