@@ -36,6 +36,11 @@ def parse_arguments() -> argparse.Namespace:
         choices=TARGETS,
         help="repeatable (default: native, and avx2 beside AVX-512)",
     )
+    add(
+        "--only-avx2",
+        action="store_true",
+        help="hold the peers and our code to AVX2, on a machine that has more",
+    )
     add("--options", default="", help="more options for the generator, as in --options='--gemm library'")
     add("--chart", type=Path, metavar="FILE.svg", help="draw the speed-ups over the faster peer")
     add("--folder", type=Path, required=True, help="where the programs are built")
@@ -62,8 +67,12 @@ def parse_arguments() -> argparse.Namespace:
 def build(arguments: argparse.Namespace) -> list[str]:
     """Leaves the programs and the list of cases in the folder, and returns the models that didn't build."""
     folder = arguments.folder.resolve()
-    programs = Programs(folder, arguments.target or default_targets(), arguments.options)
+    targets = ["avx2"] if arguments.only_avx2 else arguments.target or default_targets()
+    programs = Programs(folder, targets, arguments.options)
     programs.build_harness()
+    (folder / measure.ONLY_AVX2).unlink(missing_ok=True)
+    if arguments.only_avx2:
+        programs.hide_wider_sets()
     shutil.copy(measure.__file__, folder)
     cases, failed = [], []
     with ThreadPoolExecutor(os.cpu_count()) as pool:

@@ -14,6 +14,7 @@ from pathlib import Path
 
 PEERS = ("ONNX Runtime", "OpenVINO")
 TWO_THREADS = "2 threads"
+ONLY_AVX2 = "lib/only_avx2.so"
 
 
 @dataclass
@@ -62,6 +63,8 @@ def load(path: Path) -> list[Result]:
 def measure(folder: Path, seconds: float, failed: list[str]) -> list[Result]:
     """Adds the cases that crashed or disagreed to `failed`."""
     environment = {**os.environ, "OPENBLAS_NUM_THREADS": "1"}
+    if (folder / ONLY_AVX2).exists():
+        environment["LD_PRELOAD"] = ONLY_AVX2
     results = []
     for path in (folder / "cases.txt").read_text().splitlines():
         case = json.loads((folder / path).read_text())

@@ -10,6 +10,8 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
+from bench.cpu.measure import ONLY_AVX2
+
 SOURCES = Path(__file__).resolve().parent
 REPOSITORY = SOURCES.parents[1]
 TARGETS = {
@@ -98,6 +100,11 @@ class Programs:
         source = SOURCES / "peak.cpp"
         flags = ["-O2", "-ffp-contract=fast", *TARGETS[target], *SHARED, str(source)]
         return self._compile(f"lib/peak-{target}.so", flags, [source])
+
+    def hide_wider_sets(self) -> None:
+        """Its constructor must run before those of the peers."""
+        source = SOURCES / "only_avx2.c"
+        self._compile(ONLY_AVX2, ["-O1", *SHARED, "-Wl,-z,initfirst", str(source)], [source], ["cc"])
 
     def blas(self) -> str:
         source = SOURCES / "blas.cpp"
