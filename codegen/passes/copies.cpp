@@ -12,14 +12,21 @@ using namespace ir;  // NOLINT(google-build-using-namespace)
 
 namespace {
 
-// The buffer of which the Map is a whole, plain copy.
+// The buffer of which the Map is a whole, plain copy. That includes the parts of complex numbers, sliced
+// apart and joined again.
 const Buffer* copied_buffer(const Map& map) {
-  const Expr value = map.value;
-  const bool is_copy = value.op() == Op::load && value.operand(0).is(1) &&
-                       value->buffer->role != Role::argument &&
-                       value.operand(1) == linearize(indices(map.shape), map.shape) &&
-                       product(value->buffer->shape) == product(map.shape);
-  return is_copy ? value->buffer : nullptr;
+  const bool joins_pairs = map.value.op() == Op::select && !map.shape.empty() && map.shape.back().is(2);
+  const Buffer* source = nullptr;
+  for (int part = 0; part < (joins_pairs ? 2 : 1); ++part) {
+    Index at = indices(map.shape);
+    if (joins_pairs) at.back() = part;
+    const Expr value = joins_pairs ? substitute_indices(map.value, at) : map.value;
+    if (value.op() != Op::load || !value.operand(0).is(1) || value->buffer->role == Role::argument ||
+        value.operand(1) != linearize(at, map.shape) || (part > 0 && value->buffer != source))
+      return nullptr;
+    source = value->buffer;
+  }
+  return product(source->shape) == product(map.shape) ? source : nullptr;
 }
 
 // Readers of a copy or a repeat read the original.
