@@ -25,6 +25,7 @@ std::string as_text(const codegen::Generation& generation, const Plans& plans) {
     text +=
         fmt::format("\n{} {}: {}, arena of {} bytes\n  for {}\n", plan.device, plan.entry,
                     counted(plan.kernels.size(), "kernel"), printable(plan.arena_bytes.text), plan.target);
+    if (!plan.residence.empty()) text += fmt::format("  resident: {}\n", plan.residence);
     std::size_t number = 0;
     for (const KernelSummary& kernel : plan.kernels) {
       text += fmt::format("  {:3} {}{}\n      FLOPs: {}; bytes: {}; {}\n", number++,
@@ -59,6 +60,7 @@ std::string as_json(const codegen::Generation& generation, const Plans& plans) {
                                {"target", plan.target},
                                {"arena_bytes", to_json(plan.arena_bytes)},
                                {"kernels", kernels}});
+    if (!plan.residence.empty()) report["plans"].back()["resident"] = plan.residence;
   }
   const codegen::Compilation& compilation = generation.compilation();
   report["schedule"] = Json::parse(

@@ -63,18 +63,24 @@ std::string method_of(const codegen::cuda::GpuLaunch& launch) {
   using codegen::cuda::Form;
   std::vector<std::string> strands;
   for (const auto& [steps, plan, region_plans, blocks] : launch.strands) {
-    strands.push_back(!plan ? fmt::format("{} in {}", counted(region_plans.size(), "step"),
-                                          blocks->high <= 1 ? "one block" : "one grid")
-                      : plan->form == Form::tiles
-                          ? fmt::format("tiles of {}{}{}",
-                                        counted(static_cast<std::size_t>(plan->tile_rows), "row"),
-                                        plan->recurrence ? ", through a loop" : "", team_text(*plan))
-                      : plan->form == Form::attention ? "an attention"
-                      : plan->form == Form::rows      ? "a row for each thread"
-                      : plan->form == Form::gemm      ? "the general product"
-                                                      : "over the grid");
+    strands.push_back(
+        !plan        ? fmt::format("{} in {}", counted(region_plans.size(), "step"),
+                            blocks->high <= 1 ? "one block" : "one grid")
+        : plan->band ? fmt::format("bands of rows, with {} more for the halos", plan->band->shape.halo_rows)
+        : plan->form == Form::tiles
+            ? fmt::format("tiles of {}{}{}", counted(static_cast<std::size_t>(plan->tile_rows), "row"),
+                          plan->recurrence ? ", through a loop" : "", team_text(*plan))
+        : plan->form == Form::attention ? "an attention"
+        : plan->form == Form::rows      ? "a row for each thread"
+        : plan->form == Form::gemm      ? "the general product"
+                                        : "over the grid");
   }
   return fmt::format("{}; {} threads", codegen::join(strands, " beside "), launch.threads);
+}
+
+std::string residence_of(const codegen::Schedule& schedule) {
+  if (!schedule.obstacle_to_residence.empty()) return "no, since " + schedule.obstacle_to_residence;
+  return schedule.row_entry ? "its kernel stays on the GPU" : "its graph waits on the GPU for each call";
 }
 
 class Summarizer {
@@ -185,6 +191,7 @@ EntrySummary summarize(const codegen::EntryPoint& entry, codegen::Device device,
   EntrySummary plan{device_name(device), entry.name};
   device == codegen::Device::cpu ? summarizer.add_kernels(schedule.program.body, schedule, "", plan.kernels)
                                  : summarizer.add_launches(schedule.launches, "", plan.kernels);
+  if (device == codegen::Device::cuda) plan.residence = residence_of(schedule);
   Expr arena = 0;
   for (const Expr slot : schedule.memory.slot_bytes) arena = arena + slot;
   std::vector<Expr> elastic(schedule.memory.elastic_bytes.size(), 0);

@@ -36,6 +36,7 @@ struct EntrySummary {
   std::vector<KernelSummary> kernels;
   Amount arena_bytes;
   std::string target;
+  std::string residence;  ///< On the GPU: what waits for a call in resident mode, or why nothing can.
 };
 
 /// `sizes` has the free dimensions whose values are given. The kernels are in the order of their marks.

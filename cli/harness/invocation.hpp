@@ -140,8 +140,7 @@ inline void check_launch(const LoadedModel& model, const std::string& options, T
   const std::string wanted = value_of(options, "launch");
   const bool is_timed = task != Task::verify && task != Task::trace;
   if (!is_timed || wanted.empty() || wanted == model.launch()) return;
-  throw Failure("launch=" + wanted + " would time " + model.launch() +
-                ": it needs a model that is one kernel over rows, and no CUDA_LAUNCH_BLOCKING");
+  throw Failure("launch=" + wanted + " would time " + model.launch() + ": " + model.launch_reason());
 }
 
 /// Of a session. `weights` is relative to the folder, or empty.

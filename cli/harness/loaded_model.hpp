@@ -29,6 +29,7 @@ class LoadedModel {
     bind(enqueue_, "enqueue_untyped");
     bind(check_, "check");
     bind(launch_, "launch", true);
+    bind(launch_reason_, "launch_reason", true);
     bind(demap_, "demap", true);
     bind(enqueue_demap_, "enqueue_demap", true);
     bind(reset_, "reset", true);
@@ -49,6 +50,7 @@ class LoadedModel {
   const char* describe() const { return describe_(); }
   /// Null on the CPU.
   const char* launch() const { return launch_ != nullptr ? launch_(session_) : nullptr; }
+  const char* launch_reason() const { return launch_reason_(session_); }
 
   void output_shape(std::size_t output, const std::size_t* dims, std::size_t* shape) const {
     require(output_shape_(output, dims, shape));
@@ -97,6 +99,7 @@ class LoadedModel {
   const char* (*last_error_)() = nullptr;
   const char* (*describe_)() = nullptr;
   const char* (*launch_)(void*) = nullptr;
+  const char* (*launch_reason_)(void*) = nullptr;
   void (*destroy_)(void*) = nullptr;
   int (*output_shape_)(std::size_t, const std::size_t*, std::size_t*) = nullptr;
   int (*run_)(void*, const std::size_t*, const void* const*, void* const*, std::size_t*) = nullptr;

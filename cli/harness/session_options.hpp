@@ -24,8 +24,6 @@ inline std::string idle_option(const std::string& options, bool on_cuda) {
   for (const char* key : {"launch", "memory", "device", "timeout_ms"}) {
     if (!on_cuda && has(key)) return std::string("the session option '") + key + "' needs --device cuda";
   }
-  if (value_of(options, "launch") == "resident" && value_of(options, "memory") == "copy")
-    return "memory=copy has no effect with launch=resident, which always uses the host's memory";
   return "";
 }
 

@@ -29,7 +29,10 @@ void write_element(DeviceFunction& code, const char* name, ir::Expr value, std::
 void write_attention(DeviceFunction& function, const GpuKernel& plan) {
   constexpr std::array kinds{"nan", "zero", "zero_for_any_nan"};
   const Attention& attention = *plan.attention;
-  function.include("runtime/cuda/attention.cuh");
+  const bool is_half = plan.allows_half && plan.tile_rows > 1;
+  function.include(fmt::format("runtime/cuda/{}attention.cuh", is_half              ? "half_"
+                                                               : plan.tile_rows > 1 ? "tile_"
+                                                                                    : ""));
   function.shared_bytes = std::max(function.shared_bytes, plan.shared_bytes);
   function.name_indices({"i_matrix", "i_query", "i_key", "i_term"});
   const std::string keys = function.loop_end(attention.keys);
@@ -46,10 +49,12 @@ void write_attention(DeviceFunction& function, const GpuKernel& plan) {
     function.hoist(elements, ~std::uint64_t{1}, false);
     write_element(function, "query", attention.query, query_at, inner_at);
     function.line(
-        "cuda::{}Attention<threads, {}, {}, layout::Blind::{}> attention(first, cuda::lesser<unsigned>({} - "
+        "cuda::{}Attention<threads, {}, {}, layout::Blind::{}{}> attention(first, cuda::lesser<unsigned>({} "
+        "- "
         "first, {}), query);",
         plan.tile_rows == 1 ? "Row" : "Tile", attention.depth, attention.width,
-        kinds.at(static_cast<std::size_t>(attention.blind)), attention.queries, plan.tile_rows);
+        kinds.at(static_cast<std::size_t>(attention.blind)), is_half ? ", cuda::HalfWeighing" : "",
+        attention.queries, plan.tile_rows);
     for (const Attention::Run& run : attention.runs) {
       function.block("", [&] {
         write_element(function, "key", run.key, key_at, inner_at);

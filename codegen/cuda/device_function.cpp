@@ -29,8 +29,9 @@ std::size_t Module::failure_code(const std::string& message) {
   return position + 1;
 }
 
-void Module::load(const std::string& kernel) {
-  if (std::find(kernels.begin(), kernels.end(), kernel) == kernels.end()) kernels.push_back(kernel);
+void Module::load(const std::string& kernel, const char* purpose) {
+  const std::string call = fmt::format("load{}<{}>()", purpose, kernel);
+  if (std::ranges::count(loads, call) == 0) loads.push_back(call);
 }
 
 void Module::where_library_is(Statements& out, const Statements::Body& body) const {

@@ -22,12 +22,11 @@ struct Module {
   DeviceWeights weights;
   DeviceText text;
   std::vector<std::string> messages;  ///< Of the failure codes from 1 on.
-  std::vector<std::string> kernels;   ///< The types to load.
-  std::vector<std::string> cluster_kernels;
+  std::vector<std::string> loads;     ///< Calls of cuda::Processors.
   std::size_t measured_dims = 0;
 
   std::size_t failure_code(const std::string& message);
-  void load(const std::string& kernel);
+  void load(const std::string& kernel, const char* purpose = "");
   /// The body is for builds that call cuBLAS.
   void where_library_is(Statements& out, const Statements::Body& body) const;
 };
@@ -89,8 +88,11 @@ struct RowRange {
 void write_kernel(DeviceFunction& function, const GpuKernel& plan);
 /// Steps of any kind for the blocks of a `place`, which all run at once. Earlier kernels have ended.
 void write_region(DeviceFunction& function, const Strand& strand);
+/// Declares the `team` of a `place`, and its products. A plan for a host's call needs this before its kernel.
+void form_team(DeviceFunction& function, const GpuKernel& plan);
 // For these the buffers are declared too.
 void write_tile_chain(DeviceFunction& function, const GpuKernel& plan, const RowRange& range);
+void write_band_chain(DeviceFunction& function, const GpuKernel& plan);
 void write_row_chain(DeviceFunction& function, const GpuKernel& plan, const RowRange& range);
 void write_attention(DeviceFunction& function, const GpuKernel& plan);
 void write_scatter(DeviceFunction& function, const GpuKernel& plan);

@@ -6,6 +6,7 @@
 #include "codegen/loops/sizes.hpp"
 #include "codegen/passes/analysis.hpp"
 #include "codegen/text/text.hpp"
+#include "rmodel/support/fail.hpp"
 
 namespace onnx2cpp::codegen::cuda {
 namespace {
@@ -109,10 +110,7 @@ class EntryWriter {
     }
   }
 
-  /// Writes `struct rows`, which cuda::row_kernel takes.
-  void write_row_entry(const RowEntry& rows) {
-    DeviceFunction function(entry_);
-    function.include("runtime/cuda/row_path.cuh");
+  void write_job(DeviceFunction& function, const GpuKernel& plan) {
     for (std::size_t dim = 0; dim < program_.free_dims.size(); ++dim)
       function.offer("const int64_t", function.print(program_.free_dims[dim].dim),
                      fmt::format("job.dims[{}]", dim));
@@ -120,23 +118,37 @@ class EntryWriter {
       function.offer("const int64_t", entry_.names.of(derived.dim), function.print(derived.value));
     declare_ports(function, "auto* const", "job");
     function.line("[[maybe_unused]] const cuda::Scalar argument{{job.scalar}};");
-    entry_.counts.push_back(rows.plan.rows);
-    function.has_waited = true;
-    write_kernel(function, rows.plan);
+    entry_.counts.push_back(plan.rows);
+    write_kernel(function, plan);
     // A reply inside the mailbox's words is ordered after nothing else.
     if (has_checked_index(program_.body.steps[0])) function.line("__threadfence_system();");
+  }
+
+  /// Writes `struct rows`, which cuda::row_kernel takes.
+  void write_row_entry(const RowEntry& rows) {
+    DeviceFunction function(entry_);
+    function.include("runtime/cuda/row_path.cuh");
+    function.has_waited = true;
+    if (rows.plan.team) {
+      function.line("const cuda::Place place{{static_cast<int>(blockIdx.x), static_cast<int>(gridDim.x)}};");
+      form_team(function, rows.plan);
+    }
+    function.block(
+        "serve([&](const cuda::RowJob& job) ONNX2CPP_INLINED", [&] { write_job(function, rows.plan); }, ");");
 
     std::string layout = fmt::format("{}, {}, {}", rows.span_rows, program_.free_dims.size(),
                                      ports_.size() - program_.outputs.size());
     for (const std::int64_t bytes : rows.row_bytes) layout += fmt::format(", {}", bytes);
     out_.comment("The same kernel for calls with host pointers.");
     out_.structure("rows : cuda::RowPorts<" + layout + ">", [&] {
-      out_.line("static constexpr int threads = {}, shared_bytes = {}, tile_rows = {};\n", rows.plan.threads,
-                function.shared_bytes, rows.share_rows);
-      out_.line("__device__ __forceinline__ static void compute(const cuda::RowJob& job,");
-      out_.block(
-          "    [[maybe_unused]] const unsigned char* weights, [[maybe_unused]] cuda::Control* control)",
-          [&] { out_.append(function); });
+      out_.line(
+          "static constexpr int threads = {}, shared_bytes = {}, tile_rows = {}, cluster_blocks = {};\n",
+          rows.plan.threads, function.shared_bytes, rows.share_rows,
+          rows.plan.team ? rows.plan.team->blocks : 1);
+      out_.line("template <class Serve>");
+      out_.line(
+          "__device__ __forceinline__ static void start([[maybe_unused]] const unsigned char* weights,");
+      out_.block("    [[maybe_unused]] cuda::Control* control, Serve serve)", [&] { out_.append(function); });
     });
   }
 
@@ -197,10 +209,17 @@ class EntryWriter {
     out_.line("cuda::Flow flow = cuda::Flow::{};", launches_.reads_back ? "branches"
                                                    : is_one_kernel()    ? "one_kernel"
                                                                         : "kernels");
-    if (launches_.calls_library && !launches_.reads_back)
-      entry_.module.where_library_is(out_, [&] { out_.line("flow = cuda::Flow::library;"); });
-    out_.line("return {{{}, {}, {}, flow, measure, describe, {}, {}, {}, {}}};", program_.free_dims.size(),
-              inputs, ports_.size(), program_.counts.empty() ? "nullptr" : "trim",
+    const std::string& obstacle = entry_.schedule.obstacle_to_residence;
+    ensure(!launches_.reads_back || !obstacle.empty(), "a call that the host must follow isn't resident");
+    out_.line("const char* obstacle = {};", obstacle.empty() ? "nullptr" : '"' + obstacle + '"');
+    if (launches_.calls_library && !launches_.reads_back) {
+      entry_.module.where_library_is(out_, [&] {
+        out_.line("flow = cuda::Flow::library;");
+        if (obstacle.empty()) out_.line("obstacle = \"it calls cuBLAS, whose kernels can't be called off\";");
+      });
+    }
+    out_.line("return {{{}, {}, {}, flow, measure, describe, {}, {}, obstacle, {}, {}}};",
+              program_.free_dims.size(), inputs, ports_.size(), program_.counts.empty() ? "nullptr" : "trim",
               entry_.schedule.row_entry ? "cuda::row_kernel<rows>()" : "{}",
               entry_.module.options.states.size(), program_.counts.size());
   }

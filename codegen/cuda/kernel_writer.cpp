@@ -51,7 +51,7 @@ RowRange rows_of_block(DeviceFunction& function, const GpuKernel& plan) {
 }
 
 void write_variant(DeviceFunction& function, const GpuKernel& plan) {
-  const RowRange range = plan.is_chain() ? rows_of_block(function, plan) : RowRange{};
+  const RowRange range = plan.is_chain() && !plan.band ? rows_of_block(function, plan) : RowRange{};
   if (!plan.is_chain()) function.await_earlier_kernels();
   for (const ir::Buffer* buffer : named_buffers(plan)) function.use(buffer);
   if (std::ranges::any_of(plan.stages, has_checked_index)) {
@@ -59,6 +59,7 @@ void write_variant(DeviceFunction& function, const GpuKernel& plan) {
     function.offer("int* const", "status", "cuda::status_of(control)");
   }
   if (plan.form == Form::rows) return write_row_chain(function, plan, range);
+  if (plan.band) return write_band_chain(function, plan);
   if (plan.form == Form::tiles) return write_tile_chain(function, plan, range);
   if (plan.form == Form::gemm) return write_gemm(function, plan);
   if (plan.attention) return write_attention(function, plan);

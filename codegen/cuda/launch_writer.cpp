@@ -37,6 +37,11 @@ const Team* team_of(const GpuLaunch& launch) {
   return launch.strands[0].plan ? launch.strands[0].plan->shared_team() : nullptr;
 }
 
+const Band* band_of(const GpuLaunch& launch) {
+  const std::optional<GpuKernel>& plan = launch.strands[0].plan;
+  return plan && plan->band ? &*plan->band : nullptr;
+}
+
 class LaunchWriter {
  public:
   LaunchWriter(Entry& entry, std::string space, WrittenLaunches& result)
@@ -180,6 +185,8 @@ class LaunchWriter {
       whole.nodes.insert(whole.nodes.end(), step->nodes.begin(), step->nodes.end());
       may_be_halted_ = may_be_halted_ || may_halt(*step);
     }
+    if (band_of(launch) != nullptr)
+      return host_.line("launcher.launch_bands({}, {});", define(function, whole, launch), first.plan->rows);
     if (const Team* team = team_of(launch))
       return host_.line("launcher.launch_teams({}, {}, {}, {});", define(function, whole, launch), blocks,
                         team->is_cluster, first.plan->needs_teams());
@@ -249,14 +256,20 @@ class LaunchWriter {
   std::string define(DeviceFunction& function, const ir::Step& step, const GpuLaunch& launch) {
     const std::string name = entry_.names.kernel(step);
     const Team* team = team_of(launch);
-    team != nullptr && team->is_cluster ? module_.cluster_kernels.push_back(space_ + "::" + name)
-                                        : module_.load(space_ + "::" + name);
+    const Band* band = band_of(launch);
+    module_.load(space_ + "::" + name, band != nullptr                       ? "_for_bands"
+                                       : team != nullptr && team->is_cluster ? "_for_clusters"
+                                                                             : "");
     Statements& out = result_.kernels;
     out.comment(nodes_comment(step));
     out.structure(name, [&] {
       out.line("static constexpr int threads = {}, shared_bytes = {}, least_blocks = {};", launch.threads,
                function.shared_bytes, launch.least_blocks);
       if (team != nullptr) out.line("static constexpr int team_blocks = {};", team->blocks);
+      if (band != nullptr)
+        out.line("static constexpr layout::Bands bands{{{}, {}, {}, {}, {}}};", band->shape.step,
+                 band->shape.halo_rows, band->shape.row_bytes, band->shape.halo_bytes,
+                 band->shape.sharing_blocks);
       for (const std::string& field : function.fields.declarations) out.line("{};", field);
       out.verbatim("");
       out.block(

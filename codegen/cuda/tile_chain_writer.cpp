@@ -1,7 +1,6 @@
 #include <algorithm>
-#include <unordered_set>
 
-#include "codegen/cuda/stage_writer.hpp"
+#include "codegen/cuda/chain_writer.hpp"
 #include "codegen/passes/analysis.hpp"
 
 namespace onnx2cpp::codegen::cuda {
@@ -9,20 +8,17 @@ namespace {
 
 using std::int64_t;
 
-class TileChainWriter {
+class TileChainWriter final : public ChainWriter {
  public:
-  TileChainWriter(DeviceFunction& function, const GpuKernel& plan) : code_(function), plan_(plan) {}
+  using ChainWriter::ChainWriter;
 
   void write(const RowRange& range) {
-    std::unordered_set<const ir::Buffer*> declared;
-    for (const ir::Step& stage : plan_.stages) {
-      const ir::Buffer* output = output_of(stage);
-      if (!is_local(output) || !declared.insert(output).second) continue;
+    for (const ir::Buffer* output : locals()) {
       const std::string type = element_type(output);
       code_.let(type + "* const", code_.name(output),
                 fmt::format("cuda::shared_at<{}>({})", type, plan_.locals.at(output).offset));
     }
-    if (plan_.team) form_team();
+    if (plan_.team && !plan_.is_for_host_call) form_team(code_, plan_);
     code_.loop(range.loop(), [&] {
       code_.let("const unsigned", "count",
                 fmt::format("cuda::lesser<unsigned>({} - first, {})", range.end, plan_.tile_rows));
@@ -31,37 +27,11 @@ class TileChainWriter {
       write_iterations(*plan_.recurrence);
       write_phase(2);
     });
-    if (plan_.team) code_.line("team.end();");
+    if (plan_.team && !plan_.is_for_host_call) code_.line("team.end();");
     code_.shared_bytes = std::max(code_.shared_bytes, plan_.shared_bytes);
   }
 
  private:
-  using Arrays = std::vector<std::pair<const Fetch*, std::string>>;
-
-  bool is_local(const ir::Buffer* buffer) const { return plan_.locals.contains(buffer); }
-  std::string element_type(const ir::Buffer* buffer) const {
-    return is_local(buffer) && plan_.locals.at(buffer).is_half ? "float16" : cpp_type(buffer->type);
-  }
-
-  /// The weights are loaded while earlier kernels run, and serve all tiles.
-  void form_team() {
-    const Team& team = *plan_.team;
-    code_.include("runtime/cuda/slice_product.cuh");
-    DeviceWeights& weights = code_.weights();
-    code_.line("cuda::Team<threads, {}, {}, {}> team(place, {}, {});", team.blocks, team.words,
-               team.is_cluster, weights.boards(team), team.inbox_offset);
-    for (std::size_t stage = 0; stage < plan_.stages.size(); ++stage) {
-      const auto* product = plan_.stages[stage].as<ir::MatMul>();
-      if (product == nullptr) continue;
-      const int blocks = team.is_divided[stage] ? team.blocks : 1;
-      code_.line("const cuda::SliceProduct<threads, {}, {}, {}, {}, {}> product{}({}, {}, team.rank);",
-                 plan_.tile_rows, product->depth, product->columns, blocks, plan_.exchanges(stage), stage,
-                 weights.slices(*product, plan_.threads, blocks), weights.bias(*product));
-    }
-    code_.await_earlier_kernels();
-    code_.line("team.begin();");
-  }
-
   void write_iterations(const Recurrence& loop) {
     const std::string trips = code_.declare(loop.trips);
     const std::string counter = code_.print(loop.counter);
@@ -90,60 +60,12 @@ class TileChainWriter {
     });
   }
 
-  void write_phase(std::size_t phase) {
-    for (const auto& [kind, stage] : plan_.phases[phase]) {
-      if (kind == TileAction::Kind::barrier) code_.line("__syncthreads();");
-      if (kind == TileAction::Kind::load) start_loads(stage);
-      if (kind == TileAction::Kind::run) run(stage);
-    }
-  }
+  Rows rows_of(std::size_t /*stage*/) const override { return {"first", "count"}; }
 
-  /// The loads wait for earlier kernels as late as they can.
-  void start_loads(std::size_t stage) {
-    for (const bool only_constants : {true, false}) {
-      for (const Piece& piece : plan_.pieces[stage]) {
-        if (!only_constants || !code_.has_waited) write_loads(piece, only_constants);
-      }
-    }
-    const auto* product = plan_.stages[stage].as<ir::MatMul>();
-    if (product == nullptr || plan_.team) return;
-    if (product->zero_point != nullptr) {
-      code_.include("runtime/cuda/byte_product.cuh");
-      DeviceWeights& weights = code_.weights();
-      return code_.line(
-          "cuda::ByteTileProduct<threads, {}, {}, {}, {}> product{}({}, {}, {});", plan_.padded_rows(),
-          product->depth, product->columns, product->scale != nullptr, stage, weights.bytes(*product),
-          product->scale != nullptr ? weights.constant(product->scale) : "nullptr", weights.bias(*product));
-    }
-    const bool is_half = plan_.uses_half(*product);
-    code_.include(is_half ? "runtime/cuda/half_product.cuh" : "runtime/cuda/product.cuh");
-    DeviceWeights& weights = code_.weights();
-    const std::string right = is_half ? weights.fragments(*product, true) : weights.panels(*product);
-    code_.line("cuda::{}TileProduct<threads, {}, {}, {}> product{}({}, {});", is_half ? "Half" : "",
-               plan_.padded_rows(), product->depth, product->columns, stage, right, weights.bias(*product));
-  }
-
-  void run(std::size_t stage) {
-    code_.comment(nodes_comment(plan_.stages[stage]));
-    if (const auto* product = plan_.stages[stage].as<ir::MatMul>()) {
-      return code_.line("product{}.run({}{}, {}, count, {}{});", stage, plan_.team ? "team, " : "",
-                        tile_of(product->output, product->columns), tile_of(product->left, product->depth),
-                        clamp_of(*product),
-                        product->zero_point != nullptr
-                            ? code_.format(", {}", ir::cast(DType::int32, ir::load(product->zero_point, {0})))
-                            : "");
-    }
-    code_.await_earlier_kernels();
-    for (const Piece& piece : plan_.pieces[stage])
-      for_each_round(piece, [&] {
-        write_item(code_, piece, Form::tiles, piece.is_unrolled ? "own_row < " + strip_count(piece) : "");
-      });
-  }
-
-  std::string tile_of(const ir::Buffer* buffer, ir::Expr width) {
-    const int64_t stride = is_local(buffer) ? plan_.locals.at(buffer).stride : *width.as_int();
-    return code_.format("cuda::TileRows<{}, {}, {}>{{{}{}}}", element_type(buffer), stride, !is_port(buffer),
-                        buffer, is_local(buffer) ? "" : fmt::format(" + int64_t{{first}} * {}", stride));
+  void run(const Piece& piece, std::size_t /*stage*/) override {
+    for_each_round(piece, [&] {
+      write_item(code_, piece, Form::tiles, piece.is_unrolled ? "own_row < " + strip_count(piece) : "");
+    });
   }
 
   static std::string strip_count(const Piece& piece) {
@@ -153,7 +75,7 @@ class TileChainWriter {
 
   // In unrolled rounds the rows beyond the tile's last repeat it, so that no branch keeps one round's loads
   // from starting with another's.
-  void for_each_round(const Piece& piece, const Code::Body& body) {
+  void for_each_round(const Piece& piece, const Code::Body& body) override {
     const int64_t items = piece.elements.items_in(plan_.tile_rows);
     const int64_t strip = piece.elements.strip_rows();
     const int64_t strips = plan_.tile_rows / strip;
@@ -185,50 +107,32 @@ class TileChainWriter {
           ir::Shape shape = piece.elements.shape;
           shape[0] = strips;
           declare_indices(code_, ir::index(item_position, items), shape, 0, 1);
-          for (const Fetch& fetch : piece.early) {
-            if (arrays_.contains(&fetch)) bind_lanes(code_, fetch, arrays_.at(&fetch) + ".at[round]");
-          }
+          bind_early(piece);
           body();
         });
   }
-
-  /// For those early loads that have none yet.
-  Arrays declare_arrays(const Piece& piece, bool only_constants) {
-    Arrays arrays;
-    for (const Fetch& fetch : piece.early) {
-      const bool is_constant = fetch.buffer()->role == ir::Role::constant && !fetch.start()->reads_memory &&
-                               !fetch.mask()->reads_memory;
-      if (arrays_.contains(&fetch) || (only_constants && !is_constant)) continue;
-      arrays.emplace_back(&fetch, code_.fresh_name('f'));
-      code_.line("cuda::Registers<cuda::Vector<{}, {}>, {}> {}{{}};", cpp_type(fetch.buffer()->type),
-                 fetch.loads.size(), piece.rounds, arrays.back().second);
-    }
-    return arrays;
-  }
-
-  void fill(const Piece& piece, const Arrays& arrays) {
-    for_each_round(piece, [&] {
-      for (const auto& [fetch, array] : arrays) {
-        code_.line("{}.at[round] = {};", array, load_of(code_, *fetch));
-        bind_lanes(code_, *fetch, array + ".at[round]");
-      }
-    });
-  }
-
-  void write_loads(const Piece& piece, bool only_constants) {
-    const Arrays arrays = declare_arrays(piece, only_constants);
-    if (arrays.empty()) return;
-    if (!only_constants) code_.await_earlier_kernels();
-    fill(piece, arrays);
-    arrays_.insert(arrays.begin(), arrays.end());
-  }
-
-  DeviceFunction& code_;
-  const GpuKernel& plan_;
-  std::unordered_map<const Fetch*, std::string> arrays_;  ///< Of the early loads so far.
 };
 
 }  // namespace
+
+// The weights are loaded while earlier kernels run, and serve all tiles.
+void form_team(DeviceFunction& function, const GpuKernel& plan) {
+  const Team& team = *plan.team;
+  function.include("runtime/cuda/slice_product.cuh");
+  DeviceWeights& weights = function.weights();
+  function.line("cuda::Team<threads, {}, {}, {}> team(place, {}, {});", team.blocks, team.words,
+                team.is_cluster, plan.is_for_host_call ? "nullptr" : weights.boards(team), team.inbox_offset);
+  for (std::size_t stage = 0; stage < plan.stages.size(); ++stage) {
+    const auto* product = plan.stages[stage].as<ir::MatMul>();
+    if (product == nullptr) continue;
+    const int blocks = team.is_divided[stage] ? team.blocks : 1;
+    function.line("const cuda::SliceProduct<threads, {}, {}, {}, {}, {}> product{}({}, {}, team.rank);",
+                  plan.tile_rows, product->depth, product->columns, blocks, plan.exchanges(stage), stage,
+                  weights.slices(*product, plan.threads, blocks), weights.bias(*product));
+  }
+  function.await_earlier_kernels();
+  function.line("team.begin();");
+}
 
 void write_tile_chain(DeviceFunction& function, const GpuKernel& plan, const RowRange& range) {
   TileChainWriter(function, plan).write(range);

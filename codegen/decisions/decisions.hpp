@@ -47,6 +47,7 @@ enum class Knob : std::uint8_t {
   unrolls,
   band_rows,
   few_bits,
+  recomputes,
 };
 
 struct KnobInfo {
@@ -89,6 +90,7 @@ constexpr auto knobs = std::to_array<KnobInfo>({
     {"unrolls"},
     {"band_rows", 0, 1 << 30},
     {"few_bits"},
+    {"recomputes"},
 });
 
 struct Question {

@@ -15,9 +15,7 @@ namespace {
 
 std::string loading_code(const cuda::Module& module) {
   Statements out;
-  for (const std::string& kernel : module.kernels) out.line("processors.load<{}>();", kernel);
-  for (const std::string& kernel : module.cluster_kernels)
-    out.line("processors.load_for_clusters<{}>();", kernel);
+  for (const std::string& call : module.loads) out.line("processors.{};", call);
   for (const std::string& kernel : module.weights.fragment_packers())
     out.line("processors.load<cuda::{}>();", kernel);
   if (module.weights.plain_bytes() != 0) out.line("processors.load<cuda::UnpackPanels>();");

@@ -1,5 +1,7 @@
 #include "codegen/schedule/footprint.hpp"
 
+#include <algorithm>
+
 #include "codegen/passes/analysis.hpp"
 #include "codegen/passes/axes.hpp"
 #include "rmodel/ir/index_math.hpp"
@@ -54,6 +56,21 @@ Halo halo_of(Expr load, Expr rows, Expr width) {
   const Range distance =
       range_within(floor_div(offset_of(load) - index(0, rows) * width, width), {}, {-last, last});
   return {max(-distance.low, 0), max(distance.high, 0)};
+}
+
+Halo halo_of_strips(Expr load, Expr rows, std::int64_t width, std::int64_t strip_rows) {
+  Halo halo;
+  if (offset_in_row(load, rows, width)) return halo;
+  const Expr first = index(0, exact_quotient(rows, strip_rows).value()) * strip_rows;
+  for (std::int64_t row = 0; row < strip_rows; ++row) {
+    const Substitution moved{{index(0, rows), first + row}};
+    if (substitute(load.operand(0), moved).is(0)) continue;
+    const Expr distance = floor_div(substitute(offset_of(load), moved) - first * width, width);
+    const auto bounded = [](std::int64_t value) { return std::clamp(value, -max_dimension, max_dimension); };
+    halo = {max(halo.before, -bounded(distance->low)),
+            max(halo.after, bounded(distance->high) - strip_rows + 1)};
+  }
+  return halo;
 }
 
 }  // namespace onnx2cpp::codegen

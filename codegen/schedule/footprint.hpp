@@ -27,5 +27,8 @@ struct Halo {
 
 /// For a load of a stage from a buffer that has as many rows, of that width.
 Halo halo_of(ir::Expr load, ir::Expr rows, ir::Expr width);
+/// That of a tile of whole strips, whose rows divide all. Where a strip is a line of an image, the masks
+/// along it keep a window from reaching a second line. Its ends are constants, however large.
+Halo halo_of_strips(ir::Expr load, ir::Expr rows, std::int64_t width, std::int64_t strip_rows);
 
 }  // namespace onnx2cpp::codegen

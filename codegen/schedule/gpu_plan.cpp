@@ -4,6 +4,8 @@
 #include <bit>
 
 #include "codegen/passes/analysis.hpp"
+#include "codegen/passes/axes.hpp"
+#include "codegen/schedule/footprint.hpp"
 #include "rmodel/ir/index_math.hpp"
 #include "rmodel/ir/traverse.hpp"
 
@@ -53,7 +55,10 @@ bool GpuKernel::uses_half(const ir::MatMul& product) const {
          (form == Form::rows || *product.depth.as_int() >= 16);
 }
 
+int64_t GpuKernel::chunk_rows(const ir::MatMul& product) { return *product.columns.as_int() > 32 ? 32 : 64; }
+
 int64_t GpuKernel::padded_rows() const {
+  if (band) return 1;
   return static_cast<int64_t>(std::bit_ceil(static_cast<std::uint64_t>(tile_rows)));
 }
 
@@ -69,6 +74,20 @@ ir::Expr GpuKernel::needs_teams() const {
 const Team* GpuKernel::shared_team() const {
   if (team && team->words > 0) return &*team;
   return small != nullptr ? small->shared_team() : nullptr;
+}
+
+bool has_halos(const ir::Kernel& kernel) {
+  if (kernel.stages.size() == 1) return false;
+  std::unordered_map<const ir::Buffer*, ir::Expr> widths;
+  for (const ir::Step& stage : kernel.stages) {
+    for (const ir::Expr load :
+         stage.as<ir::MatMul>() == nullptr ? loads_of(stage) : std::vector<ir::Expr>()) {
+      const auto width = widths.find(load->buffer);
+      if (width != widths.end() && !halo_of(load, kernel.rows, width->second).is_zero()) return true;
+    }
+    widths.emplace(output_of(stage), row_width(stage));
+  }
+  return false;
 }
 
 bool has_packed_right(const ir::MatMul& product) {

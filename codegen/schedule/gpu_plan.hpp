@@ -142,6 +142,9 @@ struct Local {
   std::int64_t offset = 0;  ///< In shared memory.
   std::int64_t bytes = 0;
   bool is_half = false;  ///< Only the tensor cores read it.
+  // In a band: what its halos, and those of the locals below it, add to the two.
+  std::int64_t halo_offset = 0;
+  std::int64_t halo_bytes = 0;
 };
 
 /// The stages of a plan that a block repeats for its tile. The others bring the state in and out.
@@ -150,6 +153,19 @@ struct Recurrence {
   ir::Expr trips;
   std::size_t first_stage;
   std::size_t end_stage;
+};
+
+/// The rows beyond a band's own that a stage computes.
+struct Reach {
+  std::int64_t before = 0;
+  std::int64_t after = 0;
+};
+
+/// Tiles whose stages read each other across rows. The host picks their height, so a piece's rounds cover
+/// only its columns, and a local's offset and bytes are for each of the band's own rows.
+struct Band {
+  layout::Bands shape{};
+  std::vector<Reach> reaches;  ///< By stage, in whole steps.
 };
 
 struct GpuKernel {
@@ -172,6 +188,7 @@ struct GpuKernel {
   /// If not empty, for each stage: the first of the run of independent stages that it belongs to.
   std::vector<std::size_t> level_starts;
   std::optional<Recurrence> recurrence;
+  std::optional<Band> band;
   std::optional<Team> team;
   std::optional<ScatterPlan> scatter;
   std::optional<Attention> attention;
@@ -208,6 +225,8 @@ struct GpuKernel {
   const Team* shared_team() const;
   /// Whether a call takes such a variant.
   ir::Expr needs_teams() const;
+  /// The rows that a float32 product takes of a band at a time.
+  static std::int64_t chunk_rows(const ir::MatMul& product);
   /// Products take whole blocks of rows, which a tile has room for.
   std::int64_t padded_rows() const;
   const GpuKernel& smallest() const { return small != nullptr ? small->smallest() : *this; }
@@ -245,6 +264,8 @@ struct RowEntry {
 inline bool takes_bytes(const ir::Step& stage) {
   return stage.as<ir::MatMul>() != nullptr && stage.as<ir::MatMul>()->zero_point != nullptr;
 }
+/// Whether a stage reads an earlier one beyond its own row.
+bool has_halos(const ir::Kernel& kernel);
 bool has_packed_right(const ir::MatMul& product);
 /// Whether the host can evaluate it without waiting for the GPU.
 bool is_known_to_host(ir::Expr value);

@@ -21,6 +21,7 @@ struct Schedule {
   std::unordered_map<const ir::Step*, cpu::Branches> branches;
   std::vector<cuda::GpuLaunch> launches;
   std::optional<cuda::RowEntry> row_entry;
+  std::string obstacle_to_residence;  ///< Empty if a whole call can be launched before it is made.
 };
 
 /// Throws std::logic_error unless the schedule computes what its steps do when they run one by one.

@@ -11,6 +11,7 @@
 #include "codegen/passes/axes.hpp"
 #include "codegen/schedule/footprint.hpp"
 #include "codegen/schedule/schedule.hpp"
+#include "rmodel/ir/index_math.hpp"
 #include "rmodel/support/fail.hpp"
 
 namespace onnx2cpp::codegen {
@@ -19,7 +20,7 @@ using namespace ir;  // NOLINT(google-build-using-namespace)
 
 namespace {
 
-void verify_rows(const Kernel& kernel) {
+void verify_rows(const Kernel& kernel, bool has_bands) {
   if (kernel.stages.size() == 1) return;
   std::unordered_map<const Buffer*, Expr> widths;
   for (const Step& stage : kernel.stages) {
@@ -29,6 +30,7 @@ void verify_rows(const Kernel& kernel) {
            "the stages of a kernel have its rows");
     widths.emplace(output_of(stage), row_width(stage));
   }
+  if (has_bands) return;
   for (const Step& stage : kernel.stages) {
     for (const Expr node : loads_of(stage)) {
       const auto width = widths.find(node->buffer);
@@ -168,6 +170,46 @@ void verify_tile(const cuda::GpuKernel& plan) {
     ensure(local.offset + local.bytes <= plan.shared_bytes, "a local is within the shared memory");
 }
 
+void verify_band(const cuda::GpuKernel& plan) {
+  const auto& [shape, reaches] = *plan.band;
+  ensure(exact_quotient(plan.rows, shape.step) && shape.row_bytes == plan.shared_bytes &&
+             shape.bytes(shape.step) <=
+                 (plan.allows_half ? cuda::layout::most_asked_bytes : cuda::layout::most_block_bytes),
+         "the lowest band fits a block");
+  for (const auto& [buffer, local] : plan.locals) {
+    const std::int64_t end = local.halo_offset + local.halo_bytes;
+    for (const auto& [other_buffer, other] : plan.locals)
+      ensure(other.offset < local.offset + local.bytes || other.halo_offset >= end,
+             "halos keep locals apart");
+    ensure(end <= shape.halo_bytes, "a halo is within the shared memory");
+  }
+  std::unordered_map<const Buffer*, cuda::Reach> computed;
+  for (std::size_t stage = 0; stage < plan.stages.size(); ++stage) {
+    const cuda::Reach reach = reaches.at(stage);
+    const Buffer* output = output_of(plan.stages[stage]);
+    const auto local = plan.locals.find(output);
+    ensure(local != plan.locals.end()
+               ? (reach.before + reach.after + 1) * local->second.bytes <= local->second.halo_bytes
+               : reach.before == 0 && reach.after == 0,
+           "a halo is computed only into shared memory, which has room for it");
+    for (const cuda::Piece& piece : plan.pieces[stage]) {
+      const std::int64_t strip = piece.elements.strip_rows();
+      ensure(shape.step % strip == 0 && reach.before % strip == 0 && reach.after % strip == 0,
+             "a stage has whole strips");
+    }
+    for (const Expr node : loads_of(plan.stages[stage])) {
+      const auto source = computed.find(node->buffer);
+      if (source == computed.end()) continue;
+      ensure(plan.locals.contains(node->buffer), "a band reads no other's results");
+      const Halo halo = halo_of_strips(node, plan.rows, plan.locals.at(node->buffer).width, shape.step);
+      ensure(reach.before + halo.before->high <= source->second.before &&
+                 reach.after + halo.after->high <= source->second.after,
+             "the rows that a stage of a band needs exist");
+    }
+    computed.emplace(output, reach);
+  }
+}
+
 void verify_plan(const cuda::GpuKernel& plan, int threads) {
   ensure(plan.threads == threads && threads % 32 == 0 && threads > 0 && threads <= 1024,
          "a plan has its launch's whole warps");
@@ -179,6 +221,7 @@ void verify_plan(const cuda::GpuKernel& plan, int threads) {
       ensure(piece.lanes == threads || 32 % piece.lanes == 0, "an element has part of a warp, or the block");
   }
   if (plan.form == cuda::Form::tiles) verify_tile(plan);
+  if (plan.band) verify_band(plan);
   if (plan.small != nullptr) verify_plan(*plan.small, threads);
 }
 
@@ -253,9 +296,14 @@ void verify_sweep(const cpu::Sweep& sweep, const Arena& arena) {
 
 void verify(const Schedule& schedule, Device device) {
   ir::verify(schedule.program, "scheduling");
+  std::unordered_set<const Step*> banded;
+  cuda::for_each_launch(schedule.launches, [&](const cuda::GpuLaunch& launch) {
+    if (launch.strands.size() == 1 && launch.strands[0].plan && launch.strands[0].plan->band)
+      banded.insert(launch.strands[0].steps[0]);
+  });
   for_each_step(schedule.program.body, [&](const Step& step) {
     if (step.as<Kernel>() == nullptr) return;
-    verify_rows(*step.as<Kernel>());
+    verify_rows(*step.as<Kernel>(), banded.contains(&step));
     if (device != Device::cpu) return;
     for (const cpu::TileLoop& loop : schedule.cpu_kernels.at(&step).loops)
       ensure(loop.tile_rows > 0, "a tile has rows");

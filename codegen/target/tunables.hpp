@@ -178,6 +178,20 @@ constexpr int64_t most_unrolled_product =
 constexpr double fewest_half_elements = 1 << 15;  // Of a stored tensor; a smaller one takes no time to move.
 constexpr int64_t narrowest_half_row = 16;        // Fills a sector of the cache.
 
+// The GPU's bands. Times and rates are in a multiprocessor's cycles.
+constexpr size_t most_band_kernels = 6;        // Bounds the search; the halos of more outweigh a launch.
+constexpr int64_t deepest_band_product = 256;  // In halves: a panel of it takes half of a thread's registers.
+constexpr double launch_cycles = 1900;         // With the first loads and the last stores.
+constexpr double tile_stage_cycles = 400;      // Its latencies and its barrier.
+constexpr double band_stage_cycles = 750;      // Most of its code and weights come after the start.
+constexpr double operation_rate = 100;         // Of a Map, without its index arithmetic.
+constexpr double float_rate = 64;              // In multiply-adds,
+constexpr double tensor_rate = 900;            // as is this.
+constexpr double memory_rate = 16;             // In bytes to and from the second-level cache.
+constexpr double tile_weight_traffic = 0.02;   // In bytes for each weight and row.
+constexpr double least_band_gain = 1.05;
+constexpr double least_gain_by_size = 1.15;  // Repays compiling the kernels both ways.
+
 // The GPU's teams
 constexpr int64_t largest_cluster = 8;             // Every GPU with clusters has this size.
 constexpr int64_t most_team_registers = 72;        // For a thread's weights, of its 128.

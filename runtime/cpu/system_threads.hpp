@@ -55,6 +55,13 @@ inline bool pin_to(int core) {
   return system_call::by_number(SYS_sched_setaffinity, 0L, sizeof mask, mask) == 0;
 }
 
+/// Lets this thread run wherever the process's first may.
+inline void unpin() {
+  unsigned long mask[most_cores / (8 * sizeof(long))] = {};
+  if (system_call::by_number(SYS_sched_getaffinity, process(), sizeof mask, mask) > 0)
+    system_call::by_number(SYS_sched_setaffinity, 0L, sizeof mask, mask);
+}
+
 /// May return early.
 inline void sleep_while(const std::uint32_t* word, std::uint32_t value) {
   constexpr long wait_privately = 128;
@@ -79,6 +86,7 @@ inline void join(std::uintptr_t) {}
 inline long process() { return 0; }
 inline void yield() {}
 inline bool pin_to(int) { return false; }
+inline void unpin() {}
 inline void sleep_while(const std::uint32_t*, std::uint32_t) {}
 inline void wake_all(const std::uint32_t*) {}
 inline std::int64_t nanoseconds() { return 0; }

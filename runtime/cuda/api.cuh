@@ -136,6 +136,13 @@ class DeviceMemory : Immovable {
   /// The present memory will stay valid, even after growth.
   void keep() { must_keep_ = true; }
 
+  /// For memory that must start as zeros. It waits.
+  void reserve_zeros(std::size_t bytes, cudaStream_t stream) {
+    reserve(bytes);
+    require(cudaMemsetAsync(data_, 0, bytes, stream), "clear GPU memory");
+    require(cudaStreamSynchronize(stream), "clear GPU memory");
+  }
+
   /// Like `reserve`, but memory that is kept also keeps its contents.
   void reserve_to_overwrite(std::size_t bytes) {
     if (must_keep_) bytes_ = 0;

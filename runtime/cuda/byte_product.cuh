@@ -51,14 +51,18 @@ struct ByteArithmetic {
 
   /// Beyond the depth the weights are 0.
   template <int Stride, int Rows>
-  __device__ __forceinline__ static void add(Sums (&sums)[2], const std::uint8_t* left,
-                                             const RightFragment& right, int /*depth*/) {
+  __device__ __forceinline__ static LeftFragment load(const std::uint8_t* left, int /*depth*/) {
     LeftFragment fragment{};
 #pragma unroll
-    for (int word = 0; word<4; word += Rows> 8 ? 1 : 2) {
+    for (int word = 0; word < 4; word += (Rows > 8 ? 1 : 2)) {
       const std::uint8_t* row = left + (fragment_row() + word % 2 * 8) % Rows * Stride;
       fragment.words[word] = reinterpret_cast<const std::uint32_t*>(row)[word / 2 * 4 + threadIdx.x % 4];
     }
+    return fragment;
+  }
+
+  __device__ __forceinline__ static void add(Sums (&sums)[2], const LeftFragment& fragment,
+                                             const RightFragment& right, int /*depth*/) {
 #pragma unroll
     for (int tile = 0; tile < 2; ++tile) {
       std::int32_t* values = sums[tile].values;
@@ -86,14 +90,11 @@ struct ByteArithmetic {
   }
 };
 
-/// Its weights are what PackBytes writes.
-template <int Threads, int Rows, int Depth, int Columns, bool IsScaled>
-struct ByteTileProduct : TensorTileProduct<Threads, Rows, Depth, Columns, ByteArithmetic<Columns, IsScaled>> {
-  __device__ __forceinline__ ByteTileProduct(const RightFragment* weights, const float* scale,
-                                             const float* bias)
-      : ByteTileProduct::TensorTileProduct(weights, (weights + layout::byte_fragments(Depth, Columns))->lanes,
-                                           scale, bias) {}
-};
+/// Of the columns of what PackBytes has written.
+template <int Depth, int Columns>
+__device__ __forceinline__ const std::uint32_t* totals_after(const RightFragment* weights) {
+  return (weights + layout::byte_fragments(Depth, Columns))->lanes;
+}
 
 /// Rewrites a matrix as interleaved fragments, and after those the total of each column, once for each
 /// session.

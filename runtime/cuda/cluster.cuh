@@ -17,6 +17,17 @@ __device__ __forceinline__ bool is_in_cluster() {
   return blocks > 1;
 }
 
+/// The same place in another block's shared memory.
+template <class T>
+__device__ __forceinline__ T* in_block(T* address, unsigned rank) {
+  asm("mapa.u64 %0, %0, %1;" : "+l"(address) : "r"(rank));
+  return address;
+}
+
+__device__ __forceinline__ void synchronize_cluster() {
+  asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
+}
+
 /// The shared memory to which the blocks of a cluster write: a barrier each for even and odd exchanges, which
 /// counts the bytes that arrive, and then `Words` floats for each.
 template <int Words>
@@ -83,6 +94,11 @@ class Inbox {
 #else
 
 __device__ __forceinline__ bool is_in_cluster() { return false; }
+template <class T>
+__device__ __forceinline__ T* in_block(T* address, unsigned) {
+  return address;
+}
+__device__ __forceinline__ void synchronize_cluster() {}
 
 template <int Words>
 struct Inbox {

@@ -40,7 +40,8 @@ class Device : Immovable {
  public:
   explicit Device(const GpuOptions& chosen)
       : options(chosen),
-        processors{attribute(cudaDevAttrMultiProcessorCount)},
+        processors{attribute(cudaDevAttrMultiProcessorCount),
+                   attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin)},
         is_integrated(attribute(cudaDevAttrIntegrated) != 0) {}
   ~Device() { delete library_; }
 
@@ -53,7 +54,7 @@ class Device : Immovable {
     control_bytes_ = padded(sizeof(Control) + sizeof(std::int64_t) * model.measured_dims, 256);
     controls_.reserve(2 * control_bytes_ + 2 * sizeof(std::uint64_t));
     for (const Caller caller : {Caller::host, Caller::stream}) {
-      const Control initial{&device_signals(caller)->failure.word, 0, 0, 0};
+      const Control initial{&device_signals(caller)->failure.word, 0, 0};
       upload(control(caller), &initial, sizeof initial, stream.get());
     }
     const std::uint64_t no_calls[] = {options.seed, 0};
@@ -110,15 +111,18 @@ class Device : Immovable {
     return options.launch != GpuLaunch::stream && (flow == Flow::one_kernel || flow == Flow::kernels);
   }
 
-  /// Starts the work, as a graph where the options and its flow allow.
-  void play(StreamLauncher& direct, const Work& work, Flow flow, Graph& graph) const {
+  /// Starts the work, as a graph where the options and its flow allow. Returns whether that graph serves it.
+  bool play(StreamLauncher& direct, const Work& work, Flow flow, Graph& graph) const {
     if (uses_graph(flow) && graph.prepare(work, false)) {
       graph.launch(direct.stream());
-    } else if (flow == Flow::library && options.launch != GpuLaunch::stream) {
+      return true;
+    }
+    if (flow == Flow::library && options.launch != GpuLaunch::stream) {
       library_->replay(direct, work);
     } else {
       work.describe(direct);
     }
+    return false;
   }
 
   bool has_failed(Caller caller) const { return load_acquire(&signals(caller).failure.word) != 0; }
@@ -175,8 +179,10 @@ class HostPath : Immovable {
   /// Whether `run` can do without `reserve`.
   virtual bool has_room(const Call& call) const = 0;
   virtual void run(const Call& call) = 0;
-  /// Whether any work on streams of its own ends in time.
-  virtual bool ends_by(std::chrono::steady_clock::time_point) const { return true; }
+  /// Calls off what waits in the device's stream for the next call.
+  virtual void withdraw() {}
+  /// Starts no more work, and tells whether that on streams of its own ends in time.
+  virtual bool ends_by(std::chrono::steady_clock::time_point) { return true; }
 };
 
 }  // namespace cuda

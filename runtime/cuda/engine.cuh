@@ -39,7 +39,10 @@ class Engine : Immovable {
 
   static Engine& of(const Owner& handle) { return handle.as<Engine>(); }
 
-  GpuLaunch launch() const { return device_.options.launch; }
+  GpuLaunch launch(const char** reason = nullptr) const {
+    if (reason != nullptr) *reason = refusal_;
+    return device_.options.launch;
+  }
 
   virtual void reserve(int entry, const std::int64_t* dims) {
     const Turn turn(is_busy_);
@@ -49,7 +52,9 @@ class Engine : Immovable {
   virtual void run(int entry, const std::int64_t* dims, void* const* ports, float scalar) {
     const Turn turn(is_busy_);
     const Call call = admit(entries_[entry], dims, ports, scalar, Use::host);
+    if (HostPath* other = entries_[1 - entry].path) other->withdraw();
     if (order_.is_ahead_of_host()) {
+      withdraw();
       const ApiScope scope(device_.options.device);
       order_.follow_on_host(device_.stream.get());
     }
@@ -97,6 +102,7 @@ class Engine : Immovable {
   virtual Owner register_buffer(const void* pointer, std::size_t bytes) {
     const Turn turn(is_busy_);
     const ApiScope scope(device_.options.device);
+    withdraw();
     return device_.registry.add(device_.options.device, pointer, bytes);
   }
 
@@ -130,6 +136,7 @@ class Engine : Immovable {
   void copy(void* target, const void* source, std::size_t bytes) {
     const ApiScope scope(device_.options.device);
     const cudaStream_t stream = device_.stream.get();
+    withdraw();
     if (order_.is_ahead_of_host()) order_.follow_on_host(stream);
     require(source != nullptr ? cudaMemcpyAsync(target, source, bytes, cudaMemcpyDefault, stream)
                               : cudaMemsetAsync(target, 0, bytes, stream),
@@ -188,17 +195,22 @@ class Engine : Immovable {
 
   Engine(const Model& model, const GpuOptions& options)
       : model_(model),
-        device_(effective_options(model, options)),
+        refusal_(options.launch == GpuLaunch::resident ? obstacle_to_residence(model) : nullptr),
+        device_(refusal_ != nullptr ? with_graphs(options) : options),
         entries_{Entry(device_.processors), Entry(device_.processors)} {}
 
-  static GpuOptions effective_options(const Model& model, GpuOptions options) {
-    // With blocking launches each call would take a resident kernel's whole life.
-    const char* blocking = std::getenv("CUDA_LAUNCH_BLOCKING");
-    bool can_reside = blocking == nullptr || std::atoi(blocking) == 0;
+  static const char* obstacle_to_residence(const Model& model) {
     for (int entry = 0; entry < model.entry_count; ++entry) {
-      can_reside = can_reside && model.entries[entry].row_kernel.function != nullptr;
+      if (model.entries[entry].obstacle != nullptr) return model.entries[entry].obstacle;
     }
-    if (options.launch == GpuLaunch::resident && !can_reside) options.launch = GpuLaunch::graph;
+    const char* blocking = std::getenv("CUDA_LAUNCH_BLOCKING");
+    return blocking != nullptr && std::atoi(blocking) != 0
+               ? "under CUDA_LAUNCH_BLOCKING a launch would wait for a resident kernel's whole life"
+               : nullptr;
+  }
+
+  static GpuOptions with_graphs(GpuOptions options) {
+    options.launch = GpuLaunch::graph;
     return options;
   }
 
@@ -215,11 +227,19 @@ class Engine : Immovable {
     if (!scope.is_entered()) return;
     const int patience_ms = greater(engine->device_.options.timeout_ms, 100);
     const auto deadline = std::chrono::steady_clock::now() + std::chrono::milliseconds(patience_ms);
+    engine->withdraw();
     bool has_ended = engine->device_.stream.ends_by(deadline) && engine->loader_stream_.ends_by(deadline);
     for (const Entry& entry : engine->entries_) {
-      has_ended = has_ended && (entry.path == nullptr || entry.path->ends_by(deadline));
+      has_ended = (entry.path == nullptr || entry.path->ends_by(deadline)) && has_ended;
     }
     if (has_ended) delete engine;
+  }
+
+  /// Comes before anything else is put in the session's stream, and before what waits for the device.
+  void withdraw() {
+    for (const Entry& entry : entries_) {
+      if (entry.path != nullptr) entry.path->withdraw();
+    }
   }
 
   void open(int entry) {
@@ -228,12 +248,12 @@ class Engine : Immovable {
     state.port_bytes.resize(state.point->ports);
     const RowKernel& rows = state.point->row_kernel;
     const bool is_resident = launch() == GpuLaunch::resident;
-    if (is_resident || (rows.function != nullptr && rows.layout.reads_only_rows() &&
-                        device_.options.memory != GpuMemory::copy)) {
+    if (rows.function != nullptr &&
+        (is_resident || (rows.layout.reads_only_rows() && device_.options.memory != GpuMemory::copy)))
       state.path = rows.make_path(device_, rows, is_resident);
-    } else {
-      state.path = new TensorPath(device_, *state.point);
-    }
+    if (state.path != nullptr) return;
+    if (is_resident) device_.processors.load<Gate>();
+    state.path = new TensorPath(device_, *state.point, is_resident);
   }
 
   /// Checks a call's sizes, and makes room for them. It calls CUDA only for sizes that are new.
@@ -247,6 +267,7 @@ class Engine : Immovable {
     if (!grows_host && !grows_stream && device_.arena.holds(call.needs.arena_bytes)) return call;
 
     const ApiScope scope(device_.options.device);
+    withdraw();
     device_.arena.reserve(call.needs.arena_bytes);
     if (grows_host) {
       state.path->reserve(call);
@@ -266,6 +287,7 @@ class Engine : Immovable {
   }
 
   const Model model_;
+  const char* const refusal_;  ///< Why it isn't resident, if it was asked to be.
   Device device_;
   Entry entries_[2];
   CallOrder order_;

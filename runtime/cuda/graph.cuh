@@ -64,7 +64,7 @@ class KernelLine final : Launcher, Immovable {
   }
 
   void submit(const KernelLaunch& launch) override {
-    void* arguments[] = {const_cast<void*>(launch.argument)};
+    void* arguments[] = {const_cast<void*>(launch.argument), const_cast<const Word**>(&launch.verdict)};
     cudaKernelNodeParams parameters{};
     parameters.func = const_cast<void*>(launch.function);
     parameters.gridDim = dim3(launch.blocks);

@@ -22,18 +22,18 @@ struct HalfArithmetic {
   __device__ Sums start(int tile) const { return biases[tile]; }
 
   template <int Stride, int Rows, class T>
-  __device__ __forceinline__ static void add(Sums (&sums)[2], const T* left, const RightFragment& right,
-                                             int depth) {
-    const LeftFragment fragment = cut(load_left<Stride, Rows>(left), depth);
+  __device__ __forceinline__ static LeftFragment load(const T* left, int depth) {
+    return cut(load_left<Stride, Rows>(left), depth);
+  }
+
+  __device__ __forceinline__ static void add(Sums (&sums)[2], const LeftFragment& fragment,
+                                             const RightFragment& right, int depth) {
     multiply(sums[0], fragment, right.lanes, depth);
     if (Columns > 2) multiply(sums[1], fragment, right.lanes + 2, depth);
   }
 
   __device__ float finish(float sum, int /*column*/, Clamp clamp) const { return clamp(sum); }
 };
-
-template <int Threads, int Rows, int Depth, int Columns>
-using HalfTileProduct = TensorTileProduct<Threads, Rows, Depth, Columns, HalfArithmetic<Columns>>;
 
 }  // namespace cuda
 }  // namespace ONNX2CPP_TARGET

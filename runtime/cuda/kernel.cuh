@@ -17,7 +17,6 @@ namespace ONNX2CPP_HIDDEN cuda {
 struct alignas(8) Control {
   Word* failure;  ///< In the host's memory: 0, or the code of what failed.
   unsigned barrier;
-  unsigned arrivals;
   unsigned is_running;  ///< 0 once a check on sizes has failed: the rest of the call must do nothing.
 
   __host__ __device__ static std::int64_t* measured(Control* control) {
@@ -81,13 +80,22 @@ struct KernelTraits<Kernel, decltype(void(Kernel::least_blocks))> {
   static constexpr bool waits = true;
 };
 
-/// A block that finds no work waits too, or the next kernel could overtake the one before.
+/// A block that finds no work waits too, or the next kernel could overtake the one before. Behind a Gate, an
+/// even verdict calls the work off. It stands before any such kernel starts.
 template <class Kernel>
 __global__ void __launch_bounds__(Kernel::threads, KernelTraits<Kernel>::least_blocks)
-    run_kernel(const Kernel kernel) {
+    run_kernel(const Kernel kernel, const Word* verdict) {
+  if (verdict != nullptr && *static_cast<const volatile Word*>(verdict) % 2 == 0)
+    return await_earlier_kernels();
   if constexpr (!KernelTraits<Kernel>::waits) await_earlier_kernels();
   kernel(Place{static_cast<int>(blockIdx.x), static_cast<int>(gridDim.x)});
   if constexpr (KernelTraits<Kernel>::waits) await_earlier_kernels();
+}
+
+__device__ __forceinline__ std::uint64_t nanoseconds_now() {
+  std::uint64_t nanoseconds;
+  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(nanoseconds));
+  return nanoseconds;
 }
 
 template <class T>

@@ -34,6 +34,7 @@ struct KernelLaunch {
   };
   const Custom* custom = nullptr;
   unsigned cluster_blocks = 1;
+  const Word* verdict = nullptr;  ///< As run_kernel takes it.
 };
 
 /// output[m] = left[m] * right[m] for each matrix m; all are dense and row-major.
@@ -87,12 +88,18 @@ inline bool fits_cluster(const void* function, unsigned blocks, unsigned threads
 /// What launches need to know of the GPU.
 struct Processors {
   int count;
+  int shared_bytes;                             ///< The most that a block can have.
   bool starts_early = true;                     ///< All kernels loaded so far can.
   bool has_clusters = CUDART_VERSION >= 12010;  ///< For all kernels loaded so far that want them.
 
   template <class Kernel>
   void load() {
     starts_early = load_function(function_of<Kernel>(), Kernel::shared_bytes) && starts_early;
+  }
+
+  template <class Kernel>
+  void load_for_bands() {
+    starts_early = load_function(function_of<Kernel>(), shared_bytes) && starts_early;
   }
 
   template <class Kernel>
@@ -144,6 +151,14 @@ class Launcher {
     submit_kernel(kernel, most < team ? most : lesser(blocks, most / team * team), Start::together);
   }
 
+  /// For a kernel whose blocks take bands of rows, as high as suits the call and this GPU's shared memory.
+  template <class Kernel>
+  void launch_bands(Kernel kernel, std::int64_t rows) {
+    kernel.band_rows = Kernel::bands.height(rows, processors_.count, processors_.shared_bytes);
+    submit_kernel(kernel, pieces(rows, kernel.band_rows), any_start(), 1,
+                  static_cast<unsigned>(Kernel::bands.bytes(kernel.band_rows)));
+  }
+
   /// Waits for the launches so far, and fetches a value. After a failure it is 0.
   template <class T>
   T read(const T* address) {
@@ -152,7 +167,8 @@ class Launcher {
     return value;
   }
 
-  Start any_start() const { return processors_.starts_early ? Start::early : Start::plain; }
+  /// The launches from here on are behind a Gate with that verdict, or behind none.
+  void obey(const Word* verdict) { verdict_ = verdict; }
 
   virtual void submit(const KernelLaunch& launch) = 0;
   virtual void multiply(const LibraryProduct&) {}
@@ -163,13 +179,17 @@ class Launcher {
   virtual bool forms_teams(bool are_needed) { return are_needed; }
 
  private:
+  Start any_start() const { return processors_.starts_early ? Start::early : Start::plain; }
+
   template <class Kernel>
-  void submit_kernel(const Kernel& kernel, std::int64_t blocks, Start start, unsigned cluster_blocks = 1) {
+  void submit_kernel(const Kernel& kernel, std::int64_t blocks, Start start, unsigned cluster_blocks = 1,
+                     unsigned shared_bytes = Kernel::shared_bytes) {
     submit({function_of<Kernel>(), static_cast<unsigned>(greater<std::int64_t>(blocks, 1)), Kernel::threads,
-            Kernel::shared_bytes, start, &kernel, sizeof(Kernel), nullptr, cluster_blocks});
+            shared_bytes, start, &kernel, sizeof(Kernel), nullptr, cluster_blocks, verdict_});
   }
 
   const Processors& processors_;
+  const Word* verdict_ = nullptr;
 };
 
 /// For a check that the host makes in the middle of a call, when it is too late to throw.
@@ -193,7 +213,7 @@ inline void launch_on(cudaStream_t stream, const KernelLaunch& launch) {
                                     launch.shared_bytes, stream),
                    "launch a custom operator's kernel");
   }
-  void* arguments[] = {const_cast<void*>(launch.argument)};
+  void* arguments[] = {const_cast<void*>(launch.argument), const_cast<const Word**>(&launch.verdict)};
   cudaLaunchAttribute attributes[2] = {};
   unsigned count = 0;
   if (launch.start == Start::together) {
@@ -223,7 +243,6 @@ class Library {
 /// The host's words that kernels of one kind of call write.
 struct Signals {
   Flag failure;
-  Flag progress;
   Flag fetched;
 };
 

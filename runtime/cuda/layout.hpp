@@ -11,6 +11,38 @@ namespace layout {
 /// The shared memory that any GPU gives a block without being asked.
 constexpr int most_block_bytes = 48 << 10;
 
+/// And what any GPU with tensor cores gives one that asks.
+constexpr int most_asked_bytes = 64 << 10;
+
+/// What a kernel needs whose blocks take bands of rows through several stencils.
+struct Bands {
+  int step;       ///< A band's height is a multiple of it.
+  int halo_rows;  ///< Before and after a band, together.
+  int row_bytes;  ///< In shared memory.
+  int halo_bytes;
+  int sharing_blocks;  ///< That the registers of a multiprocessor have room for.
+
+  constexpr std::int64_t bytes(std::int64_t height) const { return height * row_bytes + halo_bytes; }
+
+  /// The fewest rounds of equal bands. Blocks share a multiprocessor only where their halos stay small.
+  constexpr std::int64_t height(std::int64_t rows, std::int64_t multiprocessors,
+                                std::int64_t shared_bytes) const {
+    const std::int64_t shared_height = highest(shared_bytes / sharing_blocks - 1024);
+    const bool shares =
+        shared_height >= halo_rows + step && rows >= 2 * multiprocessors * sharing_blocks * halo_rows;
+    const std::int64_t at_once = multiprocessors * (shares ? sharing_blocks : 1);
+    const std::int64_t round_rows = at_once * (shares ? shared_height : highest(shared_bytes));
+    const std::int64_t steps = at_once * step * ((rows + round_rows - 1) / round_rows);
+    return rows == 0 ? step : (rows + steps - 1) / steps * step;
+  }
+
+ private:
+  constexpr std::int64_t highest(std::int64_t shared_bytes) const {
+    const std::int64_t rows = (shared_bytes - halo_bytes) / row_bytes;
+    return rows < step ? step : rows / step * step;
+  }
+};
+
 /// Of a block of the general product.
 constexpr int gemm_threads = 256;
 constexpr int gemm_shared_bytes = 36864;

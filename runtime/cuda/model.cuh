@@ -41,6 +41,8 @@ struct RowKernel {
   int threads;
   int shared_bytes;
   RowLayout layout;
+  int cluster_blocks;  ///< That serve a request together.
+  /// Null where the GPU can't run it.
   HostPath* (*make_path)(Device& device, const RowKernel& kernel, bool is_resident);
 };
 
@@ -62,6 +64,7 @@ struct EntryPoint {
   /// Where sizes depend on data: reads the counts, and cuts the outputs' bytes down to what they hold.
   void (*trim)(const std::int64_t* dims, void* const* ports, std::size_t* port_bytes);
   RowKernel row_kernel;
+  const char* obstacle;  ///< Why it can't be resident, or null.
   /// So many of the last inputs, and of the outputs before the counts, are state: in the GPU's memory in any
   /// call.
   int states = 0;

@@ -11,7 +11,7 @@ namespace onnx2cpp_runtime {
 enum class GpuLaunch {
   stream,    ///< One launch for each kernel.
   graph,     ///< One launch of a CUDA graph.
-  resident,  ///< No launch: a kernel waits on the GPU. Models of several kernels use `graph`.
+  resident,  ///< A kernel waits on the GPU for the call.
 };
 
 enum class GpuMemory {

@@ -43,6 +43,11 @@ class TileProduct {
  public:
   __device__ __forceinline__ TileProduct(const float* weights, const float* bias)
       : weights_(weights), bias_(bias) {
+    restart();
+  }
+
+  /// Comes before each further run.
+  __device__ __forceinline__ void restart() {
     if (threadIdx.x < padded(items, 32)) prefetch(Item(threadIdx.x));
   }
 

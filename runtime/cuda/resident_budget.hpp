@@ -3,6 +3,7 @@
 #include <chrono>
 #include <cstdint>
 #include <mutex>
+#include <utility>
 
 #include "runtime/cuda/mailbox.hpp"
 #include "runtime/cuda/process_page.hpp"
@@ -13,6 +14,10 @@ namespace ONNX2CPP_HIDDEN cuda {
 
 constexpr int max_resident_blocks = 32;
 
+/// A resident kernel leaves after this long, busy or idle. While it runs, other threads' calls that wait for
+/// the whole device can't finish.
+constexpr std::uint64_t resident_life_ns = 18'000'000;
+
 /// The blocks that all resident kernels of a process may have on one GPU. However large they are, half of the
 /// multiprocessors then hold none.
 constexpr int resident_budget(int multiprocessors) { return multiprocessors / 2; }
@@ -20,9 +25,14 @@ constexpr int resident_budget(int multiprocessors) { return multiprocessors / 2;
 /// One session's part of its GPU's budget. A launch's blocks count until each has said farewell.
 class ResidentShare {
  public:
-  ResidentShare(int device, int budget, const Mailbox* mailboxes, int mailbox_count) : budget_(budget) {
-    entry_.device = device;
+  ResidentShare(int device, int budget, const Mailbox* mailboxes, int mailbox_count)
+      : ResidentShare(device, budget, &mailboxes->farewell) {
     for (int block = 0; block < mailbox_count; ++block) entry_.farewells[block] = &mailboxes[block].farewell;
+  }
+  /// For blocks that say farewell as one.
+  ResidentShare(int device, int budget, const Word* farewell) : budget_(budget) {
+    entry_.device = device;
+    for (const Word*& own : entry_.farewells) own = farewell;
     const std::lock_guard<std::mutex> lock(ledger_.mutex);
     entry_.next = ledger_.first;
     ledger_.first = &entry_;
@@ -40,6 +50,24 @@ class ResidentShare {
   int renew(Word launch, int least, int most) {
     const std::lock_guard<std::mutex> lock(ledger_.mutex);
     entry_.blocks = 0;
+    const int blocks = due_blocks(most);
+    entry_.launch = launch;
+    entry_.blocks = blocks < least ? 0 : blocks;
+    return entry_.blocks;
+  }
+
+  /// Whether a launch may take over the blocks of the one that runs. It may while they are still its share.
+  bool extend(Word launch) {
+    const std::lock_guard<std::mutex> lock(ledger_.mutex);
+    const int blocks = std::exchange(entry_.blocks, 0);
+    const bool is_due = due_blocks(entry_.wanted) == blocks;
+    entry_.blocks = blocks;
+    if (is_due) entry_.launch = launch;
+    return is_due;
+  }
+
+ private:
+  int due_blocks(int most) {
     entry_.wanted = most;
     entry_.asked_us = std::chrono::duration_cast<std::chrono::microseconds>(
                           std::chrono::steady_clock::now().time_since_epoch())
@@ -52,13 +80,9 @@ class ResidentShare {
       free -= held;
       if (held != 0 || entry_.asked_us - other->asked_us < contending_us) ++wanting[other->wanted];
     }
-    const int blocks = lesser(lesser(most, free), fair_share(wanting));
-    entry_.launch = launch;
-    entry_.blocks = blocks < least ? 0 : blocks;
-    return entry_.blocks;
+    return lesser(lesser(most, free), fair_share(wanting));
   }
 
- private:
   /// For this long after a session has asked, about a kernel's life, the others leave room for it.
   static constexpr std::int64_t contending_us = 20'000;
 

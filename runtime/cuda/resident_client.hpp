@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <mutex>
 
 #include "runtime/cuda/mailbox.hpp"
 #include "runtime/cuda/resident_budget.hpp"
@@ -14,15 +15,18 @@ namespace ONNX2CPP_HIDDEN cuda {
 /// the bus each way but adds a third to the bytes.
 constexpr std::int64_t eager_bytes = 16384;
 
+enum class Stay {
+  brief,     ///< It serves the waiting requests and leaves, so it needs nothing of the budget.
+  lasting,   ///< Both of these start after any earlier launch has ended.
+  relieving  ///< It starts beside the one that runs, and takes over.
+};
+
 /// The host's side of a resident kernel. A Driver has:
-/// - `renew(number, least, most)`, as a ResidentShare has;
-/// - `launch(number, blocks, is_brief)`, which starts the kernel after any earlier launch has ended. A brief
-/// one
-///   serves the waiting requests and leaves, so it needs nothing of the budget;
+/// - `renew(number, least, most)` and `extend(number)`, as a ResidentShare has;
+/// - `launch(number, blocks, stay)`, which starts the kernel;
 /// - `wait()`, which is called while a reply is missing and throws once that has lasted too long.
 class ResidentClient {
  public:
-  ResidentClient() = default;
   /// The mailboxes are zeroed. The first request follows the number `sequence`.
   ResidentClient(Mailbox* mailboxes, int block_limit, Sequence sequence = 0)
       : mailboxes_(mailboxes), block_limit_(block_limit) {
@@ -35,14 +39,21 @@ class ResidentClient {
   /// Later launches have enough blocks for that many rows. Idle blocks would only load the bus.
   void expect(const RowLayout& layout, std::int64_t rows) {
     if (rows <= std::int64_t{wanted_blocks_} * layout.tile_rows) return;
+    if (wanted_blocks_ == block_limit_) return;
+    const std::lock_guard<std::mutex> lock(launching_);
     wanted_blocks_ = static_cast<int>(lesser<std::int64_t>(pieces(rows, layout.tile_rows), block_limit_));
+    may_relieve_ = false;
   }
 
   /// The request holds the dimensions and the scalar.
   template <class Driver>
   void call(Driver& driver, RowTransfer& transfer, Request& request) {
     expect(transfer.layout(), transfer.rows());
-    if ((is_brief_ || has_left(0)) && renew(driver, 1)) launch(driver);
+    store_relaxed(&is_in_use_, 1);
+    if (is_brief_ || has_left(0)) {
+      const std::lock_guard<std::mutex> lock(launching_);
+      if ((is_brief_ || has_left(0)) && renew(driver, 1)) launch(driver, Stay::lasting);
+    }
     // A request is kept short, since a block can leave only between two.
     const std::int64_t step =
         transfer.in_place() ? std::int64_t{8} * blocks_ * transfer.layout().span_rows : transfer.chunk_rows();
@@ -51,10 +62,25 @@ class ResidentClient {
     }
   }
 
+  /// For another thread, before the kernel's time is up: replaces it if it has had a call, so that no call
+  /// must.
+  template <class Driver>
+  bool relieve(Driver& driver) {
+    const std::lock_guard<std::mutex> lock(launching_);
+    if (!may_relieve_ || is_brief_ || has_left(0) || is_relieving() || load_relaxed(&is_in_use_) == 0 ||
+        !driver.extend(launch_ + 1))
+      return false;
+    store_relaxed(&is_in_use_, 0);
+    launch(driver, Stay::relieving);
+    return true;
+  }
+
   /// Has the kernel leave now, with a request for no rows. The next call starts another.
   template <class Driver>
   void dismiss(Driver& driver, const RowLayout& layout) {
+    const std::lock_guard<std::mutex> lock(launching_);
     if (launch_ == 0 || is_brief_) return;
+    while (is_relieving()) driver.wait();
     for (int block = 0; block < blocks_; ++block) {
       const Sequence sequence = advance(block);
       for (int word = 0; word < request_words(header_bytes(layout.dims + layout.ports)); ++word)
@@ -68,21 +94,31 @@ class ResidentClient {
   }
 
  private:
-  bool has_left(int block) const { return content_of(load_acquire(&mailboxes_[block].farewell)) == launch_; }
+  bool has_left(int block) const {
+    return content_of(load_acquire(&mailboxes_[block].farewell)) == load_relaxed(&launch_);
+  }
+
+  bool is_relieving() const {
+    for (int block = 0; stay_ == Stay::relieving && block < blocks_; ++block) {
+      if (content_of(load_acquire(&mailboxes_[block].farewell)) + 1 < launch_) return true;
+    }
+    return false;
+  }
 
   /// Plans the next launch, and returns whether it may stay.
   template <class Driver>
   bool renew(Driver& driver, int least_blocks) {
     const int granted = driver.renew(launch_ + 1, least_blocks, wanted_blocks_);
     is_brief_ = granted == 0;
+    may_relieve_ = true;
     blocks_ = is_brief_ ? wanted_blocks_ : granted;
     return !is_brief_;
   }
 
   template <class Driver>
-  void launch(Driver& driver) {
-    driver.launch(launch_ + 1, blocks_, is_brief_);
-    ++launch_;
+  void launch(Driver& driver, Stay stay) {
+    driver.launch(launch_ + 1, blocks_, stay_ = stay);
+    store_relaxed(&launch_, launch_ + 1);
   }
 
   static bool is_eager(const RowTransfer& transfer, std::int64_t share) {
@@ -120,7 +156,10 @@ class ResidentClient {
     Word header[request_words(sizeof(Request))];
     write_words(header, reinterpret_cast<const Byte*>(&request), header_bytes(layout.dims + layout.ports), 0);
     for (int block = 0; block < deal.blocks; ++block) post(block, deal, transfer, header);
-    if (is_brief_) launch(driver);
+    if (is_brief_) {
+      const std::lock_guard<std::mutex> lock(launching_);
+      launch(driver, Stay::brief);
+    }
     if (deal.is_eager) {
       for (int block = 0; block < deal.blocks; ++block) collect_words(driver, block, deal, transfer);
     } else {
@@ -170,12 +209,14 @@ class ResidentClient {
 
   template <class Driver>
   void wait(Driver& driver, int block) {
-    const Word farewell = load_acquire(&mailboxes_[block].farewell);
-    if (content_of(farewell) == launch_ && tag_of(farewell) != sequences_[block]) {
-      // Within a call the number of blocks never falls, so a request that a block left behind finds a
-      // successor.
-      renew(driver, blocks_);
-      launch(driver);
+    const auto is_left_behind = [&] {
+      const Word farewell = load_acquire(&mailboxes_[block].farewell);
+      return content_of(farewell) == load_relaxed(&launch_) && tag_of(farewell) != sequences_[block];
+    };
+    if (is_left_behind()) {
+      const std::lock_guard<std::mutex> lock(launching_);
+      // Within a call the number of blocks never falls, so the request finds a successor.
+      if (is_left_behind()) launch(driver, renew(driver, blocks_) ? Stay::lasting : Stay::brief);
     }
     driver.wait();
   }
@@ -195,13 +236,17 @@ class ResidentClient {
     }
   }
 
-  Mailbox* mailboxes_ = nullptr;
-  int block_limit_ = 0;
+  Mailbox* const mailboxes_;
+  const int block_limit_;
+  Sequence sequences_[max_resident_blocks] = {};
+  Word is_in_use_ = 0;        ///< Since the last relief.
+  std::mutex launching_;      ///< For writing all below. `relieve` changes only the last two.
+  bool may_relieve_ = false;  ///< The running launch has asked for the blocks that are wanted now.
   int wanted_blocks_ = 1;
   int blocks_ = 0;
   bool is_brief_ = false;  ///< The budget had no room, so each exchange has a launch of its own.
+  Stay stay_ = Stay::brief;
   Word launch_ = 0;
-  Sequence sequences_[max_resident_blocks] = {};
 };
 
 }  // namespace cuda

@@ -3,9 +3,11 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <exception>
 #include <optional>
 
 #include "runtime/cuda/device.cuh"
+#include "runtime/cuda/reminder.hpp"
 #include "runtime/cuda/resident_client.hpp"
 #include "runtime/cuda/row_kernel.cuh"
 
@@ -23,17 +25,21 @@ class RowPath final : public HostPath, Work {
         layout_(kernel.layout),
         is_resident_(is_resident),
         graph_(device.processors) {
-    load_function(kernel.function, kernel.shared_bytes);
     launch_.weights = device.weights();
     launch_.control = device.control(Caller::host);
-    const int blocks = lesser(greater(device.processors.count / 4, 1), max_resident_blocks);
-    signals_.reserve(is_resident ? blocks * sizeof(Mailbox) : 2 * max_blocks * sizeof(Flag));
+    const bool is_cluster = kernel.cluster_blocks > 1;
+    const int mailboxes =
+        is_cluster ? 1 : lesser(greater(device.processors.count / 4, 1), max_resident_blocks);
+    signals_.reserve(is_resident ? mailboxes * sizeof(Mailbox) : 2 * max_blocks * sizeof(Flag));
     if (!is_resident) return;
-    client_ = ResidentClient(signals_.on_host<Mailbox>(), blocks);
+    client_.emplace(signals_.on_host<Mailbox>(), mailboxes);
     share_.emplace(device.options.device, resident_budget(device.processors.count),
-                   signals_.on_host<Mailbox>(), blocks);
+                   signals_.on_host<Mailbox>(), mailboxes);
+    newest_.reserve_zeros(sizeof(Word), resident_streams_[0].get());
+    resident_streams_[1].get();
     launch_.order.mailboxes = signals_.on_device<Mailbox>();
-    resident_stream_.get();
+    launch_.order.newest = at<Word>(newest_.data(), 0);
+    reminder_.emplace(std::chrono::nanoseconds(resident_life_ns * 5 / 6), relieve, this);
   }
 
   bool has_room(const Call& call) const override { return staging_.holds(staging_bytes(call)); }
@@ -41,7 +47,7 @@ class RowPath final : public HostPath, Work {
   void reserve(const Call& call) override {
     staging_.reserve(staging_bytes(call));
     if (is_resident_) {
-      client_.expect(layout_, call.needs.rows);
+      client_->expect(layout_, call.needs.rows);
     } else if (device_.uses_graph(Flow::one_kernel)) {
       graph_.prepare(*this, true);
     }
@@ -57,43 +63,68 @@ class RowPath final : public HostPath, Work {
     for (int dim = 0; dim < layout_.dims; ++dim) request.fields[dim] = call.dims[dim];
     if (is_resident_) {
       Driver driver{*this, Watchdog(device_.options.timeout_ms)};
-      client_.call(driver, transfer, request);
+      client_->call(driver, transfer, request);
     } else {
       launch_chunks(transfer);
     }
   }
 
-  bool ends_by(std::chrono::steady_clock::time_point deadline) const override {
-    return resident_stream_.ends_by(deadline);
+  bool ends_by(std::chrono::steady_clock::time_point deadline) override {
+    reminder_.reset();
+    return resident_streams_[0].ends_by(deadline) && resident_streams_[1].ends_by(deadline);
   }
 
  private:
   static constexpr int max_blocks = 128;
 
+  /// A cluster counts as one block for the client, and as all of its own in the budget.
   struct Driver {
     RowPath& path;
     Watchdog watchdog;
 
-    int renew(Word number, int least, int most) const { return path.share_->renew(number, least, most); }
-    void launch(Word number, int blocks, bool is_brief) const {
+    int renew(Word number, int least, int most) const {
+      const int size = path.kernel_.cluster_blocks;
+      return path.share_->renew(number, least * size, most * size) / size;
+    }
+    bool extend(Word number) const { return path.share_->extend(number); }
+    void launch(Word number, int blocks, Stay stay) const {
       const ApiScope scope(path.device_.options.device);
-      path.launch_.order.launch = number;
-      path.launch_.life_ns = is_brief ? 0 : resident_life_ns;
-      path.blocks_ = blocks;
-      launch_on(path.resident_stream_.get(), path.kernel_launch());
+      RowLaunch launch = path.launch_;
+      launch.order.launch = number;
+      launch.order.relieves = stay == Stay::relieving;
+      launch.life_ns = stay == Stay::brief ? 0 : resident_life_ns;
+      const int stream = path.latest_stream_ ^ (stay == Stay::relieving ? 1 : 0);
+      launch_on(path.resident_streams_[stream].get(), path.kernel_launch(launch, blocks));
+      path.latest_stream_ = stream;
+      if (stay == Stay::lasting) path.reminder_->wind_up();
     }
     void wait() {
       watchdog.spin([this] {
         const ApiScope scope(path.device_.options.device);
-        is_idle(path.resident_stream_.get());
+        for (Stream& stream : path.resident_streams_) is_idle(stream.get());
       });
     }
   };
 
+  /// What fails here will fail again in a call, which can report it.
+  static bool relieve(void* object) {
+    RowPath& path = *static_cast<RowPath*>(object);
+    Driver driver{path, Watchdog(path.device_.options.timeout_ms)};
+#if defined(__cpp_exceptions)
+    try {
+      return path.client_->relieve(driver);
+    } catch (const std::exception&) {
+      return false;
+    }
+#else
+    return path.client_->relieve(driver);
+#endif
+  }
+
   /// A resident kernel may hold weights in its registers and caches, so it makes way for a new one.
   void follow_switch() {
     Driver driver{*this, Watchdog(device_.options.timeout_ms)};
-    if (is_resident_) client_.dismiss(driver, layout_);
+    if (is_resident_) client_->dismiss(driver, layout_);
     launch_.weights = device_.weights();
     switches_ = device_.switches();
   }
@@ -123,17 +154,19 @@ class RowPath final : public HostPath, Work {
     return free;
   }
 
-  KernelLaunch kernel_launch() const {
+  KernelLaunch kernel_launch(const RowLaunch& launch, int blocks) const {
     return {kernel_.function,
-            static_cast<unsigned>(blocks_),
+            static_cast<unsigned>(blocks * kernel_.cluster_blocks),
             static_cast<unsigned>(kernel_.threads),
             static_cast<unsigned>(kernel_.shared_bytes),
             Start::plain,
-            &launch_,
-            sizeof launch_};
+            &launch,
+            sizeof launch,
+            nullptr,
+            static_cast<unsigned>(kernel_.cluster_blocks)};
   }
 
-  void describe(Launcher& launcher) const override { launcher.submit(kernel_launch()); }
+  void describe(Launcher& launcher) const override { launcher.submit(kernel_launch(launch_, blocks_)); }
 
   struct Chunk {
     std::int64_t first;
@@ -200,21 +233,32 @@ class RowPath final : public HostPath, Work {
   std::uint64_t switches_ = 0;
   int blocks_ = 1;
   Graph graph_;
-  Stream resident_stream_;
+  Stream resident_streams_[2];  ///< A relief starts on the other one.
+  int latest_stream_ = 0;
+  DeviceMemory newest_;
   std::optional<ResidentShare> share_;
-  ResidentClient client_;
+  std::optional<ResidentClient> client_;
   Request request_{};
+  std::optional<Reminder> reminder_;
 };
 
 inline HostPath* make_row_path(Device& device, const RowKernel& kernel, bool is_resident) {
-  return new RowPath(device, kernel, is_resident);
+  const bool is_for_hopper = load_function(kernel.function, kernel.shared_bytes);
+  const bool can_run = kernel.cluster_blocks == 1 || (is_for_hopper && device.processors.has_clusters &&
+                                                      fits_cluster(kernel.function, kernel.cluster_blocks,
+                                                                   kernel.threads, kernel.shared_bytes));
+  return can_run ? new RowPath(device, kernel, is_resident) : nullptr;
 }
 
 template <class Rows>
 RowKernel row_kernel() {
-  return {reinterpret_cast<const void*>(&serve_rows<Rows>), Rows::threads,
-          padded(Rows::shared_bytes, 16) + static_cast<int>(sizeof(RowScratch<Rows>)),
-          RowLayout::of<Rows>(Rows::tile_rows), make_row_path};
+  constexpr int job_bytes = Rows::cluster_blocks > 1 ? sizeof(SharedJob<Rows>) : 0;
+  return {reinterpret_cast<const void*>(&serve_rows<Rows>),
+          Rows::threads,
+          shared_job_offset<Rows> + job_bytes,
+          RowLayout::of<Rows>(Rows::tile_rows),
+          Rows::cluster_blocks,
+          make_row_path};
 }
 
 }  // namespace cuda

@@ -83,9 +83,17 @@ struct Pace {
 template <class Ports, class Team>
 class RowServer {
  public:
-  ONNX2CPP_DEVICE RowServer(Team team, RowScratch<Ports>& scratch) : team_(team), scratch_(scratch) {}
+  ONNX2CPP_DEVICE RowServer(Team team, RowScratch<Ports>& scratch, const Word* newest, Word launch)
+      : team_(team), scratch_(scratch), newest_(newest), launch_(launch) {}
 
-  /// Waits for the request of a number. Returns false if the team's time ran out first.
+  /// Whether its time is up, or a newer launch waits. That is asked one look ahead, so that no look is late.
+  ONNX2CPP_DEVICE bool must_leave() {
+    const bool is_relieved = newest_seen_ > launch_;
+    if (team_.rank() == Team::size - 1) newest_seen_ = load_relaxed(newest_);
+    return !team_.all(!is_relieved && (team_.rank() != 0 || !team_.is_expired()));
+  }
+
+  /// Waits for the request of a number. Returns false if it must leave first.
   ONNX2CPP_DEVICE bool receive(const Mailbox& mailbox, Sequence sequence) {
     team_.pause(pace_.pause);
     for (int misses = 0;; ++misses) {
@@ -99,7 +107,7 @@ class RowServer {
           pace_ = pace_.after(misses, polled_words_ > header);
           return true;
         }
-      } else if (team_.expired()) {
+      } else if (must_leave()) {
         return false;
       }
     }
@@ -252,6 +260,9 @@ class RowServer {
 
   Team team_;
   RowScratch<Ports>& scratch_;
+  const Word* newest_;
+  Word launch_;
+  Word newest_seen_ = 0;
   int polled_words_ = header;
   Pace pace_;
 };
@@ -260,6 +271,8 @@ class RowServer {
 struct RowOrder {
   Mailbox* mailboxes;
   std::uint64_t launch;
+  Word* newest;  ///< In the GPU's memory: the latest launch that relieves another.
+  Word relieves;
   Flag* flags;
   std::int64_t share;
   Request request;
@@ -271,10 +284,17 @@ struct RowOrder {
 template <class Ports, class Team, class Compute>
 ONNX2CPP_DEVICE void serve_order(Team team, int block, const RowOrder& order, RowScratch<Ports>& scratch,
                                  Compute compute) {
-  RowServer<Ports, Team> server(team, scratch);
+  RowServer<Ports, Team> server(team, scratch, order.newest, order.launch);
   Mailbox* mailbox = order.mailboxes == nullptr ? nullptr : order.mailboxes + block;
   Word* reply = mailbox == nullptr ? nullptr : mailbox->reply;
   Word* done = mailbox == nullptr ? &order.flags[block].word : &mailbox->done;
+  if (order.relieves != 0) {
+    if (team.rank() == 0) {
+      store_relaxed(order.newest, order.launch);
+      while (content_of(load_acquire(&mailbox->farewell)) + 1 < order.launch) team.pause(0);
+    }
+    team.synchronize();
+  }
   Sequence served = mailbox == nullptr ? 0 : tag_of(load_relaxed(&mailbox->farewell));
   while (mailbox == nullptr ? server.accept(order.request, order.share, block)
                             : server.receive(*mailbox, next_sequence(served))) {
@@ -282,7 +302,7 @@ ONNX2CPP_DEVICE void serve_order(Team team, int block, const RowOrder& order, Ro
     if (mailbox != nullptr && scratch.request.count == 0) break;
     server.serve(compute, reply, done, served);
     if (mailbox == nullptr) return;
-    if (team.expired()) break;
+    if (server.must_leave()) break;
   }
   if (team.rank() == 0) store_release(&mailbox->farewell, tagged(order.launch, served));
 }

@@ -75,6 +75,20 @@ inline void prefetch(const void* data, std::int64_t bytes) {
     __builtin_prefetch(static_cast<const Byte*>(data) + offset);
 }
 
+/// Gets this core the right to write those lines, and leaves their contents.
+inline void prefetch_to_write(const void* data, std::int64_t bytes) {
+  for (std::int64_t offset = 0; offset < bytes; offset += sizeof(Flag)) {
+    const Byte* const line = static_cast<const Byte*>(data) + offset;
+#if defined(__x86_64__)
+    asm volatile("prefetchw %0"
+                 :
+                 : "m"(*line));  // The builtin only reads, unless a flag names the extension.
+#else
+    __builtin_prefetch(line, 1);
+#endif
+  }
+}
+
 template <class T>
 ONNX2CPP_HOST_DEVICE constexpr T lesser(T left, T right) {
   return left < right ? left : right;

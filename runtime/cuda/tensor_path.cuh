@@ -2,9 +2,11 @@
 
 #include <cstddef>
 #include <cstring>
+#include <optional>
 #include <vector>
 
 #include "runtime/cuda/device.cuh"
+#include "runtime/cuda/gate.cuh"
 
 namespace onnx2cpp_runtime {
 inline namespace ONNX2CPP_TARGET {
@@ -13,18 +15,23 @@ namespace ONNX2CPP_HIDDEN cuda {
 /// Serves host calls to any model, a whole tensor at a time.
 ///
 /// Each port has a far copy in host memory that the GPU reaches: the caller's buffer if it is registered, and
-/// else a staging area. Kernels use that, or a near copy in the GPU's memory. The last launch raises a flag,
-/// which the host polls.
+/// else a staging area. Kernels use that, or a near copy in the GPU's memory. The last launch raises flags,
+/// which the host polls. In resident mode the first is a Gate, and a call that is like the one before it
+/// launches the next.
 class TensorPath final : public HostPath, Work {
  public:
-  TensorPath(Device& device, const EntryPoint& entry)
+  TensorPath(Device& device, const EntryPoint& entry, bool is_resident)
       : device_(device),
         entry_(entry),
         has_near_copies_(device.options.memory == GpuMemory::copy ||
                          (device.options.memory == GpuMemory::automatic && !device.is_integrated)),
         graph_(device.processors),
         routes_(entry.ports),
-        addresses_(entry.ports) {}
+        addresses_(entry.ports),
+        key_(3 + entry.dims + 3 * entry.ports) {
+    flags_.reserve((most_fetching_blocks + most_sending_blocks) * sizeof(Flag));
+    if (is_resident) gatekeeper_.emplace(device.options.device, device.processors.count, device.stream.get());
+  }
 
   bool has_room(const Call& call) const override { return staging_bytes(call) <= reserved_bytes_; }
 
@@ -34,27 +41,39 @@ class TensorPath final : public HostPath, Work {
     if (has_near_copies_) near_.reserve(bytes);
     reserved_bytes_ = bytes;
     route(call);
-    if (device_.uses_graph(entry_.flow)) graph_.prepare(*this, true);
+    is_prepared_ = device_.uses_graph(entry_.flow) && graph_.prepare(*this, true);
   }
 
   void run(const Call& call) override {
     const ApiScope scope(device_.options.device);
     StreamLauncher direct = device_.launcher(device_.stream.get(), Caller::host);
-    route(call);
-    store_relaxed(&progress().word, 0);
-    for (int port = 0; port < entry_.inputs; ++port) send(direct, routes_[port]);
-    device_.play(direct, *this, entry_.flow, graph_);
-    Word signals = 1;
-    for (int port = entry_.inputs; port < entry_.ports; ++port) request(direct, routes_[port], signals);
-
-    await_flag(progress(), 1, direct.stream(), direct.watchdog());
+    const bool repeats = route(call);
+    if (gatekeeper_) {
+      pass_gate(direct, repeats);
+    } else {
+      stage(direct);
+      launch(direct);
+      await_reply(direct);
+    }
     if (!device_.has_failed(Caller::host)) receive(direct, call);
-    await_flag(progress(), signals, direct.stream(), direct.watchdog());
+    await_all_pieces(direct);
+    store_relaxed(&fetched_.flag_of(fetched_.pieces - 1).word, 0);
+    for (int block = 0; block < sent_.blocks; ++block) store_relaxed(&sent_.flags[block].word, 0);
+  }
+
+  void withdraw() override {
+    if (gatekeeper_) gatekeeper_->withdraw();
   }
 
  private:
-  /// A longer tensor moves in chunks outside the graph, so that the host's copying overlaps the bus's.
+  /// Without a Gate a longer input moves in chunks ahead of the graph, so that the host's copying overlaps
+  /// the bus's.
   static constexpr std::size_t chunk_bytes = std::size_t{256} << 10;
+  static constexpr auto piece_bytes = static_cast<std::size_t>(Copies::piece_bytes);
+  static constexpr int most_fetching_blocks = 32;
+  static constexpr int most_sending_blocks =
+      8;  ///< They fill the bus; more would only delay the first pieces.
+  static constexpr std::size_t most_claimed_bytes = std::size_t{1} << 20;  ///< About a core's own cache.
 
   struct Route {
     Byte* caller;
@@ -63,6 +82,20 @@ class TensorPath final : public HostPath, Work {
     Byte* near;
     std::size_t bytes;
     bool is_chunked;
+
+    std::size_t graph_bytes() const { return is_chunked ? 0 : bytes; }
+  };
+
+  /// The pieces that go one way, and the flags of the blocks that take them in turns.
+  struct Traffic {
+    Flag* flags;
+    std::int64_t pieces;
+    int blocks;
+
+    Flag& flag_of(std::int64_t piece) const { return flags[piece % blocks]; }
+    bool has_moved(std::int64_t piece) const {
+      return load_acquire(&flag_of(piece).word) > static_cast<Word>(piece);
+    }
   };
 
   static std::size_t room_for(std::size_t bytes) { return padded(bytes + sizeof(Packet), 256); }
@@ -74,12 +107,8 @@ class TensorPath final : public HostPath, Work {
     return bytes;
   }
 
-  Flag& progress() const { return device_.signals(Caller::host).progress; }
-  void signal(Copier& copier, Word value) const {
-    copier.finish_and_signal(frame_.control, &device_.device_signals(Caller::host)->progress.word, value);
-  }
-
-  void route(const Call& call) {
+  /// Returns whether the launches are those of the call before.
+  bool route(const Call& call) {
     std::size_t offset = 0;
     for (int port = 0; port < entry_.ports; ++port) {
       if (entry_.is_state(port)) {
@@ -94,74 +123,190 @@ class TensorPath final : public HostPath, Work {
       route.staged = registered != nullptr ? nullptr : staging_.address().host + offset;
       route.far = registered != nullptr ? registered : staging_.address().device + offset;
       route.near = has_near_copies_ ? near_.data() + offset + misalignment(route.far) : route.far;
-      route.is_chunked = has_near_copies_ && registered == nullptr && route.bytes > 2 * chunk_bytes;
+      route.is_chunked = has_near_copies_ && !gatekeeper_ && port < entry_.inputs && registered == nullptr &&
+                         route.bytes > 2 * chunk_bytes;
       addresses_[port] = route.near;
       offset += room_for(route.bytes);
     }
     frame_ = device_.frame(call, addresses_.data(), Caller::host);
+    const int waiting_blocks = lesser(greater(device_.processors.count / 4, 1), most_sending_blocks);
+    fetched_ = traffic(0, entry_.inputs, 0, gatekeeper_ ? waiting_blocks : most_fetching_blocks);
+    sent_ = traffic(entry_.inputs, entry_.ports, most_fetching_blocks, most_sending_blocks);
+    const bool repeats = update_key();
+    is_prepared_ = is_prepared_ && repeats;
+    return repeats;
+  }
+
+  /// There is always one, so that a flag rises.
+  template <class Visit>
+  void for_each_copy(int first_port, int end_port, Visit visit) const {
+    bool has_any = false;
+    for (int port = first_port; has_near_copies_ && port < end_port; ++port) {
+      if (!entry_.is_state(port)) visit(routes_[port]);
+      has_any = has_any || !entry_.is_state(port);
+    }
+    if (!has_any) visit(Route{});
+  }
+
+  Traffic traffic(int first_port, int end_port, int first_flag, int most_blocks) const {
+    std::int64_t pieces = 0;
+    for_each_copy(first_port, end_port,
+                  [&](const Route& route) { pieces += Copies::pieces_of(route.graph_bytes()); });
+    return {flags_.on_host<Flag>() + first_flag, pieces,
+            static_cast<int>(lesser<std::int64_t>(pieces, most_blocks))};
+  }
+
+  bool update_key() {
+    bool is_same = true;
+    auto next = key_.begin();
+    const auto note = [&](const auto& value) {
+      Word bits = 0;
+      std::memcpy(&bits, static_cast<const void*>(&value), sizeof value);
+      is_same = is_same && next->bits == bits;
+      (next++)->bits = bits;
+    };
+    note(frame_.scalar);
+    note(frame_.arena);
+    note(frame_.weights);
+    for (int dim = 0; dim < entry_.dims; ++dim) note(frame_.dims[dim]);
+    for (int port = 0; port < entry_.ports; ++port) {
+      note(addresses_[port]);
+      note(routes_[port].far);
+      note(routes_[port].bytes);
+    }
+    return is_same;
   }
 
   void describe(Launcher& launcher) const override {
-    Copier copier(launcher);
-    for (int port = 0; has_near_copies_ && port < entry_.inputs; ++port) {
-      const Route& route = routes_[port];
-      if (!entry_.is_state(port)) copier.add(route.near, route.far, route.is_chunked ? 0 : route.bytes);
-    }
-    copier.finish();
+    Flag* const flags = flags_.on_device<Flag>();
+    Copier inputs([&](const Copies& copies) {
+      if (!gatekeeper_ || copies.first_piece != 0)
+        return launcher.launch(Transfer{copies, flags, 0}, fetched_.blocks);
+      launcher.obey(nullptr);
+      launcher.launch(gatekeeper_->gate(copies, flags), fetched_.blocks);
+      launcher.obey(gatekeeper_->verdict());
+    });
+    for_each_copy(0, entry_.inputs,
+                  [&](const Route& route) { inputs.add(route.near, route.far, route.graph_bytes()); });
+    inputs.finish();
     entry_.describe(launcher, frame_);
-    for (int port = entry_.inputs; has_near_copies_ && port < entry_.ports; ++port) {
+    Copier outputs([&](const Copies& copies) {
+      launcher.launch(Transfer{copies, flags + most_fetching_blocks, 1}, sent_.blocks);
+    });
+    for_each_copy(entry_.inputs, entry_.ports,
+                  [&](const Route& route) { outputs.add(route.far, route.near, route.bytes); });
+    outputs.finish();
+  }
+
+  void launch(StreamLauncher& direct) {
+    if (gatekeeper_) gatekeeper_->count_launch();
+    if (is_prepared_) return graph_.launch(direct.stream());
+    is_prepared_ = device_.play(direct, *this, entry_.flow, graph_);
+  }
+
+  /// A gate that leaves just before its call comes is followed by one that finds the call waiting.
+  void pass_gate(StreamLauncher& direct, bool repeats) {
+    if (!repeats) withdraw();
+    if (!gatekeeper_->begin()) launch(direct);
+    stage(direct);
+    gatekeeper_->post(fetched_.pieces);
+    if (repeats && is_prepared_ && gatekeeper_->may_wait(fetched_.blocks)) launch(direct);
+    while (!await_reply(direct)) {
+      const bool is_launched = gatekeeper_->begin();
+      gatekeeper_->post(fetched_.pieces);
+      if (!is_launched) launch(direct);
+    }
+  }
+
+  /// A Gate's last piece must wait for all that it doesn't fetch itself.
+  void stage(Launcher& direct) const {
+    const bool posts = gatekeeper_ && has_near_copies_ && entry_.inputs - entry_.states <= Copies::capacity;
+    std::int64_t pieces = 0;
+    for (int port = 0; port < entry_.inputs - entry_.states; ++port) {
       const Route& route = routes_[port];
-      if (!entry_.is_state(port)) copier.add(route.far, route.near, route.is_chunked ? 0 : route.bytes);
-    }
-    signal(copier, 1);
-  }
-
-  static void send(Launcher& direct, const Route& route) {
-    for (std::size_t done = 0; route.staged != nullptr && done < route.bytes; done += chunk_bytes) {
-      const std::size_t bytes = lesser(chunk_bytes, route.bytes - done);
-      std::memcpy(route.staged + done, route.caller + done, bytes);
-      if (!route.is_chunked) continue;
-      Copier copier(direct);
-      copier.add(route.near + done, route.far + done, bytes);
-      copier.finish();
+      const std::size_t step = posts ? piece_bytes : chunk_bytes;
+      for (std::size_t done = 0; route.staged != nullptr && done < route.bytes; done += step) {
+        if (posts && done != 0) gatekeeper_->post(pieces + static_cast<std::int64_t>(done / step));
+        const std::size_t bytes = lesser(step, route.bytes - done);
+        std::memcpy(route.staged + done, route.caller + done, bytes);
+        if (!route.is_chunked) continue;
+        Copier<PlainTransfer> copier({direct});
+        copier.add(route.near + done, route.far + done, bytes);
+        copier.finish();
+      }
+      pieces += Copies::pieces_of(route.bytes);
     }
   }
 
-  void request(Launcher& direct, const Route& route, Word& signals) const {
-    for (std::size_t done = 0; route.is_chunked && done < route.bytes; done += chunk_bytes) {
-      Copier copier(direct);
-      copier.add(route.far + done, route.near + done, lesser(chunk_bytes, route.bytes - done));
-      signal(copier, ++signals);
+  /// Returns false if the gate had left. Lines that the GPU has read are slow to write, so meanwhile this
+  /// core claims those of the inputs for the next call.
+  bool await_reply(StreamLauncher& direct) const {
+    constexpr std::size_t step = 2048;
+    int port = has_near_copies_ ? 0 : entry_.inputs;
+    std::size_t done = 0;
+    for (std::size_t claimed = 0;;) {
+      const bool is_over = gatekeeper_ && gatekeeper_->is_over();
+      if (sent_.has_moved(0)) return true;
+      if (is_over) return false;
+      direct.watchdog().spin([&] { is_idle(direct.stream()); });
+      if (port == entry_.inputs || claimed >= most_claimed_bytes || !fetched_.has_moved(fetched_.pieces - 1))
+        continue;
+      const Route& route = routes_[port];
+      const std::size_t bytes = lesser(step, route.bytes - done);
+      prefetch_to_write((route.staged != nullptr ? route.staged : route.caller) + done,
+                        static_cast<std::int64_t>(bytes));
+      claimed += bytes;
+      if ((done += bytes) == route.bytes) done = 0, ++port;
     }
+  }
+
+  void await_piece(StreamLauncher& direct, std::int64_t piece) const {
+    await_flag(sent_.flag_of(piece), static_cast<Word>(piece + 1), direct.stream(), direct.watchdog());
+  }
+  void await_all_pieces(StreamLauncher& direct) const {
+    for (std::int64_t piece = sent_.pieces - sent_.blocks; piece < sent_.pieces; ++piece)
+      await_piece(direct, piece);
   }
 
   void receive(StreamLauncher& direct, const Call& call) {
     if (entry_.trim != nullptr) {
+      await_all_pieces(direct);
       for (int port = 0; port < entry_.ports; ++port) addresses_[port] = routes_[port].staged;
       entry_.trim(call.dims, addresses_.data(), call.port_bytes);
     }
-    Word signals = 1;
+    std::int64_t pieces = 0;
     for (int port = entry_.inputs; port < entry_.ports; ++port) {
+      if (entry_.is_state(port)) continue;
       const Route& route = routes_[port];
-      const std::size_t wanted = lesser(route.bytes, call.port_bytes[port]);
-      for (std::size_t done = 0; route.staged != nullptr && done < route.bytes; done += chunk_bytes) {
-        if (route.is_chunked) await_flag(progress(), ++signals, direct.stream(), direct.watchdog());
-        if (done < wanted)
-          std::memcpy(route.caller + done, route.staged + done, lesser(chunk_bytes, wanted - done));
+      const std::size_t wanted = route.staged != nullptr ? lesser(route.bytes, call.port_bytes[port]) : 0;
+      for (std::size_t done = 0; done < wanted; done += piece_bytes) {
+        if (has_near_copies_) await_piece(direct, pieces + static_cast<std::int64_t>(done / piece_bytes));
+        std::memcpy(route.caller + done, route.staged + done, lesser(piece_bytes, wanted - done));
       }
+      pieces += Copies::pieces_of(route.bytes);
     }
   }
+
+  struct KeyWord {
+    Word bits;
+  };
 
   Device& device_;
   const EntryPoint& entry_;
   const bool has_near_copies_;
   Graph graph_;
+  bool is_prepared_ = false;  ///< The graph does the present call.
+  std::optional<Gatekeeper> gatekeeper_;
   MappedMemory staging_;
+  MappedMemory flags_;
   DeviceMemory near_;
   std::size_t reserved_bytes_ = 0;
   std::vector<Route> routes_;
   std::vector<void*> addresses_;
+  std::vector<KeyWord> key_;  ///< All that the launches depend on.
   Frame frame_{};
+  Traffic fetched_{};
+  Traffic sent_{};
 };
 
 }  // namespace cuda

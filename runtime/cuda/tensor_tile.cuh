@@ -32,7 +32,7 @@ __device__ __forceinline__ int interleaved_column(int tile) {
 /// belongs before the stage that makes the rows.
 ///
 /// The Arithmetic has a `step_depth` and `Sums` for 16 by 8. It can `prepare` for a lane's first column,
-/// `start` a tile's sums, `add` a step to both tiles, and `finish` a sum.
+/// `start` a tile's sums, `load` a step of the left side, `add` it to both tiles, and `finish` a sum.
 template <int Threads, int Rows, int Depth, int Columns, class Arithmetic>
 class TensorTileProduct {
  public:
@@ -93,8 +93,10 @@ class TensorTileProduct {
     const auto take = [&](int step, int slot, int depth, bool loads) {
 #pragma unroll
       for (int tile = 0; tile < warp_tiles; ++tile)
-        Arithmetic::template add<Stride, lesser(Rows, 16)>(
-            sums[tile], left + tile * 16 * Stride + step * Arithmetic::step_depth, rights_[slot], depth);
+        Arithmetic::add(sums[tile],
+                        Arithmetic::template load<Stride, lesser(Rows, 16)>(
+                            left + tile * 16 * Stride + step * Arithmetic::step_depth, depth),
+                        rights_[slot], depth);
       if (loads) rights_[slot] = load(panel, step + lead);
     };
     constexpr int plain_steps = (steps - lead) / lead * lead;

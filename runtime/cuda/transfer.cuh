@@ -9,101 +9,135 @@ namespace onnx2cpp_runtime {
 inline namespace ONNX2CPP_TARGET {
 namespace ONNX2CPP_HIDDEN cuda {
 
-/// Copies ranges, and may then raise a flag in the host's memory. For a few kilobytes a kernel is quicker
-/// than a copy engine, and it is a node like any other in a graph.
-struct Transfer {
+/// Ranges of bytes to copy, as numbered pieces. For the sizes of a call a kernel is quicker than a copy
+/// engine, and it is a node like any other in a graph.
+struct Copies {
   static constexpr int threads = 256;
-  static constexpr int shared_bytes = 0;
   static constexpr int capacity = 8;
+  static constexpr int thread_packets = 4;  ///< All in flight at once: a trip over the bus is the cost.
+  static constexpr std::int64_t piece_bytes = threads * thread_packets * sizeof(Packet);
+
+  /// Even an empty range has one.
+  static std::int64_t pieces_of(std::size_t bytes) {
+    return greater<std::int64_t>(pieces(static_cast<std::int64_t>(bytes), piece_bytes), 1);
+  }
 
   struct Range {
     Byte* target;
     const Byte* source;
     std::int64_t bytes;
-    std::int64_t first_block;
-    std::int64_t blocks;
+    std::int64_t first_piece;
   };
 
   Range ranges[capacity];
-  Word* flag;
-  Word value;
-  Control* control;
+  std::int64_t first_piece;
+  std::int64_t end_piece;
 
-  __device__ void operator()(const Place& place) const {
-#pragma unroll
-    for (const Range& range : ranges) {
-      const std::int64_t block = place.block - range.first_block;
-      if (block >= 0 && block < range.blocks) copy(range, block * threads + threadIdx.x);
-    }
-    if (flag == nullptr) return;
-    __syncthreads();
-    if (threadIdx.x != 0) return;
-    if (place.blocks > 1) {
-      __threadfence_system();
-      if (atomicInc(&control->arrivals, place.blocks - 1) != place.blocks - 1U) return;
-    }
-    store_release(flag, value);
+  /// Block b takes the pieces whose numbers leave the remainder b.
+  __device__ unsigned first_of(const Place& place) const {
+    const auto first = static_cast<unsigned>(first_piece);
+    return first + (place.block + place.blocks - first % place.blocks) % place.blocks;
   }
 
-  __device__ static void copy(const Range& range, std::int64_t thread) {
-    const std::int64_t all_threads = range.blocks * threads;
-    if (misalignment(range.target) == misalignment(range.source)) {
-      copy_bytes(range.target, range.source, range.bytes, thread, all_threads);
-    } else {
-      for (; thread < range.bytes; thread += all_threads) range.target[thread] = range.source[thread];
+  __device__ __forceinline__ void copy(std::int64_t piece) const {
+    Range own{};
+#pragma unroll
+    for (const Range& range : ranges) {
+      const std::int64_t done = (piece - range.first_piece) * piece_bytes;
+      if (done >= 0 && done < range.bytes)
+        own = {range.target + done, range.source + done, range.bytes - done, 0};
+    }
+    const int bytes = static_cast<int>(own.bytes < piece_bytes ? own.bytes : piece_bytes);
+    const int thread = static_cast<int>(threadIdx.x);
+    if (misalignment(own.target) != misalignment(own.source)) {
+      for (int byte = thread; byte < bytes; byte += threads) own.target[byte] = own.source[byte];
+      return;
+    }
+    const auto range = PacketRange<int>::of(own.source, bytes);
+    Packet packets[thread_packets] = {};
+#pragma unroll
+    for (int turn = 0; turn < thread_packets; ++turn) {
+      if (turn * threads + thread < range.packets)
+        copy_packet(&packets[turn], own.source + range.packet_offset(turn * threads + thread));
+    }
+    if (thread < range.loose) own.target[range.loose_offset(thread)] = own.source[range.loose_offset(thread)];
+#pragma unroll
+    for (int turn = 0; turn < thread_packets; ++turn) {
+      if (turn * threads + thread < range.packets)
+        copy_packet(own.target + range.packet_offset(turn * threads + thread), &packets[turn]);
+    }
+  }
+};
+
+/// A block may tell the host how far it is: its flag then exceeds the numbers of the pieces that it has
+/// copied.
+struct Transfer {
+  static constexpr int threads = Copies::threads;
+  static constexpr int shared_bytes = 0;
+  static constexpr int least_blocks = 0;
+
+  Copies copies;
+  Flag* flags;
+  Word is_to_host;  ///< Then the flags release the bytes. Else they only say that the source has been read.
+
+  __device__ void operator()(const Place& place) const {
+    unsigned piece = copies.first_of(place);
+    await_earlier_kernels();
+    if (is_to_host == 0) admit_next_kernel();
+    for (; piece < copies.end_piece; piece += place.blocks) {
+      copies.copy(piece);
+      if (flags == nullptr) continue;
+      __syncthreads();
+      if (threadIdx.x != 0) continue;
+      is_to_host != 0 ? store_release(&flags[place.block].word, piece + 1)
+                      : store_relaxed(&flags[place.block].word, piece + 1);
     }
   }
 };
 
 /// Gathers copies into as few launches as hold them. Empty ranges count, so that sizes don't change the
-/// launches.
+/// launches. `submit` takes each launch's Copies.
+template <class Submit>
 class Copier {
  public:
-  explicit Copier(Launcher& launcher) : launcher_(launcher) {}
+  explicit Copier(Submit submit) : submit_(submit) {}
 
   void add(void* target, const void* source, std::size_t bytes) {
-    if (count_ == Transfer::capacity) finish();
-    const auto size = static_cast<std::int64_t>(bytes);
-    const std::int64_t blocks = lesser<std::int64_t>(pieces(size, Transfer::threads * 16), 128);
-    if (size != 0) {
-      transfer_.ranges[count_] = {static_cast<Byte*>(target), static_cast<const Byte*>(source), size, blocks_,
-                                  blocks};
+    if (count_ == Copies::capacity) finish();
+    if (bytes != 0) {
+      copies_.ranges[count_] = {static_cast<Byte*>(target), static_cast<const Byte*>(source),
+                                static_cast<std::int64_t>(bytes), copies_.end_piece};
     }
     ++count_;
-    blocks_ += blocks;
+    copies_.end_piece += Copies::pieces_of(bytes);
   }
 
   void finish() {
-    if (count_ != 0) launch();
-  }
-
-  void finish_and_signal(Control* control, Word* flag, Word value) {
-    transfer_.flag = flag;
-    transfer_.value = value;
-    transfer_.control = control;
-    launch();
+    if (count_ != 0) submit_(copies_);
+    copies_ = {{}, copies_.end_piece, copies_.end_piece};
+    count_ = 0;
   }
 
  private:
-  void launch() {
-    launcher_.submit({function_of<Transfer>(), static_cast<unsigned>(greater<std::int64_t>(blocks_, 1)),
-                      Transfer::threads, 0, launcher_.any_start(), &transfer_, sizeof(Transfer)});
-    transfer_ = {};
-    count_ = 0;
-    blocks_ = 0;
-  }
-
-  Launcher& launcher_;
-  Transfer transfer_{};
+  Submit submit_;
+  Copies copies_{};
   int count_ = 0;
-  std::int64_t blocks_ = 0;
+};
+
+/// Launches copies that nobody watches.
+struct PlainTransfer {
+  Launcher& launcher;
+
+  void operator()(const Copies& copies) const {
+    launcher.launch(Transfer{copies, nullptr, 0}, copies.end_piece - copies.first_piece);
+  }
 };
 
 /// Copies the inputs that the caller has also passed as outputs, where those are written too early.
 class AliasGuard {
  public:
   /// With `keeps_launch` there is a launch even for nothing, so that a graph keeps its shape.
-  AliasGuard(Launcher& launcher, bool keeps_launch) : copier_(launcher), keeps_launch_(keeps_launch) {}
+  AliasGuard(Launcher& launcher, bool keeps_launch) : copier_({launcher}), keeps_launch_(keeps_launch) {}
 
   template <class T>
   void protect(const T*& input, bool is_aliased, Byte* room, std::size_t bytes) {
@@ -113,7 +147,7 @@ class AliasGuard {
   void finish() { copier_.finish(); }
 
  private:
-  Copier copier_;
+  Copier<PlainTransfer> copier_;
   bool keeps_launch_;
 };
 

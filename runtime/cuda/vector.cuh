@@ -28,7 +28,13 @@ struct Registers {
 template <int Count, class T>
 __device__ __forceinline__ Vector<T, Count> load_vector(const T* address, bool mask = true) {
   Vector<T, Count> vector{};
-  if (mask) vector = *reinterpret_cast<const Vector<T, Count>*>(address);
+  if constexpr (sizeof(T) < 4 && sizeof vector % 4 == 0) {
+    // Under a mask the compiler would take each word apart and put it together again.
+    const auto words = load_vector<sizeof vector / 4>(reinterpret_cast<const std::uint32_t*>(address), mask);
+    memcpy(static_cast<void*>(&vector), &words, sizeof vector);
+  } else if (mask) {
+    vector = *reinterpret_cast<const Vector<T, Count>*>(address);
+  }
   return vector;
 }
 
@@ -103,6 +109,8 @@ template <class T, int Stride, bool Aligned>
 struct TileRows {
   static constexpr int stride = Stride;
   T* data;
+
+  __device__ TileRows from(int row) const { return {data + row * Stride}; }
 
   /// Stores those of the values that fall within the columns.
   template <int Columns, class... Values>

@@ -135,7 +135,6 @@ def test_no_session_option_is_ignored(tmp_path):
     for options, cause in [
         (["--session", "launch=resident", "--session", "threads=1"], "'launch' needs --device cuda"),
         (["--session", "threads=2", "--device", "cuda"], "'threads' has no effect"),
-        (["--session", "launch=resident,memory=copy", "--device", "cuda"], "memory=copy has no effect"),
     ]:
         assert cause in refusal("bench", model, *options, status=2)
     run("verify", model, "--keep", tmp_path / "one")

@@ -27,6 +27,13 @@ class Resident {
       store_release(&mailboxes_[static_cast<std::size_t>(block)].farewell, tagged(launch_, 1));
   }
 
+  bool extend() {
+    const bool is_extended = share_.extend(launch_ + 1);
+    if (is_extended) leave();
+    launch_ += is_extended ? 1 : 0;
+    return is_extended;
+  }
+
   int blocks = 0;
 
  private:
@@ -36,6 +43,16 @@ class Resident {
 };
 
 }  // namespace
+
+TEST_CASE("a kernel is relieved only while its blocks are its share") {
+  Resident first(16);
+  Resident second(16);
+  REQUIRE(first.relaunch(6) == 6);
+  CHECK(first.extend());
+  CHECK(second.relaunch(8) == 2);
+  CHECK_FALSE(first.extend());
+  CHECK(first.relaunch(6) == 4);
+}
 
 TEST_CASE("resident sessions never hold more than half of the multiprocessors") {
   const int multiprocessors = GENERATE(1, 2, 16, 132);

@@ -1,20 +1,27 @@
 // Models of several kernels. models.py says what each computes.
 #include <algorithm>
+#include <chrono>
 #include <numeric>
+#include <random>
+#include <thread>
 
 #include "branch.hxx"
 #include "countdown.hxx"
 #include "draws.hxx"
 #include "extended.hxx"
 #include "lookup.hxx"
+#include "policy.hxx"
 #include "positives.hxx"
 #include "reversed.hxx"
+#include "tenfold.hxx"
 #include "tests/cuda/cases.cuh"
 #include "wide.hxx"
 
 namespace {
 
+using reversed::gpu::Launch;
 using reversed::gpu::Options;
+using std::chrono::microseconds;
 using Floats = std::vector<float>;
 using Integers = std::vector<std::int64_t>;
 
@@ -81,7 +88,8 @@ GPU_CASE(a_null_pointer_is_an_absent_input) {
 GPU_CASE(several_kernels_run_in_every_mode) {
   for (const auto& options : cases::all_modes<Options>()) {
     reversed::gpu::Session session(options);
-    EXPECT(session.launch() != reversed::gpu::Launch::resident);
+    const char* reason = "";
+    EXPECT(session.launch(&reason) == options.launch && reason == nullptr);
     for (const std::size_t count : {1000, 0, 3, 700'001, 999}) {
       Floats values = ramp(count);
       const Floats expected = reversed_less_sum(values);
@@ -89,6 +97,69 @@ GPU_CASE(several_kernels_run_in_every_mode) {
       const auto registration = session.register_buffer(values.data(), 4 * count);
       session.run(count, values.data(), values.data());
       EXPECT(values == expected);
+    }
+  }
+}
+
+// A call that has been launched in vain would draw numbers too.
+GPU_CASE(waiting_calls_that_expire_or_change_leave_no_trace) {
+  std::vector<std::thread> threads;
+  for (unsigned thread = 0; thread < 12; ++thread) {
+    threads.emplace_back([thread] {
+      Options options{Launch::resident};
+      options.seed = thread;
+      draws::gpu::Session drawing(options);
+      reversed::gpu::Session reversing(options);
+      std::mt19937 random(thread);
+      std::size_t count = 1;
+      for (std::uint64_t call = 1; call < 600; ++call) {
+        if (random() % 8 == 0) count = random() % 50'000;
+        Floats values = ramp(count);
+        if (count > 0) values[random() % count] = static_cast<float>(call);
+        EXPECT(reversing.infer(count, values.data()) == reversed_less_sum(values));
+        const std::size_t few = count % 100;
+        EXPECT(drawing.infer(few, values.data()) == drawn_on_host(thread, call, few));
+        if (random() % 16 == 0) std::this_thread::sleep_for(microseconds(17'700 + random() % 500));
+      }
+    });
+  }
+  for (std::thread& thread : threads) thread.join();
+}
+
+GPU_CASE(more_ports_than_one_copy_takes) {
+  for (const auto& options : cases::all_modes<Options>()) {
+    tenfold::gpu::Session session(options);
+    for (std::size_t call = 0; call < 8; ++call) {
+      const std::size_t count = call < 4 ? 9001 : 3;
+      Floats values(10 * count);
+      std::iota(values.begin(), values.end(), static_cast<float>(call));
+      Floats result(10 * count);
+      const void* inputs[10];
+      void* outputs[10];
+      for (std::size_t port = 0; port < 10; ++port) {
+        inputs[port] = &values[port * count];
+        outputs[port] = &result[port * count];
+      }
+      session.run_untyped(&count, inputs, outputs);
+      EXPECT(result == Floats(values.rbegin(), values.rend()));
+    }
+  }
+}
+
+GPU_CASE(a_cluster_serves_one_row_in_every_mode) {
+  for (const auto& options : cases::all_modes<Options>()) {
+    policy::gpu::Session session(options);
+    std::mt19937 random(1);
+    const auto end = std::chrono::steady_clock::now() + microseconds(100'000);
+    while (std::chrono::steady_clock::now() < end) {
+      Floats values(256);
+      for (float& value : values) value = static_cast<float>(random() % 5) - 2;
+      const Floats result = session.infer(values.data());
+      std::partial_sum(values.begin(), values.end(), values.begin());
+      for (float& value : values) value = std::max(value, 0.0F);
+      std::partial_sum(values.begin(), values.end(), values.begin());
+      EXPECT(result == values);
+      if (random() % 3000 == 0) std::this_thread::sleep_for(microseconds(40'000));
     }
   }
 }
@@ -153,6 +224,7 @@ GPU_CASE(an_index_out_of_range_throws) {
   for (const auto& options : cases::all_modes<Options>()) {
     lookup::gpu::Session session(options);
     EXPECT(cases::throws("range", [&] { session.infer(2, bad.data()); }));
+    EXPECT(cases::throws("range", [&] { session.infer(2, bad.data()); }));
     EXPECT(session.infer(2, good.data()) == Floats{30, 30});
 
     const on_gpu::Array<std::int64_t> indices(bad);
@@ -186,7 +258,9 @@ GPU_CASE(sizes_from_data_come_back) {
 }
 
 GPU_CASE(a_branch_on_data_is_followed_but_not_captured) {
-  branch::gpu::Session session;
+  branch::gpu::Session session(Options{Launch::resident});
+  const char* reason = nullptr;
+  EXPECT(session.launch(&reason) == Launch::graph && std::string(reason).find("branch") != std::string::npos);
   const Floats positive{1, 2};
   const Floats negative{1, -2};
   EXPECT(session.infer(2, positive.data()) == Floats{1, 4});

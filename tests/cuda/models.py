@@ -44,6 +44,15 @@ GRAPHS = {
         sums = Gemm(x, triangle, ones)
         y = Relu(sums)
     }""",
+    "policy": """(float[1, 256] x) => (float[1, 256] y) {
+        sums = MatMul(x, large_triangle)
+        positive = Relu(sums)
+        y = MatMul(positive, large_triangle)
+    }""",
+    "tenfold": f"""({", ".join(f"float[n] x{port}" for port in range(10))})
+            => ({", ".join(f"float[n] y{port}" for port in range(10))}) {{
+        {" ".join(f"y{port} = Slice(x{9 - port}, minus_one, far, zero, minus_one)" for port in range(10))}
+    }}""",
 }
 
 CONSTANTS = {
@@ -55,6 +64,7 @@ CONSTANTS = {
     "one": np.array(1, np.float32),
     "table": np.array([10, 20, 30], np.float32),
     "triangle": np.triu(np.ones((40, 40), np.float32)),
+    "large_triangle": np.triu(np.ones((256, 256), np.float32)),
     "ones": np.ones(40, np.float32),
 }
 

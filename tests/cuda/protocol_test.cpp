@@ -7,6 +7,7 @@
 #include <thread>
 #include <vector>
 
+#include "runtime/cuda/reminder.hpp"
 #include "runtime/cuda/resident_client.hpp"
 #include "runtime/cuda/row_server.hpp"
 #include "runtime/cuda/watchdog.hpp"
@@ -47,9 +48,9 @@ struct LoneThread {
 
   static int rank() { return 0; }
   static void synchronize() {}
-  static void pause(int /*cycles*/) {}
+  static void pause(int /*cycles*/) { std::this_thread::yield(); }
   static bool all(bool condition) { return condition; }
-  bool expired() const {
+  bool is_expired() const {
     std::this_thread::yield();
     return Clock::now() > deadline;
   }
@@ -72,15 +73,19 @@ class FakeGpu {
     return granted < least ? 0 : granted;
   }
 
-  void launch(Word number, int count, bool is_brief) {
-    join();
+  static bool extend(Word /*number*/) { return true; }
+
+  void launch(Word number, int count, Stay stay) {
+    const bool is_brief = stay == Stay::brief;
+    if (stay != Stay::relieving) join();
+    if (stay == Stay::relieving) ++reliefs;
     ++launches;
     lasting_blocks = greater(lasting_blocks, is_brief ? 0 : count);
     const std::chrono::microseconds life = is_brief ? std::chrono::microseconds(0) : life_;
     for (int block = 0; block < count && !is_stalled; ++block) {
-      threads_.emplace_back([this, block, number, life] {
+      threads_.emplace_back([this, block, number, life, stay] {
         RowScratch<Ports> scratch{};
-        const RowOrder order{mailboxes_.data(), number, nullptr, 0, {}};
+        const RowOrder order{mailboxes_.data(), number, &newest_, stay == Stay::relieving, nullptr, 0, {}};
         serve_order(LoneThread{Clock::now() + life}, block, order, scratch, compute);
       });
     }
@@ -124,12 +129,19 @@ class FakeGpu {
     client_.dismiss(*this, layout);
   }
 
+  static bool relieve(void* object) {
+    FakeGpu& gpu = *static_cast<FakeGpu*>(object);
+    gpu.client_.relieve(gpu);
+    return true;
+  }
+
   bool random_call() {
     const auto rows = static_cast<std::int64_t>(1 + random_() % (random_() % 4 == 0 ? 1500 : 200));
     return call(rows, static_cast<unsigned>(random_() % 8));
   }
 
-  int launches = 0;
+  std::atomic<int> launches = 0;
+  std::atomic<int> reliefs = 0;
   int lasting_blocks = 0;  ///< The most of any launch that wasn't brief.
   int budget = blocks;
   bool is_crowded = false;  ///< Each launch finds another budget.
@@ -142,6 +154,7 @@ class FakeGpu {
   }
 
   std::vector<Mailbox> mailboxes_;
+  Word newest_ = 0;
   ResidentClient client_;
   std::chrono::microseconds life_;
   int timeout_ms_;
@@ -181,6 +194,34 @@ TEST_CASE("a dismissed kernel leaves at once, and the next call has a new one") 
   }
 }
 
+TEST_CASE("another thread replaces a kernel that is in use, and no call launches one") {
+  FakeGpu gpu(UINT16_MAX - 20, std::chrono::hours(1));
+  REQUIRE(gpu.call(1500, 0));
+  {
+    Reminder reminder(std::chrono::microseconds(500), FakeGpu::relieve, &gpu);
+    reminder.wind_up();
+    while (gpu.reliefs < 30) REQUIRE(gpu.random_call());
+  }
+  CHECK(gpu.launches == gpu.reliefs + 1);
+  const int reliefs = gpu.reliefs;
+  for (int idle = 0; idle < 4; ++idle) {
+    FakeGpu::relieve(&gpu);
+    std::this_thread::sleep_for(std::chrono::milliseconds(5));
+  }
+  CHECK(gpu.reliefs <= reliefs + 1);
+  gpu.dismiss();
+}
+
+TEST_CASE("reliefs may meet kernels that leave, and dismissals") {
+  FakeGpu gpu(0, std::chrono::microseconds(GENERATE(300, 2000)));
+  Reminder reminder(std::chrono::microseconds(200), FakeGpu::relieve, &gpu);
+  reminder.wind_up();
+  for (int call = 0; call < 200; ++call) {
+    REQUIRE(gpu.random_call());
+    if (call % 7 == 0) gpu.dismiss();
+  }
+}
+
 TEST_CASE("no more blocks stay than the budget has") {
   FakeGpu gpu(0, std::chrono::milliseconds(2));
   gpu.budget = GENERATE(0, 1, 2);
@@ -205,7 +246,7 @@ TEST_CASE("words from before a wrap are not taken for new ones") {
   ResidentClient client(mailboxes.data(), 1, UINT16_MAX);
   struct Silent {
     static int renew(Word /*number*/, int /*least*/, int most) { return most; }
-    static void launch(Word /*number*/, int /*blocks*/, bool /*is_brief*/) {}
+    static void launch(Word /*number*/, int /*blocks*/, Stay /*stay*/) {}
     [[noreturn]] static void wait() { onnx2cpp_runtime::fail("still waiting"); }
   } driver;
   Byte bytes[8] = {};

@@ -9,6 +9,7 @@ import onnx
 import pytest
 
 from tests.conformance.runners import GENERATOR
+from tests.cuda.models import make_model
 from tests.differential.harness import make_cases
 from tests.differential.sample import Sample
 from tests.support.toolchain import EXAMPLE_MODEL, NEEDS_GPU, NVCC_STRICT, require_tools, shell
@@ -34,9 +35,21 @@ def own_code(model, header, *options):
             [r"launch_teams[^;]*, true, ", r"launch_teams[^;]*, false, ", r"launch_teams[^;]*<="],
         ),
         ("gpu_blocks.wide_cells", [], [r"Team<threads, 1,", r"Team<threads, [2-8], \d+, true"]),
-        ("gpu_blocks.byte_tiles", ["ByteTileProduct"], []),
+        ("gpu_blocks.byte_tiles", ["ByteArithmetic"], []),
         ("gpu_blocks.quotients_at_ties", ["cuda::divided"], []),
-        ("gpu_kernels.separable_convolutions", [], [r"at<float16>", r"first \+ 1[34] \*"]),
+        ("gpu_kernels.separable_convolutions", [], [r"at<float16>", r"first \+ [24] \*"]),
+        ("gpu_kernels.bands_for_large_calls", [], [r"launch_bands[^;]*; \} else", r"first \+ 1[34] \*"]),
+        (
+            "gpu_kernels.chains_of_stencils",
+            [],
+            ["TensorBandProduct", "cuda::BandProduct", r"Bands bands\{1[23],"],
+        ),
+        ("gpu_blocks.attention_in_halves", ["HalfWeighing"], []),
+        (
+            "gpu_blocks.perceptrons_of_one_row",
+            ["SliceProduct"],
+            ["cluster_blocks = 8", "cluster_blocks = 1"],
+        ),
         ("gpu_blocks.attention_as_an_operator", ["Blind::zero>"], []),
     ],
 )
@@ -61,6 +74,12 @@ def model_of_every_kernel():
     sample.output(sample.node("LSTM", sample.input(["steps", 1, 3]), *cell, hidden_size=128))
     signed = sample.constant(sample.array([64, 24], np.int8, -127, 127))
     sample.output(sample.node("MatMulInteger", sample.input(["rows", 64], np.uint8), signed))
+    signal = sample.input([1, 16, "times"])
+    for _ in range(3):
+        signal = sample.node(
+            "Relu", sample.node("Conv", signal, sample.constant(sample.array([16, 16, 3])), pads=[1, 1])
+        )
+    sample.output(signal)
     return sample.model()
 
 
@@ -71,10 +90,38 @@ def test_every_kernel_compiles(architecture, tmp_path):
         pytest.skip("this toolkit doesn't know that GPU")
     onnx.save(model_of_every_kernel(), tmp_path / "model.onnx")
     text = own_code(tmp_path / "model.onnx", tmp_path / "model.hxx", "--precision", "fp16")
-    for kernel in ("TileAttention", "select_smallest", "scatter_rows", "launch_teams", "ByteTileProduct"):
+    for kernel in (
+        "TileAttention",
+        "select_smallest",
+        "scatter_rows",
+        "launch_teams",
+        "ByteArithmetic",
+        "HalfWeighing",
+        "TensorBandProduct",
+    ):
         assert kernel in text
-    (tmp_path / "main.cu").write_text('#include "model.hxx"\nint main() { model::gpu::Session session; }\n')
+    onnx.save(make_model("policy"), tmp_path / "policy.onnx")
+    assert "cluster_blocks = 8" in own_code(tmp_path / "policy.onnx", tmp_path / "policy.hxx")
+    (tmp_path / "main.cu").write_text("""
+        #include "model.hxx"
+        #include "policy.hxx"
+        int main() { model::gpu::Session(), policy::gpu::Session(); }
+    """)
     shell(NVCC, "-std=c++17", *NVCC_STRICT, f"-arch=sm_{architecture}", "-cubin", "main.cu", cwd=tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "answer"),
+    [
+        ("shifted", [], "its kernel stays"),
+        ("reversed", [], "its graph waits"),
+        ("branch", [], "no, since the host must read the condition"),
+        ("wide", ["--gemm", "library"], "no, since it launches kernels that can't be called off"),
+    ],
+)
+def test_inspect_says_whether_a_model_can_be_resident(name, options, answer, tmp_path):
+    onnx.save(make_model(name), tmp_path / "model.onnx")
+    assert f"\n  resident: {answer}" in shell(GENERATOR, "inspect", tmp_path / "model.onnx", *options).stdout
 
 
 @NEEDS_GPU

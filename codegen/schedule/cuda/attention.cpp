@@ -349,6 +349,7 @@ GpuKernel plan_attention(const Kernel& kernel, const Scheduling& scheduling, int
                  .stages = kernel.stages,
                  .subject = output_of(kernel.stages.back()),
                  .tile_rows = layout::AttentionTiles::queries,
+                 .allows_half = scheduling.options.precision == Precision::fp16,
                  .attention = attention};
   for (const Buffer* local : kernel.locals) plan.locals[local];
   plan.shared_bytes =

@@ -22,8 +22,11 @@ void choose_strides(GpuKernel& plan) {
   for (auto& [buffer, local] : plan.locals) {
     bool is_operand = false;
     bool is_half_operand = false;
+    bool is_crowded = false;  // A product stores several rows at once.
     local.is_half = true;
     for (const ir::Step& stage : plan.stages) {
+      is_crowded |= plan.band && stage.as<ir::MatMul>() != nullptr && output_of(stage) == buffer &&
+                    local.width % 32 == 0;
       if (!reads(stage, buffer)) continue;
       const auto* product = stage.as<ir::MatMul>();
       const bool reads_half = product != nullptr && plan.uses_half(*product);
@@ -35,26 +38,7 @@ void choose_strides(GpuKernel& plan) {
     local.stride = is_operand && buffer->type == DType::uint8 ? padded(local.width, 32) + 16
                    : is_half_operand                          ? padded(local.width, 16) + 8
                    : is_operand                               ? padded(local.width, 4) | 4
-                                                              : local.width;
-  }
-}
-
-// A product whose result is only rounded to halves writes those itself.
-void store_products_directly(GpuKernel& plan) {
-  for (std::size_t stage = 0; !plan.recurrence && stage < plan.stages.size(); ++stage) {
-    auto* product = plan.stages[stage].as<ir::MatMul>();
-    if (product == nullptr || !plan.locals.contains(product->output)) continue;
-    const auto is_reader = [&](const ir::Step& later) { return reads(later, product->output); };
-    if (std::ranges::count_if(plan.stages, is_reader) != 1) continue;
-    const auto reader = std::ranges::find_if(plan.stages, is_reader);
-    const auto* map = reader->as<ir::Map>();
-    if (map == nullptr || map->output->type != DType::float16 || map->output->role == ir::Role::variable ||
-        plan.locals.contains(map->output) || row_width(*reader) != product->columns ||
-        map->value !=
-            ir::cast(DType::float16, copy_of(map->output, product->output, map->shape).as<ir::Map>()->value))
-      continue;
-    plan.locals.erase(std::exchange(product->output, map->output));
-    plan.stages.erase(reader);
+                                                              : local.width + (is_crowded ? 16 : 0);
   }
 }
 
@@ -180,12 +164,38 @@ int choose_threads(const GpuKernel& plan, int usual, const Chooser& chooser) {
       chooser.choose(plan.subject, Knob::threads, usual, doublings(64, tuned::wide_threads)));
 }
 
+void store_products_directly(GpuKernel& plan) {
+  for (std::size_t stage = 0; !plan.recurrence && stage < plan.stages.size(); ++stage) {
+    auto* product = plan.stages[stage].as<ir::MatMul>();
+    if (product == nullptr || !plan.locals.contains(product->output)) continue;
+    const auto is_reader = [&](const ir::Step& later) { return reads(later, product->output); };
+    if (std::ranges::count_if(plan.stages, is_reader) != 1) continue;
+    const auto reader = std::ranges::find_if(plan.stages, is_reader);
+    const auto* map = reader->as<ir::Map>();
+    const auto uses_copy = [&](const ir::Step& other) {
+      return reads(other, map->output) || output_of(other) == map->output;
+    };
+    if (map == nullptr || map->output->type != DType::float16 ||
+        (map->output->role == ir::Role::variable && std::ranges::count_if(plan.stages, uses_copy) != 1) ||
+        (plan.locals.contains(map->output) && !plan.band) || row_width(*reader) != product->columns ||
+        map->value !=
+            ir::cast(DType::float16, copy_of(map->output, product->output, map->shape).as<ir::Map>()->value))
+      continue;
+    plan.locals.erase(std::exchange(product->output, map->output));
+    plan.stages.erase(reader);
+  }
+}
+
+void lay_out_locals(GpuKernel& plan) {
+  choose_strides(plan);
+  plan.shared_bytes = place_locals(plan);
+}
+
 std::optional<GpuKernel> with_tiles(GpuKernel plan, int64_t most_rows) {
   plan.form = Form::tiles;
   if (!plan.team && plan.level_starts.empty()) store_products_directly(plan);
   for (plan.tile_rows = most_rows; plan.tile_rows > 0; plan.tile_rows /= 2) {
-    choose_strides(plan);
-    plan.shared_bytes = place_locals(plan);
+    lay_out_locals(plan);
     plan.threads = threads_for_tiles(plan);
     if (plan.shared_bytes <= tuned::most_shared_bytes) return plan;
   }

@@ -20,6 +20,10 @@ std::int64_t weights_of(const GpuKernel& plan);
 
 /// With the most rows, up to a limit, that shared memory has room for.
 std::optional<GpuKernel> with_tiles(GpuKernel plan, std::int64_t most_rows);
+/// Gives the locals their strides and places, for the plan's rows.
+void lay_out_locals(GpuKernel& plan);
+/// Has each product whose result is only rounded to halves write those itself.
+void store_products_directly(GpuKernel& plan);
 std::int64_t choose_tile_rows(const GpuKernel& plan, std::int64_t usual, const Chooser& chooser);
 int choose_threads(const GpuKernel& plan, int usual, const Chooser& chooser);
 /// Stages of one row are too small for a block, so those that don't depend on each other run side by side.
@@ -33,6 +37,9 @@ void add_variant(GpuKernel& plan, GpuKernel small, std::int64_t most_rows);
 void add_small_tiles(GpuKernel& plan, const GpuKernel& chain, std::int64_t tile_rows, std::int64_t most_rows,
                      const Chooser& chooser);
 
+/// A kernel with halos as bands, before any decision. Nothing where that isn't legal.
+std::optional<GpuKernel> with_bands(const ir::Kernel& kernel, const Scheduling& scheduling);
+
 std::optional<GpuKernel> with_thread_rows(const GpuKernel& chain, const Scheduling& scheduling,
                                           int region_threads);
 
@@ -41,5 +48,6 @@ std::vector<std::int64_t> team_sizes(const GpuKernel& chain, int threads, const 
 /// For one of those sizes, and with the most rows, up to a limit, that shared memory has room for.
 std::optional<GpuKernel> with_team(GpuKernel chain, int threads, std::int64_t blocks, std::int64_t most_rows,
                                    const GpuTarget& target);
+bool is_on_tensor_cores(const ir::Step& stage, const GpuKernel& plan);
 
 }  // namespace onnx2cpp::codegen::cuda

@@ -21,10 +21,15 @@ namespace {
 using ir::Expr;
 using std::int64_t;
 
-Expr within_tile(const ir::Buffer* buffer, Expr offset, const GpuKernel& plan) {
+Expr within_tile(const ir::Buffer* buffer, Expr offset, const GpuKernel& plan, bool stays_in_row = true) {
   const auto local = plan.locals.find(buffer);
   if (local == plan.locals.end()) return offset;
   const Expr in_row = offset - ir::index(0, plan.rows) * local->second.width;
+  if (plan.band) {
+    const Expr row =
+        ir::index(0, plan.rows) + (stays_in_row ? 0 : ir::floor_div(in_row, local->second.width));
+    return offset + row * (local->second.stride - local->second.width);
+  }
   return plan.form == Form::rows
              ? in_row
              : in_row + ir::index(tile_row_position, plan.tile_rows) * local->second.stride;
@@ -35,6 +40,44 @@ std::vector<Expr> loads_in(const std::vector<Expr>& values) {
   std::erase_if(
       nodes, [](Expr node) { return node.op() != ir::Op::load || node->buffer->role == ir::Role::argument; });
   return nodes;
+}
+
+bool is_zero_unless(Expr factor, Expr condition) {
+  while (factor.op() == ir::Op::cast) factor = factor.operand(0);
+  if (factor.op() != ir::Op::load && (factor.op() != ir::Op::select || factor.operand(2).as_double() != 0))
+    return false;
+  const std::vector<Expr> known = ir::conjuncts_of(factor.operand(0));
+  return std::ranges::all_of(ir::conjuncts_of(condition),
+                             [&](Expr part) { return std::ranges::count(known, part) != 0; });
+}
+
+// The products in a line of a window, last first; none for any other value.
+std::vector<Expr> products_of_line(Expr line) {
+  const bool is_selected = line.op() == ir::Op::select && line.operand(2).as_double() == 0;
+  std::vector<Expr> products{is_selected ? line.operand(1) : line};
+  while (products.back().op() == ir::Op::fma) products.push_back(products.back().operand(2));
+  const auto vanishes = [&](Expr product) {
+    return !is_selected || is_zero_unless(product.operand(0), line.operand(0)) ||
+           is_zero_unless(product.operand(1), line.operand(0));
+  };
+  const bool is_line =
+      products.size() > 1 && products.back().op() == ir::Op::mul && std::ranges::all_of(products, vanishes);
+  return is_line ? products : std::vector<Expr>();
+}
+
+// A CPU skips the lines that lie in the padding. A GPU can't, so one chain of all products is a third
+// shorter.
+Expr with_chained_lines(Expr value) {
+  return ir::rewrite(value, [](Expr node) {
+    if (node.op() != ir::Op::add || node.type() != DType::float32) return node;
+    const std::vector<Expr> first = products_of_line(node.operand(0));
+    const std::vector<Expr> second = products_of_line(node.operand(1));
+    if (first.empty() || second.empty()) return node;
+    Expr sum = first.front();
+    for (const Expr product : second)
+      sum = ir::apply(ir::Op::fma, {product.operand(0), product.operand(1), sum});
+    return sum;
+  });
 }
 
 // The lane that a load would have in an aligned vector. The caller's pointers have only their type's
@@ -181,9 +224,11 @@ Elements vectorized(const Elements& elements, int64_t count, int64_t fewest_item
 
 std::vector<int64_t> strip_choices(const GpuKernel& plan) {
   std::vector<int64_t> choices = doublings(2, tuned::longest_strip);
-  if (plan.line_rows != 0) choices.push_back(plan.line_rows);
+  if (plan.line_rows > 1 && std::ranges::count(choices, plan.line_rows) == 0)
+    choices.push_back(plan.line_rows);
   std::erase_if(choices, [&](int64_t rows) {
-    return plan.tile_rows % rows != 0 || !ir::exact_quotient(plan.rows, rows);
+    return (plan.band ? plan.band->shape.step : plan.tile_rows) % rows != 0 ||
+           !ir::exact_quotient(plan.rows, rows);
   });
   return choices;
 }
@@ -216,9 +261,10 @@ Elements elements_of(const ir::Step& stage, const GpuKernel& plan) {
   const Expr value = reduce != nullptr    ? reduce->value
                      : scatter != nullptr ? ir::cast(output->type, scatter->value)
                                           : stage.as<ir::Map>()->value;
-  const Expr in_tile = ir::rewrite(value, [&](Expr node) {
+  const Expr in_tile = ir::rewrite(with_chained_lines(value), [&](Expr node) {
     if (node.op() != ir::Op::load || !plan.locals.contains(node->buffer)) return node;
-    return ir::load(node->buffer, {within_tile(node->buffer, offset_of(node), plan)}, node.operand(0));
+    const bool stays = !plan.band || offset_in_row(node, plan.rows, plan.locals.at(node->buffer).width);
+    return ir::load(node->buffer, {within_tile(node->buffer, offset_of(node), plan, stays)}, node.operand(0));
   });
   return {output,
           reduce != nullptr ? std::optional(*reduce) : std::nullopt,

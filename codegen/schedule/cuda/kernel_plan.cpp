@@ -90,6 +90,7 @@ int64_t power_of_two_within(int64_t limit) {
 
 GpuKernel plan_kernel(const ir::Kernel& kernel, const Scheduling& scheduling, int region_threads) {
   if (attention_of(kernel, scheduling) != nullptr) return plan_attention(kernel, scheduling, region_threads);
+  if (has_halos(kernel)) return plan_bands(kernel, scheduling);
   const ir::Step& first = kernel.stages.front();
   const ir::Buffer* subject = output_of(first);
   const auto* product = first.as<ir::MatMul>();
@@ -103,7 +104,7 @@ GpuKernel plan_kernel(const ir::Kernel& kernel, const Scheduling& scheduling, in
   GpuKernel plan{
       product != nullptr ? Form::gemm : Form::grid, kernel.rows, kernel.stages, {}, region_threads, subject};
   if (product != nullptr) {
-    plan.allows_half = scheduling.options.precision == Precision::fp16 && has_packed_right(*product);
+    plan.allows_half = scheduling.options.precision == Precision::fp16;
     plan.is_for_library = scheduling.suits_library(*product);
     plan.threads = layout::gemm_threads;
     return plan;

@@ -14,6 +14,8 @@ GpuKernel plan_kernel(const ir::Kernel& kernel, const Scheduling& scheduling, in
 /// In the form `tiles` or `rows`.
 std::optional<GpuKernel> plan_chain(const ir::Kernel& kernel, const Scheduling& scheduling,
                                     int region_threads);
+/// For a kernel with halos.
+GpuKernel plan_bands(const ir::Kernel& kernel, const Scheduling& scheduling);
 /// For a loop whose rows never meet, as those of a recurrent cell don't.
 std::optional<GpuKernel> plan_recurrence(const ir::Loop& loop, const Scheduling& scheduling);
 /// The plan of a chain that has a launch to itself, with teams where its rows are few and its weights heavy.

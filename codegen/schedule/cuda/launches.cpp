@@ -105,7 +105,7 @@ struct Part {
     if (kernel != nullptr) plan = std::make_shared<GpuKernel>(plan_kernel(*kernel, scheduling, 0));
     if (auto cell = loop != nullptr ? plan_recurrence(*loop, scheduling) : std::nullopt)
       plan = std::make_shared<GpuKernel>(*std::move(cell));
-    if (plan && plan->shared_team() != nullptr) return;
+    if (plan && (plan->shared_team() != nullptr || plan->band)) return;
     const bool is_divided = plan && plan->team && plan->team->blocks > 1;
     if ((loop == nullptr || !plan) && !is_divided && takes_one_block(step, scheduling)) {
       kind = Kind::small;
@@ -236,6 +236,11 @@ std::vector<Group> groups_of(const std::vector<Part>& parts, std::size_t most_pa
 // Tiles load their weights before they wait, so they gain by an early start. Other blocks would only crowd
 // onto the multiprocessors that are idle at the time.
 bool has_tiles(const GpuLaunch& launch) {
+  if (launch.is_for_host) {
+    return !launch.inner.empty() && std::ranges::all_of(launch.inner, [](const std::vector<GpuLaunch>& side) {
+      return !side.empty() && has_tiles(side.front());
+    });
+  }
   const std::optional<GpuKernel>& plan = launch.strands.back().plan;
   return plan && plan->smallest().form == Form::tiles;
 }
@@ -259,7 +264,25 @@ void complete(Strand& strand, int threads, const Scheduling& scheduling) {
   }
 }
 
+bool asks_the_gpu(const std::vector<GpuLaunch>& launches) {
+  return std::ranges::any_of(launches, [](const GpuLaunch& launch) {
+    const auto* branch = launch.strands[0].steps[0]->as<ir::If>();
+    return launch.is_for_host && branch != nullptr &&
+           (!is_known_to_host(branch->condition) || std::ranges::any_of(launch.inner, asks_the_gpu));
+  });
+}
+
 }  // namespace
+
+std::string obstacle_to_residence(const Schedule& schedule, const Scheduling& scheduling) {
+  for (const ir::Step& step : schedule.program.body.steps) {
+    if (needs_own_launch(step, scheduling))
+      return "it launches kernels that can't be called off: cuBLAS's, or a custom operator's";
+  }
+  return asks_the_gpu(schedule.launches)
+             ? "the host must read the condition of a branch that one block can't run"
+             : "";
+}
 
 std::vector<GpuLaunch> plan_launches(ir::Block& block, const Scheduling& scheduling,
                                      std::vector<Overlap>& overlaps) {
@@ -292,6 +315,8 @@ std::vector<GpuLaunch> plan_launches(ir::Block& block, const Scheduling& schedul
     if (!launches.empty()) launches.back().admits_next = has_tiles(launch);
     launches.push_back(std::move(launch));
   }
+  // What follows is most often the copy to the host.
+  if (!launches.empty()) launches.back().admits_next = true;
   return launches;
 }
 

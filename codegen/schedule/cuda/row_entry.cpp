@@ -79,6 +79,11 @@ std::optional<RowEntry> best_form(const ir::Kernel& kernel, const ir::Program& p
   for (const ir::Kernel& form : row_forms(kernel)) {
     std::optional<GpuKernel> plan = form.rows.is(0) ? std::nullopt : plan_chain(form, scheduling, 0);
     if (!plan) continue;
+    if (likely(form.rows) == 1) {
+      GpuKernel held = with_teams(*plan, form, scheduling);
+      if (held.team && (held.team->blocks == 1 || (held.team->is_cluster && held.team->words > 0)))
+        plan = std::move(held);
+    }
     std::vector<int64_t> bytes = row_bytes_of(ports, ports.size() - program.outputs.size(), *plan);
     if (!bytes.empty() && (!best || std::ranges::count(bytes, 0) < std::ranges::count(best->row_bytes, 0)))
       best = {*std::move(plan), std::move(bytes)};
@@ -92,8 +97,8 @@ std::optional<RowEntry> plan_row_entry(const Schedule& schedule, const Schedulin
   const ir::Program& program = schedule.program;
   const ir::Kernel* kernel =
       program.body.steps.size() == 1 ? program.body.steps[0].as<ir::Kernel>() : nullptr;
-  if (kernel == nullptr || attention_of(*kernel, scheduling) != nullptr || !schedule.memory.slot_of.empty() ||
-      !program.counts.empty() || program.random_state != nullptr ||
+  if (kernel == nullptr || attention_of(*kernel, scheduling) != nullptr || has_halos(*kernel) ||
+      !schedule.memory.slot_of.empty() || !program.counts.empty() || program.random_state != nullptr ||
       stated_dim_count(program) != program.free_dims.size())
     return std::nullopt;
   std::optional<RowEntry> entry = best_form(*kernel, program, scheduling);

@@ -21,11 +21,13 @@ Schedule schedule(ir::Program program, Scheduling scheduling) {
   fuse_rows(program, scheduling, loners);
   if (scheduling.options.precision == Precision::fp16) store_halves(program, scheduling);
   split_unfit_chains(program, scheduling);
+  fuse_halos(program, scheduling);
   split_long_reductions(program, scheduling);
   Schedule schedule(std::move(program));
   MemoryDemands demands;
   schedule.launches = plan_launches(schedule.program.body, scheduling, demands.overlaps);
   schedule.memory = plan_memory(schedule.program, demands);
+  schedule.obstacle_to_residence = obstacle_to_residence(schedule, scheduling);
   if (scheduling.options.states.empty()) schedule.row_entry = plan_row_entry(schedule, scheduling);
   return schedule;
 }

@@ -21,11 +21,15 @@ void absorb_maps(ir::Program& program, const std::unordered_set<const ir::Buffer
 void store_halves(ir::Program& program, const Scheduling& scheduling);
 /// Cuts each chain that has no plan into the longest pieces that do.
 void split_unfit_chains(ir::Program& program, const Scheduling& scheduling);
+/// Joins consecutive chains that read each other across a few rows, where computing those again is cheaper.
+/// Where that depends on a free size, the program gets both ways.
+void fuse_halos(ir::Program& program, Scheduling& scheduling);
 /// Lets many blocks share a long reduction to a few values: a second kernel joins their parts.
 void split_long_reductions(ir::Program& program, const Scheduling& scheduling);
 /// Moves steps forward into launches that they can share. `overlaps` gets the steps that then run at once.
 std::vector<GpuLaunch> plan_launches(ir::Block& block, const Scheduling& scheduling,
                                      std::vector<Overlap>& overlaps);
+std::string obstacle_to_residence(const Schedule& schedule, const Scheduling& scheduling);
 std::optional<RowEntry> plan_row_entry(const Schedule& schedule, const Scheduling& scheduling);
 
 }  // namespace onnx2cpp::codegen::cuda

@@ -87,12 +87,14 @@ class TilePlanner {
     const int number = pieces_++;
     const Elements elements = widened(single, plan_, chooser_, number);
     const int64_t items = elements.items_in(plan_.tile_rows);
-    const int lanes =
+    const int wanted =
         elements.reduce
             ? choose_lanes(plan_, lanes_for(*elements.reduce, items, plan_.threads, plan_.threads), chooser_,
                            number)
             : 1;
+    const int lanes = plan_.band ? std::min(wanted, 32) : wanted;
     Piece& piece = plan_.pieces[stage].emplace_back(piece_of(elements, lanes, plan_));
+    if (plan_.band) return plan_columns(piece);
     piece.rounds = (items * lanes + plan_.threads - 1) / plan_.threads;
     piece.first_warp = lanes > 32 ? 0 : next_warp_;
     next_warp_ = (next_warp_ + (items * lanes + 31) / 32) % (plan_.threads / 32);
@@ -102,19 +104,35 @@ class TilePlanner {
     piece.is_unrolled = piece.rounds == 1 || (!is_in_place && piece.rounds <= tuned::most_unrolled_rounds &&
                                               piece.rounds * std::ssize(ir::post_order(elements.values)) <=
                                                   tuned::most_round_nodes);
-    const auto is_late = [&](Expr node) {
-      return node.op() == ir::Op::load &&
-             (written_.contains(node->buffer) || plan_.locals.contains(node->buffer));
-    };
     std::vector<Fetch> late;
     for (const Fetch& fetch : fetches_of(elements))
-      (piece.is_unrolled && std::ranges::none_of(ir::post_order({fetch.loads.front()}), is_late) ? piece.early
-                                                                                                 : late)
-          .push_back(fetch);
+      (piece.is_unrolled && !awaits_stage(fetch) ? piece.early : late).push_back(fetch);
     if (piece.rounds == 1 && (piece.early.empty() || is_in_place)) piece.is_unrolled = false;
     if (early_registers(plan_.pieces[stage], plan_.threads) > tuned::most_early_registers) {
       piece.early.clear();
       late = fetches_of(elements);
+    }
+    gather(piece, std::move(late), plan_);
+  }
+
+  bool awaits_stage(const Fetch& fetch) const {
+    return std::ranges::any_of(ir::find_all(fetch.loads.front(), ir::Op::load), [&](Expr load) {
+      return written_.contains(load->buffer) || plan_.locals.contains(load->buffer);
+    });
+  }
+
+  /// In a band a thread keeps its columns from strip to strip, and with them what it loads for all.
+  void plan_columns(Piece& piece) const {
+    const Elements& elements = piece.elements;
+    piece.rounds =
+        (elements.items_in(elements.strip_rows()) * piece.lanes + plan_.threads - 1) / plan_.threads;
+    if (elements.reduce) return;
+    piece.is_unrolled = std::ssize(ir::post_order(elements.values)) <= tuned::most_batched_nodes / 2;
+    std::vector<Fetch> late;
+    for (const Fetch& fetch : fetches_of(elements)) {
+      const bool is_early = piece.rounds == 1 && !fetch.loads.front().uses_index(0) && !awaits_stage(fetch) &&
+                            registers_of(piece.early) + fetch.registers() <= tuned::most_half_held_registers;
+      (is_early ? piece.early : late).push_back(fetch);
     }
     gather(piece, std::move(late), plan_);
   }

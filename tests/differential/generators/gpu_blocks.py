@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from tests.conformance.cases import Tolerance
 from tests.differential.harness import generator
 from tests.differential.sample import Sample
 
@@ -39,6 +40,27 @@ def masked_attention(sample: Sample) -> None:
         return values
 
     sides = [sample.input([3, *shape]) for shape in ([queries, depth], [keys, depth], [keys, width])]
+    sample.output(_attend(sample, *sides, sample.input([queries, keys], values=mask), sample.chance()))
+
+
+@generator
+def attention_in_halves(sample: Sample) -> None:
+    """With whole queries and keys, only the weights and the values are rounded."""
+    sample.options += ["--precision", "fp16"]
+    sample.tolerance = Tolerance(of_largest=2e-3)
+    depth, width = sample.pick((16, 16), (5, 20), (24, 7), (64, 64), (128, 90))
+    queries, keys = sample.free(150, 33, 200), sample.free(300, 1031, 70)
+
+    def whole(shape: list[int]) -> np.ndarray:
+        return sample.array(shape, np.int8, -1, 1)
+
+    def mask(shape: list[int]) -> np.ndarray:
+        values = np.where(sample.rng.random(shape) < 0.3, -np.inf, 0)
+        values[1::7] = -np.inf
+        return values
+
+    sides = [sample.input([3, count, depth], values=whole) for count in (queries, keys)]
+    sides.append(sample.input([3, keys, width]))
     sample.output(_attend(sample, *sides, sample.input([queries, keys], values=mask), sample.chance()))
 
 
@@ -117,6 +139,17 @@ def heavy_perceptrons(sample: Sample) -> None:
         x = sample.node("Add", x, _weights(sample, [columns], 4))
     # A second kernel keeps a host's call from having one of its own.
     sample.output(x, sample.node("ReduceMax", first))
+
+
+@generator
+def perceptrons_of_one_row(sample: Sample) -> None:
+    """A host's call has a kernel of its own, which keeps the weights in a block or a cluster."""
+    _any_gpu(sample)
+    widths = sample.pick([70, 300, 203, 5], [130, 130, 401], [64, 96, 33], [96, 512, 256, 128, 29])
+    x = sample.input([1, widths[0]])
+    for depth, columns in zip(widths, widths[1:]):
+        x = sample.node("MatMul", sample.node("Tanh", x), _weights(sample, [depth, columns], depth))
+    sample.output(x)
 
 
 @generator

@@ -44,7 +44,10 @@ def wide_products(sample: Sample) -> None:
 @generator
 def batches_of_products(sample: Sample) -> None:
     batch, rows, depth = sample.free(2, 40, 101), sample.pick(33, 40), sample.pick(3, 8, 68)
-    left, right = sample.input([batch, rows, depth]), sample.input([batch, depth, sample.pick(35, 36)])
+    left = _whole_numbers(sample, [batch, rows, depth])
+    right = sample.input(
+        [batch, depth, sample.pick(35, 36)], values=lambda sizes: sample.array(sizes, np.int8, -3, 3)
+    )
     sample.output(sample.node("MatMul", left, right))
 
 
@@ -62,6 +65,51 @@ def separable_convolutions(sample: Sample) -> None:
         y = sample.node("Conv", y, _signs(sample, [channels, channels, 1, 1], channels))
         y = sample.node("Clip", y, sample.constant(-20.0), sample.constant(20.0))
     sample.output(sample.node("Transpose", sample.node("Add", x, y), perm=[0, 2, 3, 1]))
+
+
+@generator
+def bands_for_large_calls(sample: Sample) -> None:
+    """A small call launches layer by layer. With few multiprocessors, a call of 2,000 rows is large."""
+    channels, columns = sample.pick(64, 96, 128), sample.pick(13, 14)
+    x = _whole_numbers(sample, [1, sample.free(1, 9, 160), columns, 3])
+    sample.options = ["--precision", "fp16", "--target", "orin"]
+    x = y = sample.node("Transpose", _dense(sample, x, 3, channels), perm=[0, 3, 1, 2])
+    for _ in range(sample.integer(3, 5)):
+        y = sample.node("Conv", y, _signs(sample, [channels, 1, 3, 3], 9), group=channels, pads=[1] * 4)
+        y = sample.node("Conv", y, _signs(sample, [channels, channels, 1, 1], channels))
+        y = sample.node("Clip", y, sample.constant(-20.0), sample.constant(20.0))
+    sample.output(sample.node("Add", x, y) if sample.chance() else y)
+
+
+@generator
+def chains_of_stencils(sample: Sample) -> None:
+    """Bands end within lines and within images, and a result from the middle leaves the chain too."""
+    channels = sample.pick(4, 7, 16, 32)
+    image = sample.pick([sample.free(1, 37, 4001)], [sample.free(1, 5, 333), sample.pick(3, 12, 13)], [9, 20])
+    batch = sample.pick(1, sample.free(2, 1, 3)) if image == [9, 20] else 1
+    rank = len(image)
+    x = _dense(sample, _whole_numbers(sample, [batch, *image, 3]), 3, channels)
+    x = earlier = sample.node("Transpose", x, perm=[0, rank + 1, *range(1, rank + 1)])
+    for layer in range(sample.integer(2, 4)):
+        dilation = sample.pick(1, 2, 5) if rank == 1 else 1
+        before = sample.pick(0, dilation, 2 * dilation)
+        pads = [before] * rank + [2 * dilation - before] * rank
+        if rank == 2 or sample.chance():
+            weights = _signs(sample, [channels, 1, *[3] * rank], 3**rank)
+            y = sample.node("Conv", x, weights, group=channels, pads=pads, dilations=[dilation] * rank)
+        else:
+            weights = _signs(sample, [channels, channels, 3], 3 * channels)
+            y = sample.node("Conv", x, weights, pads=pads, dilations=[dilation])
+        width = channels * sample.pick(1, 2)
+        y = sample.node("Concat", y, earlier, axis=1) if width > channels else y
+        y = sample.node("Conv", y, _signs(sample, [channels, width, *[1] * rank], width))
+        if sample.chance(0.3):
+            y = sample.node("Sub", y, sample.node("ReduceMax", y, sample.constant([1])))
+        y = sample.node("Add", x, y) if sample.chance() else y
+        earlier, x = x, sample.node("Clip", y, sample.constant(-20.0), sample.constant(20.0))
+        if layer == 0 and sample.chance(0.3):
+            sample.output(x)
+    sample.output(x)
 
 
 @generator
