@@ -2,6 +2,7 @@
 // microseconds, or -1 after printing why it failed.
 #include <cstdio>
 #include <deque>
+#include <optional>
 #include <stdexcept>
 #include <vector>
 
@@ -40,6 +41,17 @@ double median_of(const Function& call) {
   return samples.quantile(0.5);
 }
 
+bool can_capture(const Call& call, const std::vector<void*>& tensors) {
+  const on_gpu::Stream stream;
+  must(cudaStreamBeginCapture(stream, cudaStreamCaptureModeRelaxed));
+  const int status =
+      call.enqueue(call.session, stream, call.dims, tensors.data(), tensors.data() + call.input_count, nullptr);
+  cudaGraph_t graph = nullptr;
+  must(cudaStreamEndCapture(stream, &graph));
+  must(cudaGraphDestroy(graph));
+  return status == 0;
+}
+
 double report(const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());
   return -1;
@@ -65,6 +77,7 @@ extern "C" double time_run(const Call* call) try {
 }
 
 /// Times a graph of `repeats` calls on copies of the tensors in the GPU's memory, and fetches the outputs.
+/// Where the host must read a condition there can be no graph, and its part counts too.
 extern "C" double time_enqueue(const Call* call, int repeats) try {
   std::deque<on_gpu::Array<char>> copies;
   std::vector<void*> tensors;
@@ -82,8 +95,13 @@ extern "C" double time_enqueue(const Call* call, int repeats) try {
   };
   enqueue(2);  // The first calls allocate, which a capture forbids.
   stream.wait();
-  const on_gpu::Graph graph(stream, [&] { enqueue(repeats); });
-  const double time = median_of([&] { graph.run(); });
+  std::optional<on_gpu::Graph> graph;
+  if (can_capture(*call, tensors)) graph.emplace(stream, [&] { enqueue(repeats); });
+  const double time = median_of([&] {
+    if (graph) return graph->run();
+    enqueue(repeats);
+    stream.wait();
+  });
 
   for (std::size_t index = call->input_count; index < call->tensor_count; ++index)
     must(cudaMemcpy(call->tensors[index], tensors[index], call->bytes[index], cudaMemcpyDeviceToHost));

@@ -63,9 +63,10 @@ DeviceFunction::DeviceFunction(Entry& owner) : Code(owner.names), entry(owner) {
       return fmt::format("cuda::position_{}({}, {})",
                          node.op() == ir::Op::floor_div ? "quotient" : "remainder", operands[0], operands[1]);
     if (node.op() != ir::Op::div || node.type() != DType::float32) return "";
-    if (!layout::is_plain_divisor(node.operand(1).as_double().value_or(0))) return "";
+    const bool is_plain = layout::is_plain_divisor(node.operand(1).as_double().value_or(0));
+    if (!is_plain && !is_lone_weight(node.operand(1))) return "";
     include("runtime/cuda/vector.cuh");
-    return fmt::format("cuda::divided({}, {})", operands[0], operands[1]);
+    return fmt::format("cuda::divided{}({}, {})", is_plain ? "" : "_by_any", operands[0], operands[1]);
   });
 }
 

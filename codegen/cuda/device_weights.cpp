@@ -27,6 +27,7 @@ TensorData matrix_and_bias(const ir::MatMul& product) {
     values.push_back(matrix.at<float>(position));
   for (std::int64_t column = 0; column < *product.columns.as_int(); ++column)
     values.push_back(product.bias != nullptr ? product.bias->data->at<float>(column) : 0);
+  values.resize(padded(values.size(), 4));
   return TensorData::of(DType::float32, {std::ssize(values)}, values)
       .descended_from(
           matrix.lineage().with(product.bias != nullptr ? product.bias->data->lineage() : Lineage()));

@@ -50,10 +50,22 @@ RowRange rows_of_block(DeviceFunction& function, const GpuKernel& plan) {
           fmt::format("{}.blocks * {}", place, plan.tile_rows)};
 }
 
+// Where they are used, each would cost a trip to memory.
+void load_lone_weights(DeviceFunction& function, const GpuKernel& plan) {
+  for (const ir::Buffer* buffer : named_buffers(plan)) {
+    if (!buffer->is_trained() || buffer->data->size() != 1) continue;
+    const ir::Expr weight = ir::load(buffer, {0});
+    const std::string name = function.fresh_name('c');
+    function.offer("const auto", name, function.print(weight));
+    function.bind(weight, name);
+  }
+}
+
 void write_variant(DeviceFunction& function, const GpuKernel& plan) {
   const RowRange range = plan.is_chain() && !plan.band ? rows_of_block(function, plan) : RowRange{};
-  if (!plan.is_chain()) function.await_earlier_kernels();
   for (const ir::Buffer* buffer : named_buffers(plan)) function.use(buffer);
+  load_lone_weights(function, plan);
+  if (!plan.is_chain()) function.await_earlier_kernels();
   if (std::ranges::any_of(plan.stages, has_checked_index)) {
     function.use_control();
     function.offer("int* const", "status", "cuda::status_of(control)");

@@ -16,6 +16,10 @@ constexpr std::uint64_t beyond_row = ~std::uint64_t{1};
 
 Expr position_in(const RowLoad& early) { return ir::linearize(ir::indices(early.shape), early.shape); }
 
+bool is_trained(const ir::MatMul& product) {
+  return product.right->is_trained() || (product.bias != nullptr && product.bias->is_trained());
+}
+
 class RowChainWriter {
  public:
   RowChainWriter(DeviceFunction& function, const GpuKernel& plan, const RowRange& range)
@@ -24,12 +28,14 @@ class RowChainWriter {
   void write() {
     code_.name_axes({plan_.rows}, {}, true);
     declare_warp_layers();
+    const std::int64_t weight_bytes = share_trained_weights();
     while (arrays_.size() < plan_.row_loads.size()) arrays_.push_back(code_.fresh_name('f'));
     code_.await_earlier_kernels();
     if (plan_.loads_row_ahead) {
       declare_arrays("_next");
       write_next_loads(range_.begin);
     }
+    if (weight_bytes != 0) code_.line("__syncthreads();");
     code_.loop(range_.loop(), [&] {
       declare_row();
       if (plan_.loads_row_ahead) {
@@ -41,7 +47,7 @@ class RowChainWriter {
       }
       write_stages();
     });
-    code_.shared_bytes = std::max(code_.shared_bytes, plan_.exchange_bytes * plan_.threads);
+    code_.shared_bytes = std::max({code_.shared_bytes, plan_.exchange_bytes * plan_.threads, weight_bytes});
   }
 
  private:
@@ -142,15 +148,27 @@ class RowChainWriter {
     }
   }
 
+  /// Returns their bytes.
+  std::int64_t share_trained_weights() {
+    std::int64_t bytes = 0;
+    for (std::size_t stage = 0; !plan_.allows_half && stage < plan_.stages.size(); ++stage) {
+      const ir::MatMul* product = product_at(stage);
+      if (product == nullptr || !is_trained(*product)) continue;
+      code_.line("const cuda::SharedRowWeights<{}, {}> layer{}({}, {}, threads);", product->depth,
+                 product->columns, stage, code_.weights().row_weights(*product), bytes);
+      bytes += (*((product->depth + 1) * product->columns).as_int() + 3) / 4 * 16;
+    }
+    return bytes;
+  }
+
   void write_products(std::size_t first, std::size_t last, const std::string& row) {
     const ir::MatMul& product = *product_at(first);
     code_.include(plan_.allows_half ? "runtime/cuda/warp_chain.cuh" : "runtime/cuda/product.cuh");
     if (!plan_.allows_half) {
       // Literals spare the kernel the weights' address.
-      DeviceWeights& weights =
-          code_.entry.module.options.swappable ? code_.weights() : code_.entry.module.weights;
-      return code_.line("cuda::multiply_row({}, {}, {}, {});", row, product.left,
-                        weights.row_weights(product), clamp_of(product));
+      const std::string weights = is_trained(product) ? fmt::format("layer{}", first)
+                                                      : code_.entry.module.weights.row_weights(product);
+      return code_.line("cuda::multiply_row({}, {}, {}, {});", row, product.left, weights, clamp_of(product));
     }
     std::vector<std::string> layers;
     for (std::size_t layer = first; layer <= last; ++layer) layers.push_back(fmt::format("layer{}", layer));

@@ -127,13 +127,17 @@ std::vector<For> loops_over(Code& code, const ir::Shape& shape, std::size_t firs
 
 std::string load_of(Code& code, const Fetch& fetch) {
   const std::string start = code.declare(fetch.start());
-  return code.format("cuda::load_vector<{}>({} + {}{})", fetch.loads.size(), fetch.buffer(), start,
-                     fetch.mask().is(1) ? "" : ", " + code.print(fetch.mask()));
+  return code.format("cuda::load_vector<{}>({} + {}{}{})", fetch.loads.size(), fetch.buffer(), start,
+                     fetch.mask().is(1) ? "" : ", " + code.print(fetch.mask()),
+                     fetch.padding.defined() ? ", " + code.print(fetch.padding) : "");
 }
 
 void bind_lanes(Code& code, const Fetch& fetch, const std::string& vector) {
-  for (std::size_t lane = 0; lane < fetch.loads.size(); ++lane)
-    code.bind(fetch.loads[lane], fmt::format("{}.lanes[{}]", vector, lane));
+  for (std::size_t lane = 0; lane < fetch.loads.size(); ++lane) {
+    const Expr load = fetch.loads[lane];
+    code.bind(fetch.padding.defined() ? ir::select(fetch.mask(), load, fetch.padding) : load,
+              fmt::format("{}.lanes[{}]", vector, lane));
+  }
 }
 
 std::vector<std::string> write_values(DeviceFunction& function, const Piece& piece, Form form) {

@@ -90,6 +90,11 @@ bool has_halos(const ir::Kernel& kernel) {
   return false;
 }
 
+bool is_lone_weight(ir::Expr value) {
+  return value.op() == ir::Op::load && value->buffer->is_trained() && value->buffer->data->size() == 1 &&
+         std::ranges::all_of(value->operands, [](ir::Expr operand) { return operand.is_constant(); });
+}
+
 bool has_packed_right(const ir::MatMul& product) {
   return product.right->data && product.depth.as_int().value_or(0) > 0 &&
          product.columns.as_int().value_or(0) > 0;

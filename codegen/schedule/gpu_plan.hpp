@@ -37,6 +37,7 @@ struct Elements {
 /// Loads of neighbouring elements under one mask, which one instruction can do.
 struct Fetch {
   std::vector<ir::Expr> loads;
+  ir::Expr padding{};  ///< If defined, the bytes are that where the mask is false, as their users want them.
 
   const ir::Buffer* buffer() const { return loads.front()->buffer; }
   ir::Expr mask() const { return loads.front().operand(0); }
@@ -266,6 +267,8 @@ inline bool takes_bytes(const ir::Step& stage) {
 }
 /// Whether a stage reads an earlier one beyond its own row.
 bool has_halos(const ir::Kernel& kernel);
+/// A load of a trained scalar, such as a zero point. A kernel makes those first of all.
+bool is_lone_weight(ir::Expr value);
 bool has_packed_right(const ir::MatMul& product);
 /// Whether the host can evaluate it without waiting for the GPU.
 bool is_known_to_host(ir::Expr value);

@@ -4,6 +4,7 @@
 #include "rmodel/ops/axes.hpp"
 #include "rmodel/ops/broadcast.hpp"
 #include "rmodel/ops/operands.hpp"
+#include "rmodel/ops/scope.hpp"
 #include "rmodel/ops/table.hpp"
 #include "rmodel/ops/weights.hpp"
 
@@ -102,8 +103,17 @@ Expr bit_not(Expr value) { return bit_xor(value, cast(value.type(), -1)); }
 /// Integers are accepted up to opset 12.
 Expr error_function(Expr value) { return erf(is_float(value.type()) ? value : cast(DType::float64, value)); }
 
+bool replaces_nan(const Node& where) {
+  return std::ranges::any_of(where.scope().graph().operators, [&](const ROperator& other) {
+    return other.type == "IsNaN" && std::ranges::count(other.outputs, where.source().inputs[0]) != 0;
+  });
+}
+
 Tensors where(const Node& node) {
-  const Tensors operands{node.input(0), node.input(1), node.input(2)};
+  Tensors operands{node.input(0), node.input(1), node.input(2)};
+  // Exporters guard a softmax so, and an attention is found only if it knows the value.
+  if (operands[1].buffer()->is_trained() && operands[1].size().is(1) && replaces_nan(node))
+    operands[1] = as_structure(node.builder(), operands[1]);
   require_boolean(operands[0]);
   require_same_type({operands[1], operands[2]});
   return {elementwise(node.builder(), operands[1].type(), operands, [](const std::vector<Expr>& values) {

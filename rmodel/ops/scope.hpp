@@ -47,6 +47,7 @@ class Scope {
   Scope(Lowering& lowering, const Graph& graph, Scope* outer, Index site = {});
 
   Lowering& lowering() const { return lowering_; }
+  const Graph& graph() const { return graph_; }
 
   /// Builds the graph's operators, and gives its outputs.
   Values lower(const Values& inputs);

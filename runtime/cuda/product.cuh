@@ -26,6 +26,54 @@ __device__ __forceinline__ void multiply_row(float (&output)[Columns], const flo
   }
 }
 
+/// Weights that are known only at run time. They are read from shared memory, after a barrier.
+template <int Depth, int Columns>
+class SharedRowWeights {
+ public:
+  __device__ __forceinline__ SharedRowWeights(const RowWeights<Depth, Columns>& weights, int offset,
+                                              int threads)
+      : address_(static_cast<unsigned>(__cvta_generic_to_shared(shared_at<float>(offset)))) {
+#pragma unroll
+    for (int first = 0; first < count; first += 4 * threads) {
+      const int own = first + 4 * static_cast<int>(threadIdx.x);
+      if (own < count) store_vector(shared_at<float>(offset) + own, load_vector<4>(weights.matrix + own));
+    }
+  }
+
+  /// Visits the floats of a RowWeights, by their positions.
+  template <class Visit>
+  __device__ __forceinline__ void for_each(int first, int end, Visit visit) const {
+#pragma unroll
+    for (int quad = first / 4 * 4; quad < end; quad += 4) {
+      float values[4];
+      // The compiler would otherwise make all loads once for all rows, and spill them.
+      asm volatile("ld.shared.v4.f32 {%0, %1, %2, %3}, [%4];"
+                   : "=f"(values[0]), "=f"(values[1]), "=f"(values[2]), "=f"(values[3])
+                   : "r"(address_ + 4 * quad));
+#pragma unroll
+      for (int lane = 0; lane < 4; ++lane) {
+        if (quad + lane >= first && quad + lane < end) visit(quad + lane - first, values[lane]);
+      }
+    }
+  }
+
+ private:
+  static constexpr int count = (Depth + 1) * Columns;
+  unsigned address_;
+};
+
+template <int Depth, int Columns>
+__device__ __forceinline__ void multiply_row(float (&output)[Columns], const float (&left)[Depth],
+                                             const SharedRowWeights<Depth, Columns>& weights, Clamp clamp) {
+  weights.for_each(Depth * Columns, (Depth + 1) * Columns,
+                   [&](int column, float bias) { output[column] = bias; });
+  weights.for_each(0, Depth * Columns, [&](int position, float weight) {
+    output[position % Columns] = fmaf(left[position / Columns], weight, output[position % Columns]);
+  });
+#pragma unroll
+  for (float& sum : output) sum = clamp(sum);
+}
+
 __host__ __device__ constexpr int power_of_two_within(int limit) {
   int power = 1;
   while (power * 2 <= limit) power *= 2;

@@ -38,6 +38,18 @@ __device__ __forceinline__ Vector<T, Count> load_vector(const T* address, bool m
   return vector;
 }
 
+/// Bytes that are `padding` where the mask is false.
+template <int Count, class T, class Padding>
+__device__ __forceinline__ Vector<T, Count> load_vector(const T* address, bool mask, Padding padding) {
+  auto words = load_vector<Count / 4>(reinterpret_cast<const std::uint32_t*>(address), mask);
+#pragma unroll
+  for (std::uint32_t& word : words.lanes)
+    word = mask ? word : static_cast<std::uint8_t>(padding) * 0x01010101U;
+  Vector<T, Count> vector;
+  memcpy(static_cast<void*>(&vector), &words, sizeof vector);
+  return vector;
+}
+
 /// It goes as one integer, since the compiler often stores a struct member by member.
 template <class T, int Count>
 __device__ __forceinline__ void store_vector(T* address, const Vector<T, Count>& vector) {
@@ -89,6 +101,12 @@ __device__ __forceinline__ float divided(float value, float divisor) {
   const float estimate = scalar::mul(value, 1 / divisor);
   const float corrected = fmaf(fmaf(-estimate, divisor, value), 1 / divisor, estimate);
   return fabsf(estimate) >= 0x1p-80F && fabsf(estimate) <= 0x1p100F ? corrected : estimate;
+}
+
+/// Likewise by a number that all threads share, which is first brought to where its reciprocal is normal.
+__device__ __forceinline__ float divided_by_any(float value, float divisor) {
+  const float factor = fabsf(divisor) < 0x1p-100F ? 0x1p32F : fabsf(divisor) > 0x1p100F ? 0x1p-32F : 1;
+  return divided(scalar::mul(value, factor), scalar::mul(divisor, factor));
 }
 
 /// What follows a matrix product. It keeps NaN, and an infinite limit costs nothing once it is inlined.

@@ -119,6 +119,17 @@ def test_a_constant_that_decides_structure_cannot_change(onnx2cpp):
     assert compiled([1, 2, 3])[0].tolist() == [1, 4, 9]
 
 
+def test_the_value_that_replaces_nan_cannot_change(onnx2cpp):
+    def guard(value):
+        body = "bad = IsNaN(x)  y = Where(bad, v, x)"
+        return program.parse(f"g (float[2] x) => (y) <float v = {{{value}}}> {{ {body} }}")
+
+    compiled = onnx2cpp.compile(guard(0), swappable=True)
+    with pytest.raises(onnx2cpp.Error, match="a constant that the header holds"):
+        compiled.load_weights(guard(3))
+    assert compiled([np.nan, 2])[0].tolist() == [0, 2]
+
+
 def scaled_demapper(factor):
     model = onnx.load(EXAMPLE_MODEL)
     for tensor in model.graph.initializer[-2:]:

@@ -37,9 +37,26 @@ Expr within_tile(const ir::Buffer* buffer, Expr offset, const GpuKernel& plan, b
 
 std::vector<Expr> loads_in(const std::vector<Expr>& values) {
   std::vector<Expr> nodes = ir::post_order(values);
-  std::erase_if(
-      nodes, [](Expr node) { return node.op() != ir::Op::load || node->buffer->role == ir::Role::argument; });
+  std::erase_if(nodes, [](Expr node) {
+    return node.op() != ir::Op::load || node->buffer->role == ir::Role::argument || is_lone_weight(node);
+  });
   return nodes;
+}
+
+// What takes the place of all these masked bytes, wherever they are used. Undefined if nothing does.
+Expr padding_of(const std::vector<Expr>& loads, const std::vector<Expr>& values) {
+  if (byte_size(loads[0].type()) != 1 || loads.size() % 4 != 0) return {};
+  const auto is_load = [&](Expr node) { return std::ranges::count(loads, node) != 0; };
+  Expr padding;
+  for (const Expr node : ir::post_order(values)) {
+    if (std::ranges::none_of(node->operands, is_load)) continue;
+    if (node.op() != ir::Op::select || node.operand(0) != loads[0].operand(0)) return {};
+    const Expr other = node.operand(2);
+    if ((!other.is_constant() && !is_lone_weight(other)) || (padding.defined() && other != padding))
+      return {};
+    padding = other;
+  }
+  return std::ranges::any_of(values, is_load) ? Expr() : padding;
 }
 
 bool is_zero_unless(Expr factor, Expr condition) {
@@ -303,7 +320,8 @@ std::vector<Fetch> fetches_of(const Elements& elements) {
     if (vector == vectors.end()) {
       fetches.push_back({{load}});
     } else if (!vector->second.empty()) {
-      fetches.push_back({std::exchange(vector->second, {})});
+      const Expr padding = padding_of(vector->second, elements.values);
+      fetches.push_back({std::exchange(vector->second, {}), padding});
     }
   }
   return fetches;
