@@ -44,8 +44,8 @@ double median_of(const Function& call) {
 bool can_capture(const Call& call, const std::vector<void*>& tensors) {
   const on_gpu::Stream stream;
   must(cudaStreamBeginCapture(stream, cudaStreamCaptureModeRelaxed));
-  const int status =
-      call.enqueue(call.session, stream, call.dims, tensors.data(), tensors.data() + call.input_count, nullptr);
+  const int status = call.enqueue(call.session, stream, call.dims, tensors.data(),
+                                  tensors.data() + call.input_count, nullptr);
   cudaGraph_t graph = nullptr;
   must(cudaStreamEndCapture(stream, &graph));
   must(cudaGraphDestroy(graph));

@@ -88,10 +88,14 @@ class LaunchWriter {
 
   void write_control(const ir::Step& step, const std::vector<std::vector<GpuLaunch>>& inner) {
     if (const auto* check = step.as<ir::Check>()) write(*check);
-    if (const auto* branch = step.as<ir::If>())
+    if (const auto* branch = step.as<ir::If>()) {
+      // Bands are in no branch of the model's own, so here both sides do the same work.
+      const bool is_by_size = !inner[0].empty() && band_of(inner[0].front()) != nullptr;
       host_.branch(
-          fetched(branch->condition), [&] { write(branch->then_block, inner[0]); },
-          [&] { write(branch->else_block, inner[1]); });
+          is_by_size ? host_.format("!launcher.takes_small_way({})", !branch->condition)
+                     : fetched(branch->condition),
+          [&] { write(branch->then_block, inner[0]); }, [&] { write(branch->else_block, inner[1]); });
+    }
     if (const auto* loop = step.as<ir::Loop>()) {
       may_be_halted_ = may_be_halted_ || may_halt(step);
       For head{host_.print(loop->counter), fetched(loop->trips)};

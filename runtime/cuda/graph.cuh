@@ -13,14 +13,14 @@ namespace ONNX2CPP_HIDDEN cuda {
 /// capture. Later calls only update the nodes whose arguments or grids have changed.
 class KernelLine final : Launcher, Immovable {
  public:
-  KernelLine(const Processors& processors, bool always_forms_teams)
-      : Launcher(processors), always_forms_teams_(always_forms_teams) {}
+  KernelLine(const Processors& processors, bool always_takes_small_ways)
+      : Launcher(processors), always_takes_small_ways_(always_takes_small_ways) {}
   ~KernelLine() { clear(); }
 
   /// Makes the graph do this work. Work of another shape needs a new graph, and returns false if it may not
   /// have one.
   bool prepare(const Work& work, bool may_build) {
-    needs_teams_ = spares_teams_ = false;
+    needs_small_way_ = spares_small_way_ = false;
     if (executable_ != nullptr) {
       position_ = 0;
       fits_ = true;
@@ -38,8 +38,8 @@ class KernelLine final : Launcher, Immovable {
   void launch(cudaStream_t stream) const { require(cudaGraphLaunch(executable_, stream), "launch a graph"); }
 
   // Whether any launch of the latest work does.
-  bool needs_teams() const { return needs_teams_; }
-  bool spares_teams() const { return spares_teams_; }
+  bool needs_small_way() const { return needs_small_way_; }
+  bool spares_small_way() const { return spares_small_way_; }
 
  private:
   struct Piece {
@@ -58,9 +58,9 @@ class KernelLine final : Launcher, Immovable {
     }
   };
 
-  bool forms_teams(bool are_needed) override {
-    (are_needed ? needs_teams_ : spares_teams_) = true;
-    return are_needed || always_forms_teams_;
+  bool takes_small_way(bool is_needed) override {
+    (is_needed ? needs_small_way_ : spares_small_way_) = true;
+    return is_needed || always_takes_small_ways_;
   }
 
   void submit(const KernelLaunch& launch) override {
@@ -144,13 +144,13 @@ class KernelLine final : Launcher, Immovable {
   std::vector<Node> nodes_;
   std::size_t position_ = 0;
   bool fits_ = true;
-  const bool always_forms_teams_;
-  bool needs_teams_ = false;
-  bool spares_teams_ = false;
+  const bool always_takes_small_ways_;
+  bool needs_small_way_ = false;
+  bool spares_small_way_ = false;
 };
 
-/// Whether a node forms teams can't be updated. So where the largest call does without some, a second line
-/// that has them all serves the smaller calls.
+/// Small calls form teams and make no bands, and no update can change that. So where the largest call does
+/// otherwise, a second line that takes all their ways serves them.
 class Graph {
  public:
   explicit Graph(const Processors& processors)
@@ -158,11 +158,11 @@ class Graph {
 
   /// As a KernelLine's. Only the largest call so far may build.
   bool prepare(const Work& work, bool may_build) {
-    if (!may_build && current_ == &for_any_ && for_any_.prepare(work, false) && for_any_.needs_teams())
+    if (!may_build && current_ == &for_any_ && for_any_.prepare(work, false) && for_any_.needs_small_way())
       return true;
     current_ = &for_largest_;
     if (for_largest_.prepare(work, may_build))
-      return !(may_build && for_largest_.spares_teams()) || for_any_.prepare(work, true);
+      return !(may_build && for_largest_.spares_small_way()) || for_any_.prepare(work, true);
     current_ = &for_any_;
     return for_any_.prepare(work, false);
   }

@@ -139,11 +139,14 @@ class Launcher {
     submit_kernel(kernel, lesser<std::int64_t>(blocks, processors_.count), Start::together);
   }
 
+  /// Of two ways to do some work, whether to take the one for small calls, which serves any call.
+  virtual bool takes_small_way(bool is_needed) { return is_needed; }
+
   /// For a kernel whose teams wait for their own blocks: as clusters, or else all blocks at once. Either
   /// leaves multiprocessors idle, so a call that is too large for teams has a plain launch where it can.
   template <class Kernel>
   void launch_teams(const Kernel& kernel, std::int64_t blocks, bool wants_clusters, bool needs_teams) {
-    if (!forms_teams(needs_teams)) return launch(kernel, blocks);
+    if (!takes_small_way(needs_teams)) return launch(kernel, blocks);
     constexpr std::int64_t team = Kernel::team_blocks;
     blocks = padded(greater<std::int64_t>(granted(blocks), 1), team);
     if (wants_clusters && processors_.has_clusters) return submit_kernel(kernel, blocks, any_start(), team);
@@ -176,7 +179,6 @@ class Launcher {
  protected:
   ~Launcher() = default;
   virtual void read_bytes(void*, const void*, std::size_t) {}
-  virtual bool forms_teams(bool are_needed) { return are_needed; }
 
  private:
   Start any_start() const { return processors_.starts_early ? Start::early : Start::plain; }

@@ -207,9 +207,13 @@ class TensorPath final : public HostPath, Work {
   /// A gate that leaves just before its call comes is followed by one that finds the call waiting.
   void pass_gate(StreamLauncher& direct, bool repeats) {
     if (!repeats) withdraw();
-    if (!gatekeeper_->begin()) launch(direct);
+    const bool is_ahead = gatekeeper_->begin();
+    // Only a graph that is ready is so quick to launch that the inputs had better wait for it.
+    const bool launches_first = !is_ahead && is_prepared_;
+    if (launches_first) launch(direct);
     stage(direct);
     gatekeeper_->post(fetched_.pieces);
+    if (!is_ahead && !launches_first) launch(direct);
     if (repeats && is_prepared_ && gatekeeper_->may_wait(fetched_.blocks)) launch(direct);
     while (!await_reply(direct)) {
       const bool is_launched = gatekeeper_->begin();

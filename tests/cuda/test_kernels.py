@@ -38,7 +38,11 @@ def own_code(model, header, *options):
         ("gpu_blocks.byte_tiles", ["ByteArithmetic"], []),
         ("gpu_blocks.quotients_at_ties", ["cuda::divided"], []),
         ("gpu_kernels.separable_convolutions", [], [r"at<float16>", r"first \+ [24] \*"]),
-        ("gpu_kernels.bands_for_large_calls", [], [r"launch_bands[^;]*; \} else", r"first \+ 1[34] \*"]),
+        (
+            "gpu_kernels.bands_for_large_calls",
+            [],
+            [r"takes_small_way[^;]*launch_bands[^;]*; \} else", r"first \+ 1[34] \*"],
+        ),
         (
             "gpu_kernels.chains_of_stencils",
             [],
