@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <mutex>
+#include <thread>
 
 #include "runtime/cuda/mailbox.hpp"
 #include "runtime/cuda/resident_budget.hpp"
@@ -51,8 +52,9 @@ class ResidentClient {
     expect(transfer.layout(), transfer.rows());
     store_relaxed(&is_in_use_, 1);
     if (is_brief_ || has_left(0)) {
-      const std::lock_guard<std::mutex> lock(launching_);
-      if ((is_brief_ || has_left(0)) && renew(driver, 1)) launch(driver, Stay::lasting);
+      // A relief may hold the lock long after its kernel has started, if CUDA is busy.
+      const std::unique_lock<std::mutex> lock(launching_, std::try_to_lock);
+      if (lock && (is_brief_ || has_left(0)) && renew(driver, 1)) launch(driver, Stay::lasting);
     }
     // A request is kept short, since a block can leave only between two.
     const std::int64_t step =
@@ -214,9 +216,10 @@ class ResidentClient {
       return content_of(farewell) == load_relaxed(&launch_) && tag_of(farewell) != sequences_[block];
     };
     if (is_left_behind()) {
-      const std::lock_guard<std::mutex> lock(launching_);
+      const std::unique_lock<std::mutex> lock(launching_, std::try_to_lock);
+      if (!lock) std::this_thread::yield();
       // Within a call the number of blocks never falls, so the request finds a successor.
-      if (is_left_behind()) launch(driver, renew(driver, blocks_) ? Stay::lasting : Stay::brief);
+      if (lock && is_left_behind()) launch(driver, renew(driver, blocks_) ? Stay::lasting : Stay::brief);
     }
     driver.wait();
   }

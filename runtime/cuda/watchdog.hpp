@@ -20,7 +20,8 @@ class Watchdog {
     if (++turns_ % turns_per_reading != 0) return;
     const Clock::time_point now = Clock::now();
     if (turns_ == turns_per_reading) start_ = inspected_ = now;
-    if (now - inspected_ < std::chrono::microseconds(200)) return;
+    // Seldom, since CUDA may hold that up for as long as another thread waits for a resident kernel.
+    if (now - inspected_ < std::chrono::milliseconds(5)) return;
     inspected_ = now;
     inspect();
     // The thread may have slept through the time, so it looks at its reply again before it gives up.
