@@ -89,6 +89,11 @@ class FakeGpu {
         serve_order(LoneThread{Clock::now() + life}, block, order, scratch, compute);
       });
     }
+    for (const auto end = Clock::now() + std::chrono::seconds(20); holds_launches && Clock::now() < end;) {
+      is_held = true;
+      std::this_thread::yield();
+    }
+    is_held = false;
   }
 
   void wait() {
@@ -142,6 +147,8 @@ class FakeGpu {
 
   std::atomic<int> launches = 0;
   std::atomic<int> reliefs = 0;
+  std::atomic<bool> holds_launches = false;  ///< Their kernels start, but they don't return.
+  std::atomic<bool> is_held = false;
   int lasting_blocks = 0;  ///< The most of any launch that wasn't brief.
   int budget = blocks;
   bool is_crowded = false;  ///< Each launch finds another budget.
@@ -209,6 +216,19 @@ TEST_CASE("another thread replaces a kernel that is in use, and no call launches
     std::this_thread::sleep_for(std::chrono::milliseconds(5));
   }
   CHECK(gpu.reliefs <= reliefs + 1);
+  gpu.dismiss();
+}
+
+TEST_CASE("no call waits for a relief whose launch is held up") {
+  FakeGpu gpu(0, std::chrono::hours(1));
+  REQUIRE(gpu.call(1500, 0));
+  gpu.holds_launches = true;
+  std::thread relief(FakeGpu::relieve, &gpu);
+  while (!gpu.is_held) std::this_thread::yield();
+  for (int call = 0; call < 20; ++call) CHECK(gpu.random_call());
+  CHECK(gpu.is_held);
+  gpu.holds_launches = false;
+  relief.join();
   gpu.dismiss();
 }
 
