@@ -132,7 +132,8 @@ ONNX2CPP_INLINE void store_rounded(std::uint8_t* const (&targets)[Count], const 
                                              run_of<8>(all, all, Lanes<4>()),
                                              run_of<12>(all, all, Lanes<4>())};
     ONNX2CPP_UNROLL_BY(4)
-    for (int n = 0; n < Count; ++n) store_raw(targets[n], copy_bits<Vector<std::uint8_t>>(parts[n]), count);
+    for (int n = 0; n < Count; ++n)
+      store_raw(targets[n], reinterpret_cast<Vector<std::uint8_t>>(parts[n]), count);
   } else {
     for (int n = 0; n < Count; ++n) {
       const Ints value = whole(n);
@@ -157,8 +158,8 @@ ONNX2CPP_INLINE void store_rounded(std::uint8_t* const (&targets)[Count], const 
     const auto front = run_of<0>(low, low, Lanes<4>());
     const auto back = run_of<4>(low, low, Lanes<4>());
     using Pair = Vector<double, 2>;
-    const Pair halves[2] = {copy_bits<Pair>(shuffle<0, 4, 1, 5>(front, back)),
-                            copy_bits<Pair>(shuffle<2, 6, 3, 7>(front, back))};
+    const Pair halves[2] = {reinterpret_cast<Pair>(shuffle<0, 4, 1, 5>(front, back)),
+                            reinterpret_cast<Pair>(shuffle<2, 6, 3, 7>(front, back))};
     ONNX2CPP_UNROLL_BY(4)
     for (int n = 0; n < Count; ++n) {
       const double bytes = halves[n / 2][n % 2];

@@ -96,7 +96,8 @@ def test_the_model_has_those_kernels(case, tmp_path):
     for call in (
         "Convolution<3, 3,",
         "Convolution<5, 5,",
-        "ByteMatMul<float, bytes::unrounded, Listed>{",
+        "ByteMatMul<uint8_t, 5, Listed>{",
+        "ByteMatMul<float, bytes::unrounded>{",
         "for_transposed(t_",
         "NarrowMatMul<8, 2,",
         "NarrowMatMul<3, 4,",
@@ -104,7 +105,6 @@ def test_the_model_has_those_kernels(case, tmp_path):
         "multiply_packed<70>",
         "select_few(int64_t",
         "simd::store_interleaved(",
-        "simd::store_rounded(",
     ):
         assert call in text
     run(case[0] / "model.onnx", "-o", tmp_path / "direct.hxx", "--convolution", "direct")
