@@ -11,23 +11,13 @@ from pathlib import Path
 from bench.cpu import measure
 from bench.cpu.cases import write_cases
 from bench.cpu.programs import TARGETS, Programs, default_targets
+from bench.sources import add_model_arguments, find_models
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="bench/cpu/run", description=__doc__)
+    add_model_arguments(parser)
     add = parser.add_argument
-    add(
-        "names",
-        nargs="*",
-        metavar="MODEL",
-        help="a folder with model.onnx and test_data_set_0 (default: all)",
-    )
-    add(
-        "--models",
-        type=Path,
-        action="append",
-        help="where those folders are; repeatable (default: ONNX2CPP_TEST_MODELS, and `families` beside it)",
-    )
     add("--quick", action="store_true", help="test_data_set_0 alone: no other sizes or thread counts")
     add("--seconds", type=float, default=1.0, help="time spent on each case (default: 1)")
     add(
@@ -51,16 +41,8 @@ def parse_arguments() -> argparse.Namespace:
     arguments = parser.parse_args()
     if arguments.from_results:
         return arguments
-    given = os.environ.get("ONNX2CPP_TEST_MODELS")
-    folders = arguments.models or ([Path(given), Path(given).parent / "families"] if given else [])
-    present = {
-        model.parent.name: model.parent for one in folders for model in sorted(one.glob("*/model.onnx"))
-    }
-    if not present:
-        parser.error("set ONNX2CPP_TEST_MODELS, or --models, to the folder of the public models")
-    if unknown := [name for name in arguments.names if name not in present]:
-        parser.error(f"no model named {', '.join(unknown)}; there are: {', '.join(present)}")
-    arguments.sources = [present[name] for name in arguments.names or sorted(present)]
+    present = find_models(parser, arguments.models, set(arguments.names))
+    arguments.sources = [present[name] for name in arguments.names or present]
     return arguments
 
 

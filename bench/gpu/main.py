@@ -16,25 +16,15 @@ from bench.gpu.results import PRECISIONS, Result, load, print_heading, print_row
 from bench.gpu.standalone import prepare_demapper, prepare_launches
 from bench.gpu.stopwatch import Stopwatch
 from bench.gpu.workers import Failure, Worker, Workers
+from bench.sources import add_model_arguments, find_models
 
 PARTS = ("models", "receiver", "demapper", "launches")
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="bench/gpu/run", description=__doc__)
+    add_model_arguments(parser)
     add = parser.add_argument
-    add(
-        "names",
-        nargs="*",
-        metavar="MODEL",
-        help="a folder with model.onnx and test_data_set_0 (default: all)",
-    )
-    add(
-        "--models",
-        type=Path,
-        action="append",
-        help="where those folders are; repeatable (default: ONNX2CPP_TEST_MODELS, and `families` beside it)",
-    )
     add(
         "--only",
         action="append",
@@ -56,20 +46,11 @@ def parse_arguments() -> argparse.Namespace:
         return arguments
     if arguments.jobs < 1:
         parser.error("--jobs must be 1 or more")
-    given = os.environ.get("ONNX2CPP_TEST_MODELS")
-    folders = arguments.models or ([Path(given), Path(given).parent / "families"] if given else [])
-    present = {
-        model.parent.name: model.parent.absolute() for one in folders for model in one.glob("*/model.onnx")
-    }
-    if not present:
-        parser.error("set ONNX2CPP_TEST_MODELS, or --models, to the folder of the public models")
     arguments.only = arguments.only or (["models"] if arguments.names or arguments.models else PARTS)
-    arguments.names = arguments.names or sorted(present)
-    arguments.half = arguments.names if "all" in arguments.half else arguments.half
     needed = {*arguments.names, *arguments.half} | {"receiver", "demapper"}.intersection(arguments.only)
-    if unknown := sorted(needed.difference(present)):
-        parser.error(f"no model named {', '.join(unknown)}; there are: {', '.join(sorted(present))}")
-    arguments.sources = present
+    arguments.sources = find_models(parser, arguments.models, needed - {"all"})
+    arguments.names = arguments.names or list(arguments.sources)
+    arguments.half = arguments.names if "all" in arguments.half else arguments.half
     arguments.folder = arguments.folder.resolve()
     arguments.json = arguments.json or arguments.folder / "results.json"
     return arguments
