@@ -85,8 +85,8 @@ struct View {
 /// output[r, c] = clamp(bias[c] + sum over k of left[r, k] * right[r / rows_per_matrix, k, c]), in float32.
 /// Operators never make one: a pass finds them among the Reduces, convolutions included.
 ///
-/// A product of bytes has a uint8 left side and one constant int8 matrix. It sums (left - zero_point) * right
-/// in int32, which either is the output or is multiplied by scale[c] before the bias is added.
+/// A product of bytes has a uint8 left side and a constant int8 right side. It sums (left - zero_point) *
+/// right in int32, which either is the output or is multiplied by scale[c] before the bias is added.
 struct MatMul {
   const Buffer* output;
   const Buffer* left;

@@ -112,7 +112,7 @@ ONNX2CPP_INLINE void store(T* target, Floats value, int count = lanes) {
 template <int Count>
 ONNX2CPP_INLINE void store_rounded(std::uint8_t* const (&targets)[Count], const Floats (&values)[Count],
                                    int offset, int count) {
-#if defined(__AVX512BW__)
+#if defined(__AVX512BW__) || (defined(__AVX2__) && !defined(__AVX512F__))
   // What is no number or too low becomes a negative integer, which narrowing takes to 0.
   const auto whole = [&](int n) ONNX2CPP_INLINED {
     Ints result;
@@ -121,6 +121,8 @@ ONNX2CPP_INLINE void store_rounded(std::uint8_t* const (&targets)[Count], const 
         : "v"(at_most(splat(static_cast<float>(UINT8_MAX - offset)), values[n])));
     return result + offset;
   };
+#endif
+#if defined(__AVX512BW__)
   if constexpr (Count == 4) {
     Ints low;
     Ints high;
@@ -141,14 +143,6 @@ ONNX2CPP_INLINE void store_rounded(std::uint8_t* const (&targets)[Count], const 
     }
   }
 #elif defined(__AVX2__) && !defined(__AVX512F__)
-  // What is no number or too low becomes a negative integer, which narrowing takes to 0.
-  const auto whole = [&](int n) ONNX2CPP_INLINED {
-    Ints result;
-    asm("vcvtps2dq {%1, %0|%0, %1}"
-        : "=x"(result)
-        : "x"(at_most(splat(static_cast<float>(UINT8_MAX - offset)), values[n])));
-    return result + offset;
-  };
   if constexpr (Count == 4) {
     Ints low;
     Ints high;
