@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 #include <unordered_set>
 
 #include "codegen/passes/analysis.hpp"
@@ -23,6 +24,9 @@ struct Lifetime {
   std::size_t first = SIZE_MAX;
   std::size_t last = 0;
   Expr window_bytes{};
+  std::vector<const Buffer*> rivals{};  ///< It can't have their slots, although they end before `first`.
+
+  Expr bytes() const { return window_bytes.defined() ? window_bytes : byte_bound(*buffer); }
 };
 
 // By position, the first and the last of the steps that may run at the same time.
@@ -60,6 +64,32 @@ Lifetime lifetime_of(const Buffer* buffer, const StepOrder& order, const Moments
   return lifetime;
 }
 
+// The result of a branch whose first side is one kernel needn't live through all of the second.
+void begin_in_second_side(Lifetime& lifetime, const StepOrder& order, const Moments& moments) {
+  const StepOrder::Positions& writers = order.writers_of(lifetime.buffer);
+  const StepOrder::Positions& readers = order.readers_of(lifetime.buffer);
+  if (writers.size() < 2 || writers[0] != lifetime.first || writers[0] == 0) return;
+  const auto* branch = order[writers[0] - 1].as<If>();
+  if (branch == nullptr || branch->then_block.steps.size() != 1 ||
+      order.block_of(writers[1]) != &branch->else_block || moments[writers[0]].second != writers[0] ||
+      (!readers.empty() && readers[0] < writers[1]))
+    return;
+  lifetime.first = moments[writers[1]].first;
+  lifetime.rivals = reads_of(order[writers[0]]);
+  for (const Buffer* result : writes_of(order[writers[0]])) lifetime.rivals.push_back(result);
+}
+
+// Else a large buffer would grow a small rival's slot, and the result would need yet another.
+void hold_small_rivals(std::vector<Lifetime>& lifetimes) {
+  for (const Lifetime& result : lifetimes) {
+    for (const Buffer* rival : result.rivals) {
+      const auto found = std::ranges::find(lifetimes, rival, &Lifetime::buffer);
+      if (found != lifetimes.end() && 2 * typical(byte_bound(*rival)) < typical(byte_bound(*result.buffer)))
+        found->last = std::max(found->last, result.first);
+    }
+  }
+}
+
 std::vector<Lifetime> arena_lifetimes(const StepOrder& order, const Moments& moments,
                                       const MemoryDemands& demands) {
   std::vector<Lifetime> lifetimes;
@@ -77,6 +107,7 @@ std::vector<Lifetime> arena_lifetimes(const StepOrder& order, const Moments& mom
             window == demands.windows.end()
                 ? lifetime_of(buffer, order, moments)
                 : Lifetime{buffer, position, order.readers_of(buffer).back(), window->second});
+        if (!demands.runs_in_turn) begin_in_second_side(lifetimes.back(), order, moments);
       }
     }
     if (const auto found = demands.workspaces.find(&order[position]); found != demands.workspaces.end()) {
@@ -84,6 +115,7 @@ std::vector<Lifetime> arena_lifetimes(const StepOrder& order, const Moments& mom
         lifetimes.push_back({buffer, moments[position].first, moments[position].second});
     }
   }
+  hold_small_rivals(lifetimes);
   std::stable_sort(lifetimes.begin(), lifetimes.end(),
                    [](const Lifetime& a, const Lifetime& b) { return a.first < b.first; });
   return lifetimes;
@@ -162,16 +194,29 @@ MemoryPlan assign_slots(const std::vector<Lifetime>& lifetimes, double most_wast
   MemoryPlan plan;
   std::multimap<double, std::size_t> free_by_size;
   std::multimap<std::size_t, std::size_t> busy_by_end;
+  std::multiset<double> later_sizes;
+  for (const Lifetime& lifetime : lifetimes) later_sizes.insert(typical(lifetime.bytes()));
   for (const Lifetime& lifetime : lifetimes) {
     for (; !busy_by_end.empty() && busy_by_end.begin()->first < lifetime.first;
          busy_by_end.erase(busy_by_end.begin())) {
       const std::size_t slot = busy_by_end.begin()->second;
       free_by_size.emplace(typical(plan.slot_bytes[slot]), slot);
     }
-    const Expr bytes = lifetime.window_bytes.defined() ? lifetime.window_bytes : byte_bound(*lifetime.buffer);
+    const Expr bytes = lifetime.bytes();
+    const bool is_largest = typical(bytes) == *later_sizes.rbegin();
+    later_sizes.erase(later_sizes.find(typical(bytes)));
+    std::multimap<double, std::size_t> barred;
+    for (const Buffer* rival : lifetime.rivals) {
+      const auto taken = plan.slot_of.find(rival);
+      const auto is_taken = [&](const auto& free) {
+        return taken != plan.slot_of.end() && free.second == taken->second;
+      };
+      if (const auto free = std::ranges::find_if(free_by_size, is_taken); free != free_by_size.end())
+        barred.insert(free_by_size.extract(free));
+    }
     auto chosen = free_by_size.lower_bound(typical(bytes));
     if (chosen == free_by_size.end() ||
-        chosen->first > most_waste * std::max<double>(typical(bytes), slot_alignment)) {
+        (!is_largest && chosen->first > most_waste * std::max<double>(typical(bytes), slot_alignment))) {
       chosen = chosen == free_by_size.begin() ? free_by_size.end() : std::prev(chosen);
     }
     std::size_t slot = plan.slot_bytes.size();
@@ -181,6 +226,7 @@ MemoryPlan assign_slots(const std::vector<Lifetime>& lifetimes, double most_wast
       slot = free_by_size.extract(chosen).mapped();
       plan.slot_bytes[slot] = max(plan.slot_bytes[slot], bytes);
     }
+    free_by_size.merge(barred);
     plan.slot_of.emplace(lifetime.buffer, slot);
     busy_by_end.emplace(lifetime.last, slot);
   }
