@@ -38,16 +38,25 @@ void ChainWriter::start_loads(std::size_t stage) {
   if (product != nullptr && !plan_.team) declare_product(*product, stage);
 }
 
+void ChainWriter::declare_float_product(const ir::MatMul& product, std::size_t stage) {
+  const std::int64_t rows = plan_.chunk_rows(product);
+  const std::string sizes = code_.format("threads, {}, {}, {}", rows, product.depth, product.columns);
+  const auto shares = plan_.warp_shares.find(stage);
+  const bool is_plain = shares == plan_.warp_shares.end();
+  code_.include(is_plain ? "runtime/cuda/product.cuh" : "runtime/cuda/tf32_product.cuh");
+  std::string type = is_plain ? fmt::format("cuda::TileProduct<{}>", sizes)
+                              : fmt::format("cuda::Tf32Product<{}, {}, {}, {}>", sizes, shares->second.rows,
+                                            shares->second.slices, plan_.parts_offset);
+  if (plan_.band) type = fmt::format("cuda::BandProduct<{}, {}>", rows, type);
+  const std::string panels = code_.weights().panels(product);
+  code_.line("{} product{}({}, {});", type, stage, panels, code_.weights().bias(product));
+}
+
 void ChainWriter::declare_product(const ir::MatMul& product, std::size_t stage) {
+  if (product.zero_point == nullptr && !plan_.uses_half(product))
+    return declare_float_product(product, stage);
   DeviceWeights& weights = code_.weights();
   const std::string sizes = code_.format("{}, {}", product.depth, product.columns);
-  if (product.zero_point == nullptr && !plan_.uses_half(product)) {
-    code_.include("runtime/cuda/product.cuh");
-    const std::string panels = weights.panels(product);
-    return code_.line("cuda::{}Product<threads, {}, {}> product{}({}, {});", plan_.band ? "Band" : "Tile",
-                      plan_.band ? GpuKernel::chunk_rows(product) : plan_.padded_rows(), sizes, stage, panels,
-                      weights.bias(product));
-  }
   std::string arithmetic = code_.format("HalfArithmetic<{}>", product.columns);
   std::string arguments =
       product.zero_point != nullptr ? weights.bytes(product) : weights.fragments(product, true);
@@ -94,9 +103,7 @@ void ChainWriter::bind_early(const Piece& piece) {
 ChainWriter::Arrays ChainWriter::declare_arrays(const Piece& piece, bool only_constants) {
   Arrays arrays;
   for (const Fetch& fetch : piece.early) {
-    const bool is_constant = fetch.buffer()->role == ir::Role::constant && !fetch.start()->reads_memory &&
-                             !fetch.mask()->reads_memory;
-    if (arrays_.contains(&fetch) || (only_constants && !is_constant)) continue;
+    if (arrays_.contains(&fetch) || (only_constants && !fetch.is_constant())) continue;
     arrays.emplace_back(&fetch, code_.fresh_name('f'));
     code_.line("cuda::Registers<cuda::Vector<{}, {}>, {}> {}{{}};", cpp_type(fetch.buffer()->type),
                fetch.loads.size(), piece.rounds, arrays.back().second);

@@ -41,6 +41,7 @@ class ChainWriter {
   bool is_local(const ir::Buffer* buffer) const { return plan_.locals.contains(buffer); }
   void start_loads(std::size_t stage);
   void write_loads(const Piece& piece, bool only_constants);
+  void declare_float_product(const ir::MatMul& product, std::size_t stage);
   void declare_product(const ir::MatMul& product, std::size_t stage);
   void run_stage(std::size_t stage);
   std::string tile_of(const ir::Buffer* buffer, ir::Expr width, const Rows& rows);

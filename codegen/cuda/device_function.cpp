@@ -64,9 +64,10 @@ DeviceFunction::DeviceFunction(Entry& owner) : Code(owner.names), entry(owner) {
                          node.op() == ir::Op::floor_div ? "quotient" : "remainder", operands[0], operands[1]);
     if (node.op() != ir::Op::div || node.type() != DType::float32) return "";
     const bool is_plain = layout::is_plain_divisor(node.operand(1).as_double().value_or(0));
-    if (!is_plain && !is_lone_weight(node.operand(1))) return "";
+    const char* name = is_plain ? "divided" : is_lone_weight(node.operand(1)) ? "divided_by_any" : "quotient";
+    if (node.operand(0).is_constant() && !is_lone_weight(node.operand(1))) return "";
     include("runtime/cuda/vector.cuh");
-    return fmt::format("cuda::divided{}({}, {})", is_plain ? "" : "_by_any", operands[0], operands[1]);
+    return fmt::format("cuda::{}({}, {})", name, operands[0], operands[1]);
   });
 }
 
@@ -121,7 +122,7 @@ DeviceWeights& DeviceFunction::weights() {
 void DeviceFunction::await_earlier_kernels() {
   if (std::exchange(has_waited, true)) return;
   line("cuda::await_earlier_kernels();");
-  if (admits_next) line("cuda::admit_next_kernel();");
+  if (!admission.empty()) verbatim(admission);
 }
 
 }  // namespace onnx2cpp::codegen::cuda

@@ -70,7 +70,7 @@ class DeviceFunction : public Code {
   Parameters fields;  ///< Its names are the values.
   std::int64_t shared_bytes = 0;
   bool has_waited = false;
-  bool admits_next = false;  ///< Right after its own wait.
+  std::string admission;  ///< The statement that follows its wait, if any.
 };
 
 /// The rows that a block takes of a chain: a tile from `begin`, and then from each `step` on, up to `end`.

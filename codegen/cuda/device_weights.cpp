@@ -1,5 +1,7 @@
 #include "codegen/cuda/device_weights.hpp"
 
+#include <cmath>
+
 #include "codegen/loops/code.hpp"
 #include "codegen/text/text.hpp"
 #include "runtime/cuda/system_memory.hpp"
@@ -9,11 +11,17 @@ namespace {
 
 using onnx2cpp_runtime::cuda::padded;
 
+std::string constant_expression(float value) {
+  if (std::isnan(value)) return "__builtin_nanf(\"0\")";
+  if (std::isinf(value)) return value < 0 ? "-__builtin_huge_valf()" : "__builtin_huge_valf()";
+  return literal(ir::constant(DType::float32, value));
+}
+
 std::string float_list(const ir::Buffer* constant, std::int64_t count) {
   std::string text;
   for (std::int64_t position = 0; constant != nullptr && position < count; ++position) {
-    const auto bits = constant->data->at<std::uint32_t>(position);
-    text += (position % 8 == 0 ? "\n      " : " ") + literal(ir::Expr::from_bits(DType::float32, bits)) + ",";
+    text += (position % 8 == 0 ? "\n      " : " ") +
+            constant_expression(constant->data->at<float>(position)) + ",";
   }
   return "{" + text + "}";
 }
@@ -117,8 +125,11 @@ std::string DeviceWeights::row_weights(const ir::MatMul& product) {
       immediates_.emplace(value, fmt::format("layer{}_weights()", immediates_.size()));
   if (is_new) {
     immediate_functions_.comment(comment_text(product.right->name));
-    immediate_functions_.function("__device__ __forceinline__ auto " + entry->second,
-                                  [&] { immediate_functions_.line("return {};", value); });
+    // A large temporary would stay in each thread's local memory.
+    immediate_functions_.function("__device__ __forceinline__ const auto& " + entry->second, [&] {
+      immediate_functions_.line("static constexpr auto values = {};", value);
+      immediate_functions_.line("return values;");
+    });
   }
   return entry->second;
 }

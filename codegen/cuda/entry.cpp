@@ -169,7 +169,7 @@ class EntryWriter {
 
   /// In a graph the copy is launched even when it is empty, so that the graph keeps its shape.
   void write_alias_guards(Code& code) {
-    code.line("cuda::AliasGuard guard(launcher, {});", !is_one_kernel());
+    code.line("cuda::AliasGuard guard(launcher, {});", is_one_kernel() ? "false" : "frame.may_alias");
     declare_output_addresses(entry_.schedule, code);
     for (const AliasGuard& guard : entry_.schedule.memory.alias_guards) {
       code.line(

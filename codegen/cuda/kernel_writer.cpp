@@ -65,7 +65,7 @@ void write_variant(DeviceFunction& function, const GpuKernel& plan) {
   const RowRange range = plan.is_chain() && !plan.band ? rows_of_block(function, plan) : RowRange{};
   for (const ir::Buffer* buffer : named_buffers(plan)) function.use(buffer);
   load_lone_weights(function, plan);
-  if (!plan.is_chain()) function.await_earlier_kernels();
+  if (!plan.is_chain() && plan.pieces.front().empty()) function.await_earlier_kernels();
   if (std::ranges::any_of(plan.stages, has_checked_index)) {
     function.use_control();
     function.offer("int* const", "status", "cuda::status_of(control)");
@@ -122,9 +122,10 @@ std::string gemm_value(const ir::MatMul& product, const std::function<std::strin
 }
 
 std::string gemm_kernel(const GpuKernel& plan, Module& module) {
-  module.text.runtime_headers.insert(plan.allows_half ? "runtime/cuda/half_gemm.cuh"
-                                                      : "runtime/cuda/gemm.cuh");
-  return plan.allows_half ? "cuda::HalfGemm" : "cuda::FloatGemm";
+  module.text.runtime_headers.insert(plan.allows_half     ? "runtime/cuda/half_gemm.cuh"
+                                     : plan.takes_triples ? "runtime/cuda/tf32_gemm.cuh"
+                                                          : "runtime/cuda/gemm.cuh");
+  return plan.allows_half ? "cuda::HalfGemm" : plan.takes_triples ? "cuda::Tf32Gemm" : "cuda::FloatGemm";
 }
 
 void write_kernel(DeviceFunction& function, const GpuKernel& plan) {

@@ -33,6 +33,20 @@ void declare_outer_dims(DeviceFunction& function, const Steps& steps) {
   }
 }
 
+Steps steps_of(const GpuLaunch& launch) {
+  Steps steps;
+  for (const Strand& strand : launch.strands)
+    steps.insert(steps.end(), strand.steps.begin(), strand.steps.end());
+  return steps;
+}
+
+bool any_within(const std::vector<GpuLaunch>& launches, const std::function<bool(const GpuLaunch&)>& holds) {
+  return std::ranges::any_of(launches, [&](const GpuLaunch& launch) {
+    return holds(launch) ||
+           std::ranges::any_of(launch.inner, [&](const auto& side) { return any_within(side, holds); });
+  });
+}
+
 const Team* team_of(const GpuLaunch& launch) {
   return launch.strands[0].plan ? launch.strands[0].plan->shared_team() : nullptr;
 }
@@ -48,15 +62,26 @@ class LaunchWriter {
       : entry_(entry), module_(entry.module), space_(std::move(space)), result_(result), host_(result.host) {}
 
   void write() {
-    const ir::Block& body = entry_.schedule.program.body;
-    if (std::ranges::any_of(body.steps, [&](const ir::Step& step) { return may_halt(step); })) {
+    const std::vector<GpuLaunch>& launches = entry_.schedule.launches;
+    if (any_within(launches, [&](const GpuLaunch& launch) { return may_halt_later_kernels(launch); })) {
       module_.load("cuda::Halt");
       host_.line("launcher.launch(cuda::Halt{{frame.control, 0}}, 1);");
     }
-    write(body, entry_.schedule.launches);
+    if (any_within(launches, [](const GpuLaunch& launch) { return launch.is_fork; })) {
+      module_.text.runtime_headers.insert("runtime/cuda/branches.cuh");
+      host_.line("cuda::Branches branches(launcher, frame.control);");
+    }
+    write(entry_.schedule.program.body, launches);
   }
 
  private:
+  /// After a check of its own that fails, the host launches no more, unless it is in a loop.
+  bool may_halt_later_kernels(const GpuLaunch& launch) const {
+    return std::ranges::any_of(steps_of(launch), [&](const ir::Step* step) {
+      return (!launch.is_for_host || step->as<ir::Loop>() != nullptr) && may_halt(*step);
+    });
+  }
+
   bool may_halt(const ir::Step& step) const {
     const auto is_late = [&](const ir::Check& check) { return !entry_.checked_on_entry.contains(&check); };
     if (const auto* check = step.as<ir::Check>()) return is_late(*check);
@@ -72,8 +97,10 @@ class LaunchWriter {
       const ir::Step& step = *launch.strands[0].steps[0];
       if (module_.text.is_marked && !launch.is_for_host)
         host_.line("if (onnx2cpp_mark({})) return;", marks_++);
-      if (launch.is_for_host) {
-        write_control(step, launch.inner);
+      if (launch.is_fork) {
+        write_fork(step, launch);
+      } else if (launch.is_for_host) {
+        write_control(step, launch);
       } else if (!write_custom(step) && !write_product(step, launch.strands[0])) {
         write(launch);
       }
@@ -82,18 +109,46 @@ class LaunchWriter {
 
   void write(const ir::Check& check) {
     if (entry_.checked_on_entry.contains(&check)) return;
+    module_.load("cuda::Halt");
+    if (open_forks_ > 0)
+      return host_.line("if (branches.halts({}, {})) break;", !check.condition,
+                        module_.failure_code(check.message));
     host_.line("if (cuda::halts({}, launcher, frame.control, {})) return;", !check.condition,
                module_.failure_code(check.message));
   }
 
-  void write_control(const ir::Step& step, const std::vector<std::vector<GpuLaunch>>& inner) {
+  void write_decision(const ir::Step& step) {
+    const ir::Expr condition = step.as<ir::If>()->condition;
+    DeviceFunction function(entry_);
+    function.add_field("cuda::Fork", "fork", "branches.fork()");
+    function.await_earlier_kernels();
+    if (may_be_halted_) return_if_halted(function);
+    for (const ir::Expr dim : ir::find_all(condition, ir::Op::dim)) function.use(dim);
+    for (const ir::Buffer* buffer : ir::reads_of(step)) function.use(buffer);
+    function.block(
+        "fork.decide([&]", [&] { function.line("return {};", condition); }, ");");
+    host_.line("launcher.launch({}, 1);", define(function, step, {.strands = {{}}, .threads = 32}));
+  }
+
+  void write_fork(const ir::Step& step, const GpuLaunch& launch) {
+    write_decision(step);
+    ++open_forks_;
+    for (std::size_t side = 0; side < launch.inner.size(); ++side) {
+      host_.line("branches.take({});", side == 0);
+      host_.block(
+          "do", [&] { write(*ir::blocks_of(step)[side], launch.inner[side]); }, " while (false);");
+    }
+    --open_forks_;
+    host_.line("branches.join();");
+  }
+
+  void write_control(const ir::Step& step, const GpuLaunch& launch) {
+    const std::vector<std::vector<GpuLaunch>>& inner = launch.inner;
     if (const auto* check = step.as<ir::Check>()) write(*check);
     if (const auto* branch = step.as<ir::If>()) {
-      // Bands are in no branch of the model's own, so here both sides do the same work.
-      const bool is_by_size = !inner[0].empty() && band_of(inner[0].front()) != nullptr;
       host_.branch(
-          is_by_size ? host_.format("!launcher.takes_small_way({})", !branch->condition)
-                     : fetched(branch->condition),
+          launch.is_by_size ? host_.format("!launcher.takes_small_way({})", !branch->condition)
+                            : fetched(branch->condition),
           [&] { write(branch->then_block, inner[0]); }, [&] { write(branch->else_block, inner[1]); });
     }
     if (const auto* loop = step.as<ir::Loop>()) {
@@ -169,16 +224,14 @@ class LaunchWriter {
   }
 
   void write(const GpuLaunch& launch) {
-    Steps steps;
-    for (const Strand& strand : launch.strands)
-      steps.insert(steps.end(), strand.steps.begin(), strand.steps.end());
+    const Steps steps = steps_of(launch);
     DeviceFunction function(entry_);
-    function.admits_next = launch.admits_next;
-    if (may_be_halted_) {
-      function.use_control();
-      function.await_earlier_kernels();
-      function.line("if (control->is_running == 0) return;");
-    }
+    if (!launch.admits_next.is_constant())
+      function.add_field("int64_t", "admits_next", host_.print(launch.admits_next));
+    if (!launch.admits_next.is(0))
+      function.admission = fmt::format("{}cuda::admit_next_kernel();",
+                                       launch.admits_next.is(1) ? "" : "if (admits_next != 0) ");
+    if (may_be_halted_) return_if_halted(function);
     declare_outer_dims(function, steps);
     const Strand& first = launch.strands[0];
     const bool has_parts = launch.strands.size() > 1;
@@ -201,6 +254,12 @@ class LaunchWriter {
                define(function, whole, launch), blocks);
   }
 
+  static void return_if_halted(DeviceFunction& function) {
+    function.use_control();
+    function.await_earlier_kernels();
+    function.line("if (control->is_running == 0) return;");
+  }
+
   void return_if_halted() {
     if (may_be_halted_) host_.line("if ({} == 0) return;", read("&frame.control->is_running"));
   }
@@ -219,7 +278,7 @@ class LaunchWriter {
     const auto call_library = [&] { write_library_call(product); };
     const auto launch = [&] {
       module_.load(kernel);
-      host_.line("launcher.launch({}{{gemm}}, gemm.tiles());", kernel);
+      host_.line("launcher.launch({0}{{gemm}}, {0}{{gemm}}.tiles());", kernel);
     };
     host_.comment(nodes_comment(step));
     host_.block("", [&] {
@@ -231,7 +290,9 @@ class LaunchWriter {
                 gemm_value(
                     product, [&](ir::Expr size) { return fetched(size); }, entry_.names, module_.weights));
       if (is_forced) return call_library();
-      plan.is_for_library ? host_.where_defined("ONNX2CPP_USE_CUBLAS", call_library, launch) : launch();
+      plan.is_for_library&& open_forks_ == 0
+          ? host_.where_defined("ONNX2CPP_USE_CUBLAS", call_library, launch)
+          : launch();
     });
     return true;
   }
@@ -291,6 +352,7 @@ class LaunchWriter {
   WrittenLaunches& result_;
   Code& host_;
   int marks_ = 0;
+  int open_forks_ = 0;
   bool may_be_halted_ = false;  ///< An earlier kernel tests a check.
 };
 

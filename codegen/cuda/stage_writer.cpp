@@ -13,9 +13,12 @@ namespace {
 using ir::Expr;
 using std::int64_t;
 
+bool is_long_sum(const ir::Reduce& reduce, int lanes) {
+  return reduce.combine == ir::Combine::sum && reduce.value.type() == DType::float32 &&
+         ir::product(reduce.reduced)->high / lanes > layout::longest_plain_sum;
+}
+
 std::string accumulator_for(const ir::Reduce& reduce, int lanes) {
-  const bool is_long = reduce.value.type() == DType::float32 &&
-                       ir::product(reduce.reduced)->high / lanes > layout::longest_plain_sum;
   const std::string type = cpp_type(reduce.value.type());
   const auto plain = [&](const char* name) {
     return fmt::format("cuda::{}<{}> total{{{}}}", name, type,
@@ -27,7 +30,7 @@ std::string accumulator_for(const ir::Reduce& reduce, int lanes) {
     case ir::Combine::product: return plain("Product");
     case ir::Combine::min: return plain("Minimum");
     case ir::Combine::max: return plain("Maximum");
-    default: return is_long ? "cuda::LongSum total" : plain("Sum");
+    default: return is_long_sum(reduce, lanes) ? "cuda::LongSum total" : plain("Sum");
   }
 }
 
@@ -42,7 +45,7 @@ void for_each_own_term(DeviceFunction& function, const Piece& piece,
   const std::array loops{
       For{"start", end, "#pragma unroll 1", "unsigned", fmt::format("threadIdx.x % {}", piece.lanes), reach},
       For{"step", reach, "#pragma unroll", "unsigned", "0", std::to_string(piece.lanes)}};
-  function.loops(loops, [&] {
+  const auto take_term = [&] {
     // The terms of a batch beyond the last repeat it, so that no branch keeps their loads apart.
     function.let("const int64_t", "term", fmt::format("cuda::lesser<unsigned>(start + step, {} - 1)", end));
     function.bind(term, "term");
@@ -50,6 +53,10 @@ void for_each_own_term(DeviceFunction& function, const Piece& piece,
     const Expr position = ir::linearize(ir::indices(reduced, first_position), reduced);
     if (!position.is_constant()) function.bind(position, "term");
     body("start + step < " + end);
+  };
+  function.loop(loops[0], [&] {
+    function.loop(loops[1], take_term);
+    if (is_long_sum(*piece.elements.reduce, piece.lanes)) function.line("total.count({});", piece.batch);
   });
 }
 
@@ -76,11 +83,17 @@ std::string write_reduction(DeviceFunction& function, const Piece& piece, Form f
   function.scoped([&] {
     function.hoist(elements.values,
                    ~std::uint64_t{0} << first_position & ~(std::uint64_t{1} << tile_row_position), false);
+    function.await_earlier_kernels();
     if (piece.lanes > 1) return for_each_own_term(function, piece, take);
+    if (elements.reduce->combine == ir::Combine::arg_min || elements.reduce->combine == ir::Combine::arg_max)
+      function.require_countable(ir::product(reduced));
     function.loops(
         loops_over(function, reduced, first_position, 0,
                    piece.unrolls_terms ? "#pragma unroll" : "#pragma unroll 4", form == Form::rows),
-        [&] { take(""); });
+        [&] {
+          take("");
+          if (is_long_sum(*elements.reduce, 1)) function.line("total.count(1);");
+        });
   });
   if (piece.lanes > 1) function.line("cuda::join_lanes<{}>(total);", piece.lanes);
   return "total.result()";
@@ -132,6 +145,12 @@ std::string load_of(Code& code, const Fetch& fetch) {
                      fetch.padding.defined() ? ", " + code.print(fetch.padding) : "");
 }
 
+void prepare_load(Code& code, const Fetch& fetch) {
+  if (!fetch.is_direct()) return;
+  const std::string start = code.declare(fetch.start());
+  code.line("cuda::have_ready({} + {}, {});", fetch.buffer(), start, fetch.mask());
+}
+
 void bind_lanes(Code& code, const Fetch& fetch, const std::string& vector) {
   for (std::size_t lane = 0; lane < fetch.loads.size(); ++lane) {
     const Expr load = fetch.loads[lane];
@@ -142,10 +161,18 @@ void bind_lanes(Code& code, const Fetch& fetch, const std::string& vector) {
 
 std::vector<std::string> write_values(DeviceFunction& function, const Piece& piece, Form form) {
   if (piece.elements.reduce) return {write_reduction(function, piece, form)};
-  for (const Fetch& fetch : piece.gathered) {
+  const auto load = [&](const Fetch& fetch) {
     const std::string name = function.fresh_name('v');
     function.let("const auto", name, load_of(function, fetch));
     bind_lanes(function, fetch, name);
+  };
+  const bool has_waited = function.has_waited;
+  for (const Fetch& fetch : piece.gathered) {
+    if (!has_waited) fetch.is_constant() ? load(fetch) : prepare_load(function, fetch);
+  }
+  function.await_earlier_kernels();
+  for (const Fetch& fetch : piece.gathered) {
+    if (has_waited || !fetch.is_constant()) load(fetch);
   }
   std::vector<std::string> values;
   values.reserve(piece.elements.values.size());

@@ -48,6 +48,7 @@ enum class Knob : std::uint8_t {
   band_rows,
   few_bits,
   recomputes,
+  tf32_triples,
 };
 
 struct KnobInfo {
@@ -91,6 +92,7 @@ constexpr auto knobs = std::to_array<KnobInfo>({
     {"band_rows", 0, 1 << 30},
     {"few_bits"},
     {"recomputes"},
+    {"tf32_triples"},
 });
 
 struct Question {

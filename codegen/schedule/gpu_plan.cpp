@@ -37,12 +37,13 @@ std::size_t GpuKernel::end_of_run(std::size_t stage) const {
 }
 
 bool GpuKernel::must_wait(std::size_t stage, std::size_t first) const {
+  for (std::size_t earlier = first; has_parts(stage) && earlier < stage; ++earlier) {
+    if (has_parts(earlier)) return true;
+  }
   const ir::Buffer* output = output_of(stages[stage]);
   const auto is_overwritten = [&](const ir::Buffer* buffer) {
     if (!locals.contains(buffer) || !locals.contains(output)) return buffer == output;
-    const Local& one = locals.at(buffer);
-    const Local& other = locals.at(output);
-    return one.offset < other.offset + other.bytes && other.offset < one.offset + one.bytes;
+    return locals.at(buffer).overlaps(locals.at(output));
   };
   return std::ranges::any_of(std::span(stages).subspan(first, stage - first), [&](const ir::Step& earlier) {
     return reads(stages[stage], output_of(earlier)) || is_overwritten(output_of(earlier)) ||
@@ -55,7 +56,9 @@ bool GpuKernel::uses_half(const ir::MatMul& product) const {
          (form == Form::rows || *product.depth.as_int() >= 16);
 }
 
-int64_t GpuKernel::chunk_rows(const ir::MatMul& product) { return *product.columns.as_int() > 32 ? 32 : 64; }
+int64_t GpuKernel::chunk_rows(const ir::MatMul& product) const {
+  return !band ? padded_rows() : *product.columns.as_int() > 32 ? 32 : 64;
+}
 
 int64_t GpuKernel::padded_rows() const {
   if (band) return 1;

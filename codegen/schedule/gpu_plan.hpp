@@ -43,6 +43,9 @@ struct Fetch {
   ir::Expr mask() const { return loads.front().operand(0); }
   ir::Expr start() const;
   std::int64_t registers() const;
+  /// Whether its place follows from indices and sizes alone.
+  bool is_direct() const { return !start()->reads_memory && !mask()->reads_memory; }
+  bool is_constant() const { return is_direct() && buffer()->role == ir::Role::constant; }
 };
 
 /// One loop of a stage.
@@ -137,6 +140,13 @@ struct Team {
   std::int64_t inbox_offset = 0;   ///< In shared memory.
 };
 
+/// How the warps of a block share a float32 product on the tensor cores.
+struct WarpShares {
+  std::int64_t rows;         ///< Of one panel, for a warp.
+  std::int64_t slices;       ///< Of the depth.
+  std::int64_t parts_bytes;  ///< Of the sums that slices hand over.
+};
+
 struct Local {
   std::int64_t width = 0;
   std::int64_t stride = 0;  ///< Elements from one row of a tile to the next.
@@ -146,6 +156,22 @@ struct Local {
   // In a band: what its halos, and those of the locals below it, add to the two.
   std::int64_t halo_offset = 0;
   std::int64_t halo_bytes = 0;
+  // It is in use from one to the other.
+  std::size_t first_stage = 0;
+  std::size_t last_stage = 0;
+
+  bool lives_with(const Local& other) const {
+    return first_stage <= other.last_stage && other.first_stage <= last_stage;
+  }
+  /// At any height of a band.
+  bool lies_below(const Local& other) const {
+    return offset + bytes <= other.offset && halo_offset + halo_bytes <= other.halo_offset;
+  }
+  bool overlaps(const Local& other) const { return !lies_below(other) && !other.lies_below(*this); }
+  /// In a band of that height.
+  std::int64_t end_at(std::int64_t height) const {
+    return (offset + bytes) * height + halo_offset + halo_bytes;
+  }
 };
 
 /// The stages of a plan that a block repeats for its tile. The others bring the state in and out.
@@ -183,6 +209,7 @@ struct GpuKernel {
   std::int64_t shared_bytes = 0;
   int lanes = 1;  ///< The threads that share an element of a Reduce over the grid, or a routine's task.
   bool allows_half = false;
+  bool takes_triples = false;   ///< Of TF32, in the form `gemm`.
   bool is_for_library = false;  ///< Where the header may call cuBLAS.
   /// It serves a host's call: any tile may have fewer rows, and the ports' rows have been brought near.
   bool is_for_host_call = false;
@@ -193,6 +220,8 @@ struct GpuKernel {
   std::optional<Team> team;
   std::optional<ScatterPlan> scatter;
   std::optional<Attention> attention;
+  std::unordered_map<std::size_t, WarpShares> warp_shares;  ///< By stage.
+  std::int64_t parts_offset = 0;                            ///< In shared memory, after the locals.
   std::vector<std::vector<Piece>> pieces;  ///< By stage. A product, a routine and a lone Scatter have none.
   /// In the form `tiles`: one list, or those before, in and after the recurrence. Each ends with a barrier.
   std::vector<std::vector<TileAction>> phases;
@@ -226,8 +255,11 @@ struct GpuKernel {
   const Team* shared_team() const;
   /// Whether a call takes such a variant.
   ir::Expr needs_teams() const;
-  /// The rows that a float32 product takes of a band at a time.
-  static std::int64_t chunk_rows(const ir::MatMul& product);
+  /// The rows that a float32 product takes at a time.
+  std::int64_t chunk_rows(const ir::MatMul& product) const;
+  bool has_parts(std::size_t stage) const {
+    return warp_shares.contains(stage) && warp_shares.at(stage).slices > 1;
+  }
   /// Products take whole blocks of rows, which a tile has room for.
   std::int64_t padded_rows() const;
   const GpuKernel& smallest() const { return small != nullptr ? small->smallest() : *this; }
@@ -248,7 +280,10 @@ struct GpuLaunch {
   std::vector<Strand> strands;
   int threads = 0;
   int least_blocks = 0;  ///< On a multiprocessor, which limits the registers; 0 leaves those to the compiler.
-  bool admits_next = false;  ///< The next launch's blocks may start while these run.
+  ir::Expr admits_next =
+      true;                 ///< An entry size: whether the next launch's blocks may start while these run.
+  bool is_by_size = false;  ///< Of a branch: both sides do the same work, and the second suits small calls.
+  bool is_fork = false;     ///< Of a branch: both sides are launched, and a kernel calls one off.
   /// No kernel, but one step that the host runs: a Check on sizes that it knows, or an If or Loop.
   bool is_for_host = false;
   std::vector<std::vector<GpuLaunch>> inner{};  ///< The launches of that step's blocks.

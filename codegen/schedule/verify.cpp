@@ -129,21 +129,22 @@ class Arena {
 void verify_tile(const cuda::GpuKernel& plan) {
   const auto meet = [&](const Buffer* one, const Buffer* other) {
     if (!plan.locals.contains(one) || !plan.locals.contains(other)) return one == other;
-    const cuda::Local& first = plan.locals.at(one);
-    const cuda::Local& second = plan.locals.at(other);
-    return std::max(first.offset, second.offset) <
-           std::min(first.offset + first.bytes, second.offset + second.bytes);
+    return plan.locals.at(one).overlaps(plan.locals.at(other));
   };
   std::vector<const Buffer*> intact;
   std::vector<const Buffer*> being_read;
   std::vector<const Buffer*> being_written;
   bool is_exchanging = false;
+  bool has_parts = false;
   for (const std::size_t phase :
        plan.recurrence ? std::vector<std::size_t>{0, 1, 1, 2} : std::vector<std::size_t>{0}) {
     for (const auto& [kind, stage] : plan.phases.at(phase)) {
       if (kind == cuda::TileAction::Kind::barrier) being_read = being_written = {};
       is_exchanging = is_exchanging && kind != cuda::TileAction::Kind::barrier;
+      has_parts = has_parts && kind != cuda::TileAction::Kind::barrier;
       if (kind != cuda::TileAction::Kind::run) continue;
+      ensure(!has_parts || !plan.has_parts(stage), "a barrier comes before the slices' parts are reused");
+      has_parts = has_parts || plan.has_parts(stage);
       const Buffer* output = output_of(plan.stages[stage]);
       const auto meets_output = [&](const Buffer* buffer) { return meet(buffer, output); };
       ensure(
@@ -167,21 +168,18 @@ void verify_tile(const cuda::GpuKernel& plan) {
   }
   ensure(being_written.empty(), "a tile ends with a barrier");
   for (const auto& [buffer, local] : plan.locals)
-    ensure(local.offset + local.bytes <= plan.shared_bytes, "a local is within the shared memory");
+    ensure(local.offset + local.bytes <= plan.parts_offset, "a local is within the shared memory");
 }
 
 void verify_band(const cuda::GpuKernel& plan) {
   const auto& [shape, reaches] = *plan.band;
-  ensure(exact_quotient(plan.rows, shape.step) && shape.row_bytes == plan.shared_bytes &&
+  ensure(exact_quotient(plan.rows, shape.step) &&
              shape.bytes(shape.step) <=
                  (plan.allows_half ? cuda::layout::most_asked_bytes : cuda::layout::most_block_bytes),
          "the lowest band fits a block");
   for (const auto& [buffer, local] : plan.locals) {
-    const std::int64_t end = local.halo_offset + local.halo_bytes;
-    for (const auto& [other_buffer, other] : plan.locals)
-      ensure(other.offset < local.offset + local.bytes || other.halo_offset >= end,
-             "halos keep locals apart");
-    ensure(end <= shape.halo_bytes, "a halo is within the shared memory");
+    for (const std::int64_t height : {std::int64_t{shape.step}, shape.highest(cuda::layout::most_band_bytes)})
+      ensure(local.end_at(height) <= shape.bytes(height), "a halo is within the shared memory");
   }
   std::unordered_map<const Buffer*, cuda::Reach> computed;
   for (std::size_t stage = 0; stage < plan.stages.size(); ++stage) {
@@ -214,7 +212,7 @@ void verify_plan(const cuda::GpuKernel& plan, int threads) {
   ensure(plan.threads == threads && threads % 32 == 0 && threads > 0 && threads <= 1024,
          "a plan has its launch's whole warps");
   ensure(plan.tile_rows > 0 &&
-             plan.shared_bytes + plan.exchange_bytes * threads <= cuda::layout::most_block_bytes,
+             plan.shared_bytes + plan.exchange_bytes * threads <= cuda::layout::most_tile_bytes,
          "a tile fits a block");
   for (const std::vector<cuda::Piece>& pieces : plan.pieces) {
     for (const cuda::Piece& piece : pieces)

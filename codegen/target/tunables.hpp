@@ -138,6 +138,11 @@ constexpr size_t most_launch_steps = 24;     // The compiler's time grows faster
 constexpr size_t long_region_stages = 8;     // Of a region that takes longer than a launch.
 constexpr size_t most_passed_launches =
     3;  // A step that moves far forward keeps its results alive for longer.
+constexpr int64_t heavy_tile_work =
+    1 << 17;  // In multiply-adds; a second such block costs more than a late start.
+constexpr size_t most_idle_launches =
+    24;  // That are called off: as long as the host takes to read a condition,
+constexpr size_t idle_launches_for_one = 6;      // and to make a launch outside a graph.
 constexpr size_t most_recurrent_stages = 32;     // Bounds the compiler's time.
 constexpr int64_t fewest_split_terms = 1 << 15;  // Of a reduction: repays a second launch.
 constexpr int64_t long_reduction_terms = 1024;   // Keeps a whole block busy.
@@ -151,20 +156,24 @@ constexpr double many_scatter_positions = 4096;  // Fill the GPU with a thread e
 
 // The GPU's chains
 constexpr int64_t most_shared_bytes = 44
-                                      << 10;  // With a row server's, within the 64 KB of every GPU's block.
+                                      << 10;    // With a row server's, within the 64 KB of every GPU's block.
+constexpr int64_t most_local_bytes = 54 << 10;  // Without a row server; slices of a product need the rest.
 constexpr int64_t most_chained_weights = 1 << 18;  // Each block reads them all.
 constexpr int64_t most_lone_weights = 1 << 15;  // Beyond, the general kernel splits the columns among blocks.
-constexpr int64_t many_product_rows = 256;      // Repay reading heavy weights into the tensor cores.
-constexpr int64_t product_tile_rows = 32;       // Reads the weights seldom, and still gives many blocks.
-constexpr int64_t small_tile_rows = 4;     // A block takes as long to multiply them as to load the weights.
-constexpr int64_t most_small_tiles = 3;    // On each multiprocessor; with more, usual tiles are as fast.
-constexpr int64_t fewest_image_rows = 16;  // In a batch of one; fewer may be the heads of one token.
-constexpr int64_t longest_strip = 8;       // In rows, for a thread; a whole line may be twice that.
-constexpr int64_t most_tile_lines = 4;     // Of 128 channels: two for each thread.
-constexpr int64_t tile_elements = 1024;    // Of a chain without products: four for each thread.
-constexpr int64_t heavy_cell_weights = 8192;     // A recurrent cell with more has work for `wide_threads`.
-constexpr int64_t widest_thread_row = 64;        // Two such rows fit a thread's registers.
-constexpr int64_t fewest_thread_rows = 64;       // Two warps.
+constexpr int64_t fewest_shared_weights = 1 << 17;  // One block reads them in the time of three launches,
+constexpr double most_sharing_rows = 512;           // and all blocks multiply so many rows by them.
+constexpr int64_t many_product_rows = 256;          // Repay reading heavy weights into the tensor cores.
+constexpr int64_t product_tile_rows = 32;           // Reads the weights seldom, and still gives many blocks.
+constexpr int64_t small_tile_rows = 4;  // A block takes as long to multiply them as to load the weights.
+constexpr int64_t fewest_varied_weights = 512;  // Of a chain that gains by smaller tiles for few rows.
+constexpr int64_t most_small_tiles = 3;         // On each multiprocessor; with more, usual tiles are as fast.
+constexpr int64_t fewest_image_rows = 16;       // In a batch of one; fewer may be the heads of one token.
+constexpr int64_t longest_strip = 8;            // In rows, for a thread; a whole line may be twice that.
+constexpr int64_t most_tile_lines = 4;          // Of 128 channels: two for each thread.
+constexpr int64_t tile_elements = 1024;         // Of a chain without products: four for each thread.
+constexpr int64_t heavy_cell_weights = 8192;    // A recurrent cell with more has work for `wide_threads`.
+constexpr int64_t widest_thread_row = 64;       // Two such rows fit a thread's registers.
+constexpr int64_t fewest_thread_rows = 64;      // Two warps.
 constexpr int64_t most_row_instructions = 6000;  // Fit the instruction cache.
 constexpr int64_t long_row_instructions =
     1536;  // Take a thread as long as they take a tile, with its barriers.
@@ -177,6 +186,15 @@ constexpr int64_t most_unrolled_product =
     1 << 16;  // In multiply-adds; the general kernel takes as long to start.
 constexpr double fewest_half_elements = 1 << 15;  // Of a stored tensor; a smaller one takes no time to move.
 constexpr int64_t narrowest_half_row = 16;        // Fills a sector of the cache.
+
+// The GPU's float32 products on the tensor cores. Times are in a scheduler's cycles.
+constexpr int64_t shallowest_tf32_product = 12;  // Splitting the operands outweighs fewer terms.
+constexpr int64_t deepest_tf32_gemm = 16384;     // A chain of more steps would lose digits.
+constexpr int64_t most_warp_rows = 32;           // Their sums take 16 registers.
+constexpr int64_t tf32_step_cycles = 30;         // To load and split a panel's weights for 16 terms,
+constexpr int64_t tf32_tile_cycles = 30;         // and to multiply 8 rows by them.
+constexpr int64_t weight_trip_cycles = 400;      // For weights that weren't loaded ahead.
+constexpr int64_t slice_meeting_cycles = 200;    // Through shared memory, with a barrier.
 
 // The GPU's bands. Times and rates are in a multiprocessor's cycles.
 constexpr size_t most_band_kernels = 6;        // Bounds the search; the halos of more outweigh a launch.
@@ -196,7 +214,7 @@ constexpr double least_gain_by_size = 1.15;  // Repays compiling the kernels bot
 constexpr int64_t largest_cluster = 8;             // Every GPU with clusters has this size.
 constexpr int64_t most_team_registers = 72;        // For a thread's weights, of its 128.
 constexpr int64_t fewest_team_weights = 40 << 10;  // One block reads fewer before a team has met.
-constexpr int64_t fewest_held_weights = 4096;      // Fewer are all loaded ahead in any tile.
+constexpr int64_t fewest_held_weights = 1024;      // Any tile has fewer as soon.
 constexpr int64_t most_repeated_weights =
     4096;                              // Each block multiplies them all sooner than it could exchange slices.
 constexpr int64_t most_held_rows = 8;  // For each multiprocessor; more gain by tiles that read the weights.

@@ -2,7 +2,6 @@
 
 #include <cstdint>
 
-#include "runtime/cuda/product.cuh"
 #include "runtime/cuda/tensor_tile.cuh"
 
 // A band of rows that goes through several stencils and products in shared memory.
@@ -33,10 +32,9 @@ struct Band {
   }
 };
 
-/// A TileProduct for any number of rows.
-template <int Threads, int Rows, int Depth, int Columns>
-struct BandProduct : TileProduct<Threads, Rows, Depth, Columns> {
-  using Tile = TileProduct<Threads, Rows, Depth, Columns>;
+/// A tile's product, for any number of rows.
+template <int Rows, class Tile>
+struct BandProduct : Tile {
   using Tile::Tile;
 
   template <class Output, class Left>

@@ -35,6 +35,21 @@ ONNX2CPP_HOST_DEVICE inline void copy_packet(void* target, const void* source) {
 #endif
 }
 
+/// For the host, to an aligned target that only the GPU will read.
+inline void copy_past_caches(Byte* target, const Byte* source, std::size_t bytes) {
+  std::size_t done = 0;
+#if defined(__x86_64__)
+  for (; done + sizeof(Packet) <= bytes; done += sizeof(Packet)) {
+    asm volatile("{movdqu (%1), %%xmm0; movntdq %%xmm0, (%0)|movdqu xmm0, [%1]; movntdq [%0], xmm0}"
+                 :
+                 : "r"(target + done), "r"(source + done)
+                 : "xmm0", "memory");
+  }
+  asm volatile("sfence" ::: "memory");
+#endif
+  std::memcpy(target + done, source + done, bytes - done);
+}
+
 /// A range of bytes as aligned packets and the loose bytes at its two ends. A copy between equally misaligned
 /// ranges thus crosses the bus in wide pieces and touches no byte outside them.
 template <class Size>

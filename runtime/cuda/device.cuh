@@ -99,8 +99,9 @@ class Device : Immovable {
     return signals_.on_device<Signals>() + static_cast<int>(caller);
   }
 
-  Frame frame(const Call& call, void* const* ports, Caller caller) const {
-    return {call.dims, ports, call.scalar, arena.data(), weights(), control(caller), random_state()};
+  Frame frame(const Call& call, void* const* ports, Caller caller, bool may_alias) const {
+    return {call.dims, ports,           call.scalar,    arena.data(),
+            weights(), control(caller), random_state(), may_alias};
   }
 
   StreamLauncher launcher(cudaStream_t target, Caller caller) const {

@@ -72,14 +72,14 @@ class Engine : Immovable {
     const bool is_captured = is_capturing(stream);
     const Flow flow = state.point->flow;
     if (is_captured && flow == Flow::branches)
-      fail("this model branches on data, so enqueue can't be captured");
+      fail("the host must follow a branch on data in this model, so enqueue can't be captured");
     // Freeing would wait for the device, which a capture doesn't allow.
     if (is_captured) device_.arena.keep();
     const Call call = admit(state, dims, ports, scalar, Use::stream);
     if (is_captured) device_.arena.keep();
     if (is_captured) device_.keep_weights();
 
-    const EnqueuedWork work(*state.point, device_.frame(call, ports, Caller::stream));
+    const EnqueuedWork work(*state.point, device_.frame(call, ports, Caller::stream, !is_captured));
     StreamLauncher direct = device_.launcher(stream, Caller::stream);
     const bool is_ordered =
         !is_captured && (writes_session_memory(*state.point, call) || model_.is_swappable);
@@ -283,7 +283,7 @@ class Engine : Immovable {
   void build_graph(Entry& state, const Call& call) {
     const std::vector<void*> no_ports(state.point->ports);
     void* const* ports = call.ports == nullptr ? no_ports.data() : call.ports;
-    state.graph.prepare(EnqueuedWork(*state.point, device_.frame(call, ports, Caller::stream)), true);
+    state.graph.prepare(EnqueuedWork(*state.point, device_.frame(call, ports, Caller::stream, true)), true);
   }
 
   const Model model_;

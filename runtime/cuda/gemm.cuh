@@ -127,6 +127,8 @@ struct GemmKernel {
 
   Gemm gemm;
 
+  std::int64_t tiles() const { return gemm.tiles(); }
+
   __device__ __forceinline__ void operator()(const Place& place) const {
     const int tile_rows = gemm.tile_rows();
     const int tile_columns = tile_rows == Gemm::thin_rows ? panel_columns : tile_rows;

@@ -51,10 +51,12 @@ class KernelLine final : Launcher, Immovable {
     unsigned blocks;
     Start start;
     unsigned cluster_blocks;
+    const Word* verdict;
     std::vector<Piece> argument;
 
     bool takes(const KernelLaunch& launch) const {
-      return function == launch.function && start == launch.start && cluster_blocks == launch.cluster_blocks;
+      return function == launch.function && start == launch.start &&
+             cluster_blocks == launch.cluster_blocks && verdict == launch.verdict;
     }
   };
 
@@ -100,7 +102,7 @@ class KernelLine final : Launcher, Immovable {
               "give a kernel its clusters");
     }
     nodes_.push_back({handle, launch.function, launch.blocks, launch.start, launch.cluster_blocks,
-                      std::vector<Piece>(pieces(launch.argument_bytes, sizeof(Piece)))});
+                      launch.verdict, std::vector<Piece>(pieces(launch.argument_bytes, sizeof(Piece)))});
     std::memcpy(nodes_.back().argument.data(), launch.argument, launch.argument_bytes);
   }
 

@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "runtime/cuda/byte_copy.hpp"
+#include "runtime/cuda/layout.hpp"
 #include "runtime/cuda/system_memory.hpp"
 #include "runtime/index.hpp"
 
@@ -18,6 +19,8 @@ struct alignas(8) Control {
   Word* failure;  ///< In the host's memory: 0, or the code of what failed.
   unsigned barrier;
   unsigned is_running;  ///< 0 once a check on sizes has failed: the rest of the call must do nothing.
+  /// On what follows all branches, and then on both sides at each depth.
+  Word verdicts[1 + 2 * layout::deepest_fork] = {};
 
   __host__ __device__ static std::int64_t* measured(Control* control) {
     return reinterpret_cast<std::int64_t*>(control + 1);
@@ -58,6 +61,11 @@ __device__ __forceinline__ void await_earlier_kernels() {
 #endif
 }
 
+/// Keeps the compiler from leaving a load's arithmetic until after a wait.
+__device__ __forceinline__ void have_ready(const void* address, bool mask) {
+  asm volatile("" ::"l"(address), "r"(static_cast<int>(mask)));
+}
+
 /// Lets the next kernel's blocks start as soon as there is room for them, and not when this one's have all
 /// ended.
 __device__ __forceinline__ void admit_next_kernel() {
@@ -80,13 +88,15 @@ struct KernelTraits<Kernel, decltype(void(Kernel::least_blocks))> {
   static constexpr bool waits = true;
 };
 
-/// A block that finds no work waits too, or the next kernel could overtake the one before. Behind a Gate, an
-/// even verdict calls the work off. It stands before any such kernel starts.
+/// A block that finds no work waits too, or the next kernel could overtake the one before. Behind a Gate or
+/// a Fork, an even verdict calls the work off. It stands before any such kernel starts.
 template <class Kernel>
 __global__ void __launch_bounds__(Kernel::threads, KernelTraits<Kernel>::least_blocks)
     run_kernel(const Kernel kernel, const Word* verdict) {
-  if (verdict != nullptr && *static_cast<const volatile Word*>(verdict) % 2 == 0)
+  if (verdict != nullptr && *static_cast<const volatile Word*>(verdict) % 2 == 0) {
+    admit_next_kernel();
     return await_earlier_kernels();
+  }
   if constexpr (!KernelTraits<Kernel>::waits) await_earlier_kernels();
   kernel(Place{static_cast<int>(blockIdx.x), static_cast<int>(gridDim.x)});
   if constexpr (KernelTraits<Kernel>::waits) await_earlier_kernels();
@@ -137,7 +147,10 @@ struct Halt {
   Word code;
 
   __device__ void operator()(const Place&) const {
-    if (!halts(code != 0, control, code) && threadIdx.x == 0) control->is_running = 1;
+    if (threadIdx.x != 0) return;
+    if (!halts(code != 0, control, code)) control->is_running = 1;
+    for (Word& verdict : control->verdicts) verdict = 0;
+    __threadfence();
   }
 };
 

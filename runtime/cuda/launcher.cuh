@@ -170,8 +170,9 @@ class Launcher {
     return value;
   }
 
-  /// The launches from here on are behind a Gate with that verdict, or behind none.
+  /// The launches from here on are behind a Gate or a Fork with that verdict, or behind none.
   void obey(const Word* verdict) { verdict_ = verdict; }
+  const Word* verdict() const { return verdict_; }
 
   virtual void submit(const KernelLaunch& launch) = 0;
   virtual void multiply(const LibraryProduct&) {}

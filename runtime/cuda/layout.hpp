@@ -13,6 +13,11 @@ constexpr int most_block_bytes = 48 << 10;
 
 /// And what any GPU with tensor cores gives one that asks.
 constexpr int most_asked_bytes = 64 << 10;
+/// Of those, what a kernel's static variables leave.
+constexpr int most_tile_bytes = most_asked_bytes - 2048;
+
+/// A band's bytes are bounded only up to these.
+constexpr int most_band_bytes = 227 << 10;
 
 /// What a kernel needs whose blocks take bands of rows through several stencils.
 struct Bands {
@@ -36,12 +41,18 @@ struct Bands {
     return rows == 0 ? step : (rows + steps - 1) / steps * step;
   }
 
- private:
   constexpr std::int64_t highest(std::int64_t shared_bytes) const {
-    const std::int64_t rows = (shared_bytes - halo_bytes) / row_bytes;
+    const std::int64_t rows =
+        ((shared_bytes < most_band_bytes ? shared_bytes : most_band_bytes) - halo_bytes) / row_bytes;
     return rows < step ? step : rows / step * step;
   }
 };
+
+/// How many branches that the GPU decides may lie within each other.
+constexpr int deepest_fork = 8;
+
+/// The steps, of 16 terms each, whose weights a Tf32Product loads ahead.
+constexpr int tf32_lead = 4;
 
 /// Of a block of the general product.
 constexpr int gemm_threads = 256;
@@ -50,7 +61,7 @@ constexpr int gemm_shared_bytes = 36864;
 /// For each thread of a scatter by warps.
 constexpr int scatter_queue_bytes = 40;
 /// For each thread of a scatter of rows.
-constexpr int row_queue_bytes = 68;
+constexpr int row_queue_bytes = 72;
 
 /// For `divided`.
 constexpr bool is_plain_divisor(double divisor) { return divisor >= 0x1p-20 && divisor <= 0x1p20; }

@@ -25,6 +25,7 @@ struct Frame {
   const Byte* weights;
   Control* control;
   std::uint64_t* random_state;  ///< The seed, and the number of calls that have begun.
+  bool may_alias;               ///< Another call through the same graph may pass an input as an output.
 };
 
 struct Needs {

@@ -123,7 +123,7 @@ class TileProduct {
  private:
   static constexpr int panels = pieces(Columns, panel_columns);
   static constexpr int quads = Columns > 8 ? 4 : pieces(Columns, 4);
-  static constexpr int most_slices = power_of_two_within(lesser(32 / quads, Depth / 16));
+  static constexpr int most_slices = power_of_two_within(lesser(32 / quads, Depth / (Rows <= 4 ? 6 : 16)));
   static constexpr int thread_rows =
       power_of_two_within(lesser(lesser(Rows, 8), panels* quads* Rows* most_slices / Threads));
   static constexpr int row_groups = Rows / thread_rows;

@@ -32,36 +32,39 @@ struct LongSum {
   float block = 0;
   unsigned terms = 0;
 
-  __device__ void take(float next, std::int64_t) {
-    block += next;
-    if (++terms % layout::summed_block != 0) return;
-    blocks += block;
-    block = 0;
+  __device__ void take(float next, std::int64_t) { block += next; }
+  /// Follows each batch of terms.
+  __device__ void count(unsigned taken) {
+    if ((terms += taken) >= layout::summed_block) *this = {result()};
   }
-  __device__ void merge(const LongSum& other) { *this = {result() + other.result()}; }
   __device__ float result() const { return blocks + block; }
 };
 
-/// The position of the first extreme. A NaN beats every number.
+/// The position of the first extreme. A NaN beats every number. Branches would cost more than all the tests.
 template <class T, bool Greatest>
 struct Extreme {
+  static constexpr unsigned nowhere = ~0U;
+
   T value{};
-  std::int64_t position = -1;
+  unsigned position = nowhere;
 
   __device__ static bool beats(T left, T right) {
-    if (scalar::is_nan(left) || scalar::is_nan(right)) return !scalar::is_nan(right);
-    return Greatest ? right < left : left < right;
+    return !(Greatest ? left <= right : right <= left) & !scalar::is_nan(right);
   }
   /// Positions rise from one call to the next.
   __device__ void take(T next, std::int64_t next_position) {
-    if (position < 0 || beats(next, value)) *this = {next, next_position};
+    keep({next, static_cast<unsigned>(next_position)}, (position == nowhere) | beats(next, value));
   }
   __device__ void merge(const Extreme& other) {
-    if (other.position < 0) return;
-    const bool is_earlier_equal = other.position < position && !beats(value, other.value);
-    if (position < 0 || beats(other.value, value) || is_earlier_equal) *this = other;
+    const bool is_earlier_equal = (other.position < position) & !beats(value, other.value);
+    keep(other, (other.position != nowhere) &
+                    ((position == nowhere) | beats(other.value, value) | is_earlier_equal));
   }
-  __device__ std::int64_t result() const { return greater<std::int64_t>(position, 0); }
+  __device__ void keep(const Extreme& other, bool is_better) {
+    value = is_better ? other.value : value;
+    position = is_better ? other.position : position;
+  }
+  __device__ std::int64_t result() const { return position == nowhere ? 0 : position; }
 };
 
 template <class T>
@@ -108,6 +111,13 @@ __device__ void join_lanes(Accumulator& accumulator) {
     }
     __syncthreads();
   }
+}
+
+template <int Lanes>
+__device__ void join_lanes(LongSum& accumulator) {
+  Sum<float> sum{accumulator.result()};
+  join_lanes<Lanes>(sum);
+  accumulator = {sum.value};
 }
 
 }  // namespace cuda

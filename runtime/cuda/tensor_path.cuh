@@ -83,6 +83,7 @@ class TensorPath final : public HostPath, Work {
     std::size_t bytes;
     bool is_chunked;
 
+    bool outgrows_cache() const { return is_chunked && bytes > most_claimed_bytes; }
     std::size_t graph_bytes() const { return is_chunked ? 0 : bytes; }
   };
 
@@ -128,7 +129,7 @@ class TensorPath final : public HostPath, Work {
       addresses_[port] = route.near;
       offset += room_for(route.bytes);
     }
-    frame_ = device_.frame(call, addresses_.data(), Caller::host);
+    frame_ = device_.frame(call, addresses_.data(), Caller::host, !has_near_copies_ || entry_.states != 0);
     const int waiting_blocks = lesser(greater(device_.processors.count / 4, 1), most_sending_blocks);
     fetched_ = traffic(0, entry_.inputs, 0, gatekeeper_ ? waiting_blocks : most_fetching_blocks);
     sent_ = traffic(entry_.inputs, entry_.ports, most_fetching_blocks, most_sending_blocks);
@@ -232,7 +233,11 @@ class TensorPath final : public HostPath, Work {
       for (std::size_t done = 0; route.staged != nullptr && done < route.bytes; done += step) {
         if (posts && done != 0) gatekeeper_->post(pieces + static_cast<std::int64_t>(done / step));
         const std::size_t bytes = lesser(step, route.bytes - done);
-        std::memcpy(route.staged + done, route.caller + done, bytes);
+        if (route.outgrows_cache()) {
+          copy_past_caches(route.staged + done, route.caller + done, bytes);
+        } else {
+          std::memcpy(route.staged + done, route.caller + done, bytes);
+        }
         if (!route.is_chunked) continue;
         Copier<PlainTransfer> copier({direct});
         copier.add(route.near + done, route.far + done, bytes);
@@ -257,8 +262,9 @@ class TensorPath final : public HostPath, Work {
         continue;
       const Route& route = routes_[port];
       const std::size_t bytes = lesser(step, route.bytes - done);
-      prefetch_to_write((route.staged != nullptr ? route.staged : route.caller) + done,
-                        static_cast<std::int64_t>(bytes));
+      if (!route.outgrows_cache())
+        prefetch_to_write((route.staged != nullptr ? route.staged : route.caller) + done,
+                          static_cast<std::int64_t>(bytes));
       claimed += bytes;
       if ((done += bytes) == route.bytes) done = 0, ++port;
     }

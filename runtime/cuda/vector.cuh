@@ -109,6 +109,13 @@ __device__ __forceinline__ float divided_by_any(float value, float divisor) {
   return divided(scalar::mul(value, factor), scalar::mul(divisor, factor));
 }
 
+/// Exactly a division. That of a zero, as masks and ReLUs leave many, would take a long subroutine.
+__device__ __forceinline__ float quotient(float value, float divisor) {
+  const bool is_zero = (value == 0) & (fabsf(divisor) >= 0x1p-100F);
+  const float result = (is_zero ? 1 : value) / divisor;
+  return is_zero ? scalar::mul(value, result) : result;
+}
+
 /// What follows a matrix product. It keeps NaN, and an infinite limit costs nothing once it is inlined.
 struct Clamp {
   float low;

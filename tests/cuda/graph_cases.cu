@@ -9,6 +9,7 @@
 #include "countdown.hxx"
 #include "draws.hxx"
 #include "extended.hxx"
+#include "library_branch.hxx"
 #include "lookup.hxx"
 #include "policy.hxx"
 #include "positives.hxx"
@@ -257,23 +258,48 @@ GPU_CASE(sizes_from_data_come_back) {
   }
 }
 
-GPU_CASE(a_branch_on_data_is_followed_but_not_captured) {
-  branch::gpu::Session session(Options{Launch::resident});
-  const char* reason = nullptr;
-  EXPECT(session.launch(&reason) == Launch::graph && std::string(reason).find("branch") != std::string::npos);
-  const Floats positive{1, 2};
-  const Floats negative{1, -2};
-  EXPECT(session.infer(2, positive.data()) == Floats{1, 4});
-  EXPECT(session.infer(2, negative.data()) == Floats{-1, 2});
+GPU_CASE(the_gpu_decides_a_branch_on_data) {
+  for (const Launch launch : {Launch::stream, Launch::graph, Launch::resident}) {
+    branch::gpu::Session session(Options{launch});
+    EXPECT(session.launch() == launch);
+    const auto infer = [&](const Floats& values) { return session.infer(values.size(), values.data()); };
+    for (int round = 0; round < 3; ++round) {
+      EXPECT(infer({1, 2, 3, 4}) == Floats{3, 4, 1, 2});
+      EXPECT(infer({1, 2, 3, -5}) == Floats{25, 9, 4, 1});
+      EXPECT(infer({1, 2, 3, -7}) == Floats{7, -3, -2, -1});
+      // An odd size fails only on the side that makes pairs.
+      EXPECT(infer({1, 2, -2}) == Floats{4, 4, 1});
+      EXPECT(cases::throws("as many elements", [&] { infer({1, 2, 3}); }));
+      EXPECT(infer({1, 2, -4}) == Floats{4, -2, -1});
+    }
+  }
 
-  const on_gpu::Array<float> values(negative);
+  branch::gpu::Session session;
+  session.reserve(2);
+  const on_gpu::Array<float> values(Floats{1, -3});
   const on_gpu::Stream stream;
-  session.enqueue(stream, 2, values.data(), values.data());
+  const on_gpu::Graph graph(stream, [&] { session.enqueue(stream, 2, values.data(), values.data()); });
+  graph.run();
+  EXPECT(values.read() == Floats{3, -1});
+  graph.run();
+  EXPECT(values.read() == Floats{3, -1});
+}
+
+GPU_CASE(a_branch_with_cublas_is_followed_but_not_captured) {
+  library_branch::gpu::Session session(Options{Launch::resident});
+  EXPECT(session.launch() == Launch::graph);
+  Floats sums(40);
+  std::iota(sums.begin(), sums.end(), 1.0F);
+  EXPECT(session.infer(1, Floats(40, 1).data()) == sums);
+
+  const on_gpu::Array<float> values(Floats(40, -2));
+  const on_gpu::Stream stream;
+  session.enqueue(stream, 1, values.data(), values.data());
   stream.wait();
-  EXPECT(values.read() == Floats{-1, 2});
+  EXPECT(values.read() == Floats(40, 2));
   const on_gpu::Graph graph(stream, [&] {
     EXPECT(
-        cases::throws("branches on data", [&] { session.enqueue(stream, 2, values.data(), values.data()); }));
+        cases::throws("branch on data", [&] { session.enqueue(stream, 1, values.data(), values.data()); }));
   });
 }
 

@@ -29,9 +29,27 @@ GRAPHS = {
     "branch": """(float[n] x) => (float[n] y) {
         sum = ReduceSum<keepdims = 0>(x)
         positive = Greater(sum, nothing)
+        large = Greater(sum, one)
+        z = If(positive) <
+            then_branch = outer () => (float[n] u) {
+                u = If(large) <
+                    then_branch = swapped () => (float[n] v) {
+                        pairs = Reshape(x, in_pairs)
+                        turned = Slice(pairs, minus_one, far, minus_one, minus_one)
+                        shape = Shape(x)
+                        v = Reshape(turned, shape)
+                    },
+                    else_branch = squared () => (float[n] v) { v = Mul(x, x) }>
+            },
+            else_branch = negated () => (float[n] u) { u = Neg(x) }>
+        y = Slice(z, minus_one, far, zero, minus_one)
+    }""",
+    "library_branch": """(float[n, 40] x) => (float[n, 40] y) {
+        sum = ReduceSum<keepdims = 0>(x)
+        positive = Greater(sum, nothing)
         y = If(positive) <
-            then_branch = squared () => (float[n] z) { z = Mul(x, x) },
-            else_branch = negated () => (float[n] z) { z = Neg(x) }>
+            then_branch = summed () => (float[n, 40] z) { z = MatMul(x, triangle) },
+            else_branch = negated () => (float[n, 40] z) { z = Neg(x) }>
     }""",
     "countdown": """(float[n] x, int64 trips) => (float[n] y) {
         y = Loop(trips, always, x) <body = step (int64 i, bool go, float[n] a) => (bool more, float[n] b) {
@@ -57,6 +75,7 @@ GRAPHS = {
 
 CONSTANTS = {
     "minus_one": np.array([-1]),
+    "in_pairs": np.array([-1, 2]),
     "zero": np.array([0]),
     "far": np.array([np.iinfo(np.int64).min]),
     "always": np.array(True),

@@ -36,6 +36,9 @@ def own_code(model, header, *options):
         ),
         ("gpu_blocks.wide_cells", [], [r"Team<threads, 1,", r"Team<threads, [2-8], \d+, true"]),
         ("gpu_blocks.byte_tiles", ["ByteArithmetic"], []),
+        ("gpu_blocks.products_of_any_magnitude", ["Tf32"], ["Tf32Gemm", r"Tf32Product<[^>]*, [2-8], \d+>"]),
+        ("gpu_blocks.products_of_subnormals", ["Tf32"], []),
+        ("gpu_blocks.quotients_of_zeros", ["cuda::quotient"], []),
         ("gpu_blocks.quotients_at_ties", ["cuda::divided"], []),
         ("gpu_kernels.separable_convolutions", [], [r"at<float16>", r"first \+ [24] \*"]),
         (
@@ -66,6 +69,13 @@ def test_the_seeded_models_reach_their_kernels(name, in_all, in_some, tmp_path):
         assert any(re.search(pattern, text) for text in texts), pattern
 
 
+def heavy_layer(rows):
+    sample = Sample(np.random.default_rng(0))
+    hidden = sample.node("MatMul", sample.input([rows, 256]), sample.constant(sample.array([256, 512])))
+    sample.output(sample.node("Softmax", hidden))
+    return sample.model()
+
+
 def model_of_every_kernel():
     sample = Sample(np.random.default_rng(0))
     x = sample.input([3, 40, 16])
@@ -84,6 +94,9 @@ def model_of_every_kernel():
             "Relu", sample.node("Conv", signal, sample.constant(sample.array([16, 16, 3])), pads=[1, 1])
         )
     sample.output(signal)
+    sample.output(
+        sample.node("MatMul", sample.input(["samples", 13]), sample.constant(sample.array([13, 200])))
+    )
     return sample.model()
 
 
@@ -102,16 +115,42 @@ def test_every_kernel_compiles(architecture, tmp_path):
         "ByteArithmetic",
         "HalfWeighing",
         "TensorBandProduct",
+        "Tf32Product",
     ):
         assert kernel in text
     onnx.save(make_model("policy"), tmp_path / "policy.onnx")
     assert "cluster_blocks = 8" in own_code(tmp_path / "policy.onnx", tmp_path / "policy.hxx")
+    onnx.save(heavy_layer(128), tmp_path / "heavy.onnx")
+    assert "Tf32Gemm" in own_code(tmp_path / "heavy.onnx", tmp_path / "heavy.hxx")
     (tmp_path / "main.cu").write_text("""
+        #include "heavy.hxx"
         #include "model.hxx"
         #include "policy.hxx"
-        int main() { model::gpu::Session(), policy::gpu::Session(); }
+        int main() { heavy::gpu::Session(), model::gpu::Session(), policy::gpu::Session(); }
     """)
     shell(NVCC, "-std=c++17", *NVCC_STRICT, f"-arch=sm_{architecture}", "-cubin", "main.cu", cwd=tmp_path)
+
+
+def test_a_threads_weights_stay_out_of_its_local_memory(tmp_path):
+    require_tools(NVCC)
+    sample = Sample(np.random.default_rng(0))
+    x = sample.input([100_000, 2])
+    for shape in ([2, 64], [64, 64], [64, 6]):
+        weights = sample.array(shape)
+        weights[1, :3] = np.inf, -np.inf, np.nan
+        x = sample.node("Relu", sample.node("MatMul", x, sample.constant(weights)))
+    sample.output(x)
+    onnx.save(sample.model(), tmp_path / "model.onnx")
+    assert "multiply_row" in own_code(tmp_path / "model.onnx", tmp_path / "model.hxx", "--no-demapper")
+    (tmp_path / "main.cu").write_text('#include "model.hxx"\nint main() { model::gpu::Session(); }')
+    report = shell(NVCC, "-std=c++17", *NVCC_STRICT, "-Xptxas=-v", "-cubin", "main.cu", cwd=tmp_path).stderr
+    assert max(map(int, re.findall(r"(\d+) bytes stack frame", report))) < 1000
+
+
+@pytest.mark.parametrize(("rows", "is_general"), [(1, False), (128, True), (20_000, False)])
+def test_blocks_share_heavy_weights_where_rows_are_few(rows, is_general, tmp_path):
+    onnx.save(heavy_layer(rows), tmp_path / "model.onnx")
+    assert ("Tf32Gemm" in own_code(tmp_path / "model.onnx", tmp_path / "model.hxx")) == is_general
 
 
 @pytest.mark.parametrize(
@@ -119,13 +158,29 @@ def test_every_kernel_compiles(architecture, tmp_path):
     [
         ("shifted", [], "its kernel stays"),
         ("reversed", [], "its graph waits"),
-        ("branch", [], "no, since the host must read the condition"),
+        ("branch", [], "its graph waits"),
         ("wide", ["--gemm", "library"], "no, since it launches kernels that can't be called off"),
     ],
 )
 def test_inspect_says_whether_a_model_can_be_resident(name, options, answer, tmp_path):
     onnx.save(make_model(name), tmp_path / "model.onnx")
     assert f"\n  resident: {answer}" in shell(GENERATOR, "inspect", tmp_path / "model.onnx", *options).stdout
+
+
+def test_the_host_follows_a_branch_that_may_skip_many_launches(tmp_path):
+    steps = " ".join(
+        f"s{step} = ReduceSum(z{step}) z{step + 1} = Sub(z{step}, s{step})" for step in range(30)
+    )
+    model = onnx.parser.parse_model(f"""<ir_version: 10, opset_import: ["": 21]>
+        lopsided (float[n] z0, bool is_long) => (float[n] y) {{
+            y = If(is_long) <then_branch = long () => (float[n] z30) {{ {steps} }},
+                             else_branch = short () => (float[n] z) {{ z = Neg(z0) }}>
+        }}""")
+    onnx.save(model, tmp_path / "model.onnx")
+    assert (
+        "resident: no, since the host must read"
+        in shell(GENERATOR, "inspect", tmp_path / "model.onnx").stdout
+    )
 
 
 @NEEDS_GPU

@@ -48,9 +48,8 @@ def program(tmp_path_factory):
     generate(demapper, folder / "demapper_half.hxx", "--precision", "fp16")
     for name in GRAPHS:
         onnx.save(make_model(name), folder / f"{name}.onnx")
-        generate(
-            folder / f"{name}.onnx", folder / f"{name}.hxx", "--gemm", "library" if name == "wide" else "auto"
-        )
+        gemm = "library" if name in ("wide", "library_branch") else "auto"
+        generate(folder / f"{name}.onnx", folder / f"{name}.hxx", "--gemm", gemm)
 
     build(folder / "cases", *SOURCES, "-lcublas")
     return folder / "cases"

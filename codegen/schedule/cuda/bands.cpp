@@ -54,7 +54,7 @@ bool warps_hold_weights(const GpuKernel& chain) {
   });
 }
 
-// Locals that lie apart in one row then do at any height. Returns the bytes that the halos add.
+// Locals that live together then lie apart at any height. Returns the most bytes that halos add.
 int64_t place_halos(GpuKernel& plan) {
   std::vector<Local*> locals;
   for (std::size_t stage = 0; stage < plan.stages.size(); ++stage) {
@@ -63,9 +63,8 @@ int64_t place_halos(GpuKernel& plan) {
     int64_t spare_rows = 1;  // For its alignment, and for the whole tiles that a product reads.
     for (const ir::Step& reader : plan.stages) {
       if (reader.as<ir::MatMul>() != nullptr && reads(reader, output))
-        spare_rows =
-            std::max(spare_rows,
-                     is_on_tensor_cores(reader, plan) ? 16 : GpuKernel::chunk_rows(*reader.as<ir::MatMul>()));
+        spare_rows = std::max(
+            spare_rows, is_on_tensor_cores(reader, plan) ? 16 : plan.chunk_rows(*reader.as<ir::MatMul>()));
     }
     Local& local = *locals.emplace_back(&plan.locals.at(output));
     local.halo_bytes =
@@ -74,13 +73,30 @@ int64_t place_halos(GpuKernel& plan) {
   std::ranges::sort(locals, {}, &Local::offset);
   int64_t total = 0;
   for (Local* local : locals) {
+    int64_t offset = 0;
     for (const Local* other : locals) {
-      if (other->offset + other->bytes <= local->offset)
-        local->halo_offset = std::max(local->halo_offset, other->halo_offset + other->halo_bytes);
+      if (other == local) break;
+      if (!other->lives_with(*local)) continue;
+      offset = std::max(offset, other->offset + other->bytes);
+      local->halo_offset = std::max(local->halo_offset, other->halo_offset + other->halo_bytes);
     }
+    local->offset = offset;
     total = std::max(total, local->halo_offset + local->halo_bytes);
   }
   return total;
+}
+
+// The locals that reach highest in a row often have small halos. So fewer bytes for each row than they take
+// may do, up to the height that no GPU has room for.
+int64_t row_bytes_beside(int64_t halo_bytes, const GpuKernel& plan) {
+  int64_t height = INT64_MAX;
+  for (const auto& [buffer, local] : plan.locals)
+    height = std::min(
+        height,
+        std::max<int64_t>(layout::most_band_bytes - local.end_at(0), 0) / (local.offset + local.bytes) + 1);
+  int64_t most = 0;
+  for (const auto& [buffer, local] : plan.locals) most = std::max(most, local.end_at(height));
+  return onnx2cpp_runtime::cuda::pieces(most - halo_bytes, height);
 }
 
 // From the last stage back, each asks of those that it reads its own reach and its halo.
@@ -126,7 +142,7 @@ std::optional<GpuKernel> with_bands(const ir::Kernel& kernel, const Scheduling& 
                                     (plan.allows_half ? layout::most_asked_bytes : layout::most_block_bytes))
     return std::nullopt;
   layout::Bands& shape = plan.band->shape;
-  shape = {static_cast<int>(step), shape.halo_rows, static_cast<int>(plan.shared_bytes),
+  shape = {static_cast<int>(step), shape.halo_rows, static_cast<int>(row_bytes_beside(halo_bytes, plan)),
            static_cast<int>(halo_bytes), 1};
   plan.line_rows = step;
   return plan;

@@ -88,12 +88,23 @@ void add_variant_for_few_rows(GpuKernel& plan, const GpuKernel& chain, int64_t b
 
 }  // namespace
 
+// A stage takes a tile's threads about as long for one row as for all that the tile has room for.
+GpuKernel with_lone_rows(GpuKernel plan, const ir::Kernel& kernel, const Scheduling& scheduling) {
+  if (plan.form != Form::tiles || plan.smallest().tile_rows == 1 ||
+      !may_have_few_rows(plan, tuned::small_tile_rows))
+    return plan;
+  add_small_tiles(plan, chain_of(kernel, scheduling), 1, scheduling.target.gpu.multiprocessors,
+                  scheduling.chooser);
+  return plan;
+}
+
 std::optional<GpuKernel> plan_chain(const ir::Kernel& kernel, const Scheduling& scheduling,
-                                    int region_threads) {
+                                    int region_threads, bool is_for_host_call) {
   const bool is_in_region = region_threads != 0;
   if (!can_chain(kernel, scheduling) || kernel.stages.front().as<ir::Scatter>() != nullptr)
     return std::nullopt;
-  const GpuKernel chain = chain_of(kernel, scheduling);
+  GpuKernel chain = chain_of(kernel, scheduling);
+  chain.is_for_host_call = is_for_host_call;
   if (auto rows = with_thread_rows(chain, scheduling, region_threads)) return rows;
   const Chooser& chooser = scheduling.chooser;
   const int64_t blocks = scheduling.target.gpu.blocks();
@@ -104,7 +115,7 @@ std::optional<GpuKernel> plan_chain(const ir::Kernel& kernel, const Scheduling& 
         with_tiles(chain, choose_tile_rows(chain, preferred_tile_rows(chain, is_in_region, blocks), chooser));
   if (!plan) return std::nullopt;
   plan->threads = is_in_region ? region_threads : choose_threads(*plan, plan->threads, chooser);
-  if (!is_in_region && weights_of(*plan) >= tuned::small_work)
+  if (!is_in_region && weights_of(*plan) >= tuned::fewest_varied_weights)
     add_variant_for_few_rows(*plan, chain, blocks, chooser);
   return plan;
 }

@@ -1,7 +1,6 @@
 #include "codegen/schedule/cuda/chains.hpp"
 
 #include <algorithm>
-#include <unordered_set>
 #include <utility>
 
 #include "codegen/passes/analysis.hpp"
@@ -9,68 +8,11 @@
 #include "codegen/schedule/cuda/kernel_plan.hpp"
 #include "codegen/target/tunables.hpp"
 #include "rmodel/ir/index_math.hpp"
-#include "runtime/cuda/system_memory.hpp"
 
 namespace onnx2cpp::codegen::cuda {
 namespace {
 
-using onnx2cpp_runtime::cuda::padded;
 using std::int64_t;
-
-// Strides are odd multiples of 16 bytes, which spreads the rows of a product's operand over the banks.
-void choose_strides(GpuKernel& plan) {
-  for (auto& [buffer, local] : plan.locals) {
-    bool is_operand = false;
-    bool is_half_operand = false;
-    bool is_crowded = false;  // A product stores several rows at once.
-    local.is_half = true;
-    for (const ir::Step& stage : plan.stages) {
-      is_crowded |= plan.band && stage.as<ir::MatMul>() != nullptr && output_of(stage) == buffer &&
-                    local.width % 32 == 0;
-      if (!reads(stage, buffer)) continue;
-      const auto* product = stage.as<ir::MatMul>();
-      const bool reads_half = product != nullptr && plan.uses_half(*product);
-      is_operand = is_operand || product != nullptr;
-      is_half_operand = is_half_operand || reads_half;
-      local.is_half = local.is_half && reads_half;
-    }
-    local.is_half = local.is_half && is_half_operand;
-    local.stride = is_operand && buffer->type == DType::uint8 ? padded(local.width, 32) + 16
-                   : is_half_operand                          ? padded(local.width, 16) + 8
-                   : is_operand                               ? padded(local.width, 4) | 4
-                                                              : local.width + (is_crowded ? 16 : 0);
-  }
-}
-
-// Each local takes the lowest gap among those that are still to be read.
-int64_t place_locals(GpuKernel& plan) {
-  struct Held {
-    int64_t begin;
-    int64_t end;
-    std::size_t last_reader;
-  };
-  std::unordered_map<const ir::Buffer*, std::size_t> last_readers;
-  for (std::size_t stage = 0; stage < plan.stages.size(); ++stage) {
-    for (const ir::Buffer* buffer : ir::reads_of(plan.stages[stage])) last_readers[buffer] = stage;
-  }
-  std::vector<Held> held;
-  std::unordered_set<const ir::Buffer*> placed;
-  int64_t total = 0;
-  for (std::size_t stage = 0; stage < plan.stages.size(); ++stage) {
-    const ir::Buffer* output = output_of(plan.stages[stage]);
-    if (!plan.locals.contains(output) || !placed.insert(output).second) continue;
-    Local& local = plan.locals.at(output);
-    const auto element_bytes = static_cast<int64_t>(local.is_half ? 2 : byte_size(output->type));
-    const int64_t bytes = local.bytes = padded(plan.padded_rows() * local.stride * element_bytes, 16);
-    std::erase_if(held, [&](const Held& other) { return other.last_reader < plan.level_start(stage); });
-    local.offset = 0;
-    auto next = held.begin();
-    for (; next != held.end() && next->begin < local.offset + bytes; ++next) local.offset = next->end;
-    held.insert(next, {local.offset, local.offset + bytes, last_readers[output]});
-    total = std::max(total, local.offset + bytes);
-  }
-  return total;
-}
 
 // Wide blocks leave no room for the next launch's to start early, so a product's long left side doesn't
 // count.
@@ -186,18 +128,14 @@ void store_products_directly(GpuKernel& plan) {
   }
 }
 
-void lay_out_locals(GpuKernel& plan) {
-  choose_strides(plan);
-  plan.shared_bytes = place_locals(plan);
-}
-
 std::optional<GpuKernel> with_tiles(GpuKernel plan, int64_t most_rows) {
   plan.form = Form::tiles;
   if (!plan.team && plan.level_starts.empty()) store_products_directly(plan);
   for (plan.tile_rows = most_rows; plan.tile_rows > 0; plan.tile_rows /= 2) {
     lay_out_locals(plan);
     plan.threads = threads_for_tiles(plan);
-    if (plan.shared_bytes <= tuned::most_shared_bytes) return plan;
+    if (plan.shared_bytes <= (plan.is_for_host_call ? tuned::most_shared_bytes : tuned::most_local_bytes))
+      return plan;
   }
   return std::nullopt;
 }
@@ -230,13 +168,13 @@ bool may_have_few_rows(const GpuKernel& plan, int64_t most_rows) {
          typical(plan.rows, 1) <= static_cast<double>(most_rows);
 }
 
-void add_variant(GpuKernel& plan, GpuKernel small, int64_t most_rows) {
+void add_variant(GpuKernel& plan, GpuKernel small, ir::Expr is_small) {
   if (plan.small != nullptr) {
     GpuKernel between = *plan.small;
-    add_variant(between, std::move(small), most_rows);
+    add_variant(between, std::move(small), is_small);
     small = std::move(between);
   } else {
-    plan.is_small = plan.rows <= most_rows;
+    plan.is_small = is_small;
   }
   small.threads = plan.threads;
   plan.small = std::make_shared<GpuKernel>(std::move(small));
@@ -246,7 +184,7 @@ void add_small_tiles(GpuKernel& plan, const GpuKernel& chain, int64_t tile_rows,
                      const Chooser& chooser) {
   if (plan.tile_rows > tile_rows && may_have_few_rows(plan, most_rows) &&
       chooser.decide(plan.subject, Knob::small_variant, true))
-    add_variant(plan, with_tiles(chain, tile_rows).value(), most_rows);
+    add_variant(plan, with_tiles(chain, tile_rows).value(), plan.rows <= most_rows);
 }
 
 }  // namespace onnx2cpp::codegen::cuda

@@ -32,7 +32,7 @@ GpuKernel in_levels(GpuKernel plan);
 /// Whether a call may have so few rows, and the schedule doesn't know how many it has.
 bool may_have_few_rows(const GpuKernel& plan, std::int64_t most_rows);
 /// After any variants that the plan has.
-void add_variant(GpuKernel& plan, GpuKernel small, std::int64_t most_rows);
+void add_variant(GpuKernel& plan, GpuKernel small, ir::Expr is_small);
 /// While a call's rows are few, small tiles of the chain spread them over the whole GPU.
 void add_small_tiles(GpuKernel& plan, const GpuKernel& chain, std::int64_t tile_rows, std::int64_t most_rows,
                      const Chooser& chooser);
@@ -43,6 +43,7 @@ std::optional<GpuKernel> with_bands(const ir::Kernel& kernel, const Scheduling& 
 std::optional<GpuKernel> with_thread_rows(const GpuKernel& chain, const Scheduling& scheduling,
                                           int region_threads);
 
+std::int64_t teams_at_once(std::int64_t blocks, const GpuTarget& target);
 /// The sizes of the teams whose registers hold the chain's weights, ascending.
 std::vector<std::int64_t> team_sizes(const GpuKernel& chain, int threads, const GpuTarget& target);
 /// For one of those sizes, and with the most rows, up to a limit, that shared memory has room for.

@@ -6,6 +6,7 @@
 
 #include "codegen/passes/analysis.hpp"
 #include "codegen/passes/axes.hpp"
+#include "codegen/schedule/cuda/chains.hpp"
 #include "codegen/target/tunables.hpp"
 #include "rmodel/ir/index_math.hpp"
 #include "rmodel/ir/traverse.hpp"
@@ -34,18 +35,24 @@ int lanes_over_grid(const ir::Reduce& reduce, int block_threads, const GpuTarget
   return lanes_for(reduce, assumed, target.blocks() * tuned::usual_threads, block_threads);
 }
 
-// Or it may be small, and then each element needs more threads.
-void add_variant_for_few(GpuKernel& plan, const ir::Reduce& reduce, const Scheduling& scheduling) {
+// Or it may be small, and then each element needs more threads: the fewest, with many terms, a block each.
+void add_variants_for_few(GpuKernel& plan, const ir::Reduce& reduce, const Scheduling& scheduling) {
   const ir::Expr elements = ir::product(reduce.shape);
-  const int lanes = lanes_for(reduce, tuned::few_elements,
-                              scheduling.target.gpu.blocks() * tuned::usual_threads, plan.threads);
-  if (likely(elements) || !elements.is_entry_size() || lanes < 4 * plan.lanes ||
-      !scheduling.chooser.decide(plan.subject, Knob::small_variant, true))
-    return;
-  GpuKernel small = plan;
-  small.lanes = lanes;
-  plan.small = std::make_shared<GpuKernel>(std::move(small));
-  plan.is_small = elements <= 8 * tuned::few_elements;
+  const ir::Expr terms = ir::product(reduce.reduced);
+  if (likely(elements) || !elements.is_entry_size()) return;
+  const auto add = [&](int lanes, ir::Expr is_small) {
+    if (lanes < 4 * plan.smallest().lanes ||
+        !scheduling.chooser.decide(plan.subject, Knob::small_variant, true))
+      return;
+    GpuKernel small = plan.smallest();
+    small.lanes = lanes;
+    add_variant(plan, std::move(small), is_small);
+  };
+  const int64_t blocks = scheduling.target.gpu.blocks();
+  add(lanes_for(reduce, tuned::few_elements, blocks * tuned::usual_threads, plan.threads),
+      elements <= 8 * tuned::few_elements);
+  if (!likely(terms) && terms.is_entry_size() && typical(elements, 1) <= static_cast<double>(2 * blocks))
+    add(plan.threads, elements <= 2 * blocks && plan.threads < terms);
 }
 
 // 0 unless the step picks the smallest keys of rows that are worth a block each.
@@ -63,6 +70,13 @@ bool prefers_gemm(const ir::MatMul& product, const Scheduling& scheduling) {
   const bool is_half = scheduling.options.precision == Precision::fp16 && has_many_rows;
   return estimate(product.depth * product.columns) >
          (is_half ? tuned::most_chained_weights : tuned::most_lone_weights);
+}
+
+bool takes_triples(const ir::MatMul& product, const Chooser& chooser) {
+  const int64_t depth = product.depth.as_int().value_or(0);
+  return has_packed_right(product) && product.rows == product.rows_per_matrix && depth % 4 == 0 &&
+         depth <= tuned::deepest_tf32_gemm && has_fractions(*product.right->data) &&
+         chooser.decide(product.output, Knob::tf32_triples, true);
 }
 
 ir::Expr blocks_for_variant(const GpuKernel& plan) {
@@ -99,12 +113,16 @@ GpuKernel plan_kernel(const ir::Kernel& kernel, const Scheduling& scheduling, in
     ensure(chain || (kernel.stages.size() == 1 && !takes_bytes(first)), "chains that don't fit were split");
     if (chain && (kernel.stages.size() > 1 || takes_bytes(first) ||
                   !scheduling.chooser.decide(subject, Knob::general, prefers_gemm(*product, scheduling))))
-      return region_threads != 0 ? *std::move(chain) : with_teams(*std::move(chain), kernel, scheduling);
+      return region_threads != 0
+                 ? *std::move(chain)
+                 : with_lone_rows(with_teams(*std::move(chain), kernel, scheduling), kernel, scheduling);
   }
   GpuKernel plan{
       product != nullptr ? Form::gemm : Form::grid, kernel.rows, kernel.stages, {}, region_threads, subject};
   if (product != nullptr) {
     plan.allows_half = scheduling.options.precision == Precision::fp16;
+    plan.takes_triples =
+        region_threads == 0 && !plan.allows_half && takes_triples(*product, scheduling.chooser);
     plan.is_for_library = scheduling.suits_library(*product);
     plan.threads = layout::gemm_threads;
     return plan;
@@ -129,7 +147,7 @@ GpuKernel plan_kernel(const ir::Kernel& kernel, const Scheduling& scheduling, in
   if (plan.scatter && plan.scatter->moves_rows) plan.scatter->lanes = plan.threads;
   if (reduce == nullptr) return plan;
   plan.lanes = choose_lanes(plan, lanes_over_grid(*reduce, plan.threads, target), scheduling.chooser, 0);
-  if (region_threads == 0) add_variant_for_few(plan, *reduce, scheduling);
+  if (region_threads == 0) add_variants_for_few(plan, *reduce, scheduling);
   return plan;
 }
 

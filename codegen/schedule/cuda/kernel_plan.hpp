@@ -13,17 +13,21 @@ constexpr int most_threads = 1024;
 GpuKernel plan_kernel(const ir::Kernel& kernel, const Scheduling& scheduling, int region_threads);
 /// In the form `tiles` or `rows`.
 std::optional<GpuKernel> plan_chain(const ir::Kernel& kernel, const Scheduling& scheduling,
-                                    int region_threads);
+                                    int region_threads, bool is_for_host_call = false);
 /// For a kernel with halos.
 GpuKernel plan_bands(const ir::Kernel& kernel, const Scheduling& scheduling);
 /// For a loop whose rows never meet, as those of a recurrent cell don't.
 std::optional<GpuKernel> plan_recurrence(const ir::Loop& loop, const Scheduling& scheduling);
 /// The plan of a chain that has a launch to itself, with teams where its rows are few and its weights heavy.
 GpuKernel with_teams(GpuKernel plan, const ir::Kernel& kernel, const Scheduling& scheduling);
+/// And with a variant in which each block takes one row, where a call may have so few.
+GpuKernel with_lone_rows(GpuKernel plan, const ir::Kernel& kernel, const Scheduling& scheduling);
 /// Null for any other kernel.
 const Attention* attention_of(const ir::Kernel& kernel, const Scheduling& scheduling);
 GpuKernel plan_attention(const ir::Kernel& kernel, const Scheduling& scheduling, int region_threads);
 ScatterPlan plan_scatter(const ir::Scatter& scatter, const GpuTarget& target);
+/// Puts those float32 products of a tile on the tensor cores that gain by it.
+void share_among_warps(GpuKernel& plan, const Chooser& chooser, int piece);
 /// Completes a plan that is final: its stages' loops, their loads and their order.
 void plan_stages(GpuKernel& plan, const Scheduling& scheduling);
 

@@ -4,6 +4,7 @@
 
 #include "codegen/passes/analysis.hpp"
 #include "codegen/passes/axes.hpp"
+#include "codegen/schedule/cuda/chains.hpp"
 #include "codegen/schedule/cuda/kernel_plan.hpp"
 #include "codegen/schedule/cuda/scheduler.hpp"
 #include "codegen/target/tunables.hpp"
@@ -27,17 +28,6 @@ void for_each_kernel(const ir::Step& step, const std::function<void(const ir::Ke
   });
 }
 
-// cuBLAS and custom operators have kernels of their own, which no region can hold.
-bool needs_own_launch(const ir::Step& step, const Scheduling& scheduling) {
-  bool needs = false;
-  for_each_kernel(step, [&](const ir::Kernel& kernel) {
-    needs = needs ||
-            (scheduling.options.gemm == Gemm::library && kernel.stages.front().as<ir::MatMul>() != nullptr);
-    needs = needs || ir::custom_call_of(kernel.stages.front()) != nullptr;
-  });
-  return needs;
-}
-
 // The blocks that a region can use, as an entry size.
 ir::Expr region_blocks(const Steps& steps, const GpuTarget& target) {
   ir::Expr most = 1;
@@ -55,7 +45,7 @@ bool takes_one_block(const ir::Step& step, const Scheduling& scheduling) {
   const std::int64_t blocks = region_blocks({&step}, scheduling.target.gpu)->high;
   const ir::Buffer* subject = nullptr;
   for_each_kernel(step, [&](const ir::Kernel& kernel) { subject = subject_of(kernel); });
-  // A branch that doesn't fit one block is the host's, which then has to wait for its condition.
+  // The sides of a branch that doesn't fit one block have launches of their own.
   if (step.as<ir::If>() != nullptr) return blocks <= 1;
   return blocks <= tuned::most_searched_blocks &&
          !scheduling.chooser.decide(subject, Knob::own_launch, blocks > 1);
@@ -233,16 +223,41 @@ std::vector<Group> groups_of(const std::vector<Part>& parts, std::size_t most_pa
   return groups;
 }
 
-// Tiles load their weights before they wait, so they gain by an early start. Other blocks would only crowd
-// onto the multiprocessors that are idle at the time.
 bool has_tiles(const GpuLaunch& launch) {
-  if (launch.is_for_host) {
-    return !launch.inner.empty() && std::ranges::all_of(launch.inner, [](const std::vector<GpuLaunch>& side) {
-      return !side.empty() && has_tiles(side.front());
-    });
-  }
   const std::optional<GpuKernel>& plan = launch.strands.back().plan;
   return plan && plan->smallest().form == Form::tiles;
+}
+
+ir::Expr is_heavy(const GpuKernel& plan) {
+  std::int64_t float_weights = 0;
+  for (const ir::Step& stage : plan.stages) {
+    const auto* product = stage.as<ir::MatMul>();
+    if (product != nullptr && !is_on_tensor_cores(stage, plan)) float_weights += weights_of(*product);
+  }
+  const ir::Expr own = plan.form == Form::tiles && !plan.band && !plan.team &&
+                       plan.tile_rows * float_weights >= tuned::heavy_tile_work;
+  return plan.small != nullptr ? ir::select(plan.is_small, is_heavy(*plan.small), own) : own;
+}
+
+// A kernel that starts early finds its addresses and loads its weights meanwhile. But its blocks crowd onto
+// the multiprocessors that are idle at the time, which heavy ones can't afford.
+ir::Expr may_start_early(const GpuLaunch& launch, const GpuLaunch& before, const GpuTarget& target) {
+  if (launch.is_for_host) return true;
+  const auto all_blocks = [](const GpuLaunch& of) {
+    ir::Expr blocks = 0;
+    for (const Strand& strand : of.strands) blocks = blocks + strand.blocks;
+    return blocks;
+  };
+  ir::Expr may = true;
+  const ir::Expr earlier = all_blocks(before);
+  const ir::Expr own = all_blocks(launch);
+  for (const Strand& strand : launch.strands) {
+    if (!strand.plan) continue;
+    if (strand.plan->scatter && strand.plan->scatter->owners > 1) return false;
+    may = may && (!is_heavy(*strand.plan) || earlier + own <= target.multiprocessors ||
+                  target.blocks() <= earlier || target.multiprocessors < own);
+  }
+  return may.is_entry_size() ? may : ir::Expr(true);
 }
 
 // Left to itself, the compiler saves registers: it gives up a tile's loads in flight, and remakes what a
@@ -252,6 +267,11 @@ int least_blocks(const GpuLaunch& launch) {
   return has_tiles(launch) || (plan && plan->exchange_bytes != 0 && plan->holds_weights)
              ? tuned::wide_threads / launch.threads
              : 0;
+}
+
+bool starts_with_bands(const std::vector<GpuLaunch>& launches) {
+  const std::optional<GpuKernel>* plan = launches.empty() ? nullptr : &launches[0].strands[0].plan;
+  return plan != nullptr && plan->has_value() && (*plan)->band;
 }
 
 void complete(Strand& strand, int threads, const Scheduling& scheduling) {
@@ -264,24 +284,16 @@ void complete(Strand& strand, int threads, const Scheduling& scheduling) {
   }
 }
 
-bool asks_the_gpu(const std::vector<GpuLaunch>& launches) {
-  return std::ranges::any_of(launches, [](const GpuLaunch& launch) {
-    const auto* branch = launch.strands[0].steps[0]->as<ir::If>();
-    return launch.is_for_host && branch != nullptr &&
-           (!is_known_to_host(branch->condition) || std::ranges::any_of(launch.inner, asks_the_gpu));
-  });
-}
-
 }  // namespace
 
-std::string obstacle_to_residence(const Schedule& schedule, const Scheduling& scheduling) {
-  for (const ir::Step& step : schedule.program.body.steps) {
-    if (needs_own_launch(step, scheduling))
-      return "it launches kernels that can't be called off: cuBLAS's, or a custom operator's";
-  }
-  return asks_the_gpu(schedule.launches)
-             ? "the host must read the condition of a branch that one block can't run"
-             : "";
+bool needs_own_launch(const ir::Step& step, const Scheduling& scheduling) {
+  bool needs = false;
+  for_each_kernel(step, [&](const ir::Kernel& kernel) {
+    needs = needs ||
+            (scheduling.options.gemm == Gemm::library && kernel.stages.front().as<ir::MatMul>() != nullptr);
+    needs = needs || ir::custom_call_of(kernel.stages.front()) != nullptr;
+  });
+  return needs;
 }
 
 std::vector<GpuLaunch> plan_launches(ir::Block& block, const Scheduling& scheduling,
@@ -308,15 +320,16 @@ std::vector<GpuLaunch> plan_launches(ir::Block& block, const Scheduling& schedul
       for (ir::Block* inner :
            ir::blocks_of(block.steps[static_cast<std::size_t>(group.steps().front() - block.steps.data())]))
         launch.inner.push_back(plan_launches(*inner, scheduling, overlaps));
+      // Bands are in no branch of the model's own.
+      launch.is_by_size = !launch.inner.empty() && starts_with_bands(launch.inner[0]);
     } else {
       for (Strand& strand : launch.strands) complete(strand, launch.threads, scheduling);
       launch.least_blocks = least_blocks(launch);
     }
-    if (!launches.empty()) launches.back().admits_next = has_tiles(launch);
+    if (!launches.empty() && !launches.back().is_for_host)
+      launches.back().admits_next = may_start_early(launch, launches.back(), scheduling.target.gpu);
     launches.push_back(std::move(launch));
   }
-  // What follows is most often the copy to the host.
-  if (!launches.empty()) launches.back().admits_next = true;
   return launches;
 }
 

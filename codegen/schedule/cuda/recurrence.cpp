@@ -136,7 +136,7 @@ std::optional<GpuKernel> plan_recurrence(const ir::Loop& loop, const Scheduling&
   const bool pays = !can_stream || likely(chain.rows).value_or(1) * fewest <= most_held_rows;
   sizes.push_back(0);
   const int64_t blocks = chooser.choose(chain.subject, Knob::team, pays ? fewest : 0, sizes);
-  const int64_t teams = std::max<int64_t>(target.blocks() / std::max<int64_t>(blocks, 1), 1);
+  const int64_t teams = teams_at_once(std::max<int64_t>(blocks, 1), target);
   std::optional<GpuKernel> held = blocks == 0
                                       ? std::nullopt
                                       : with_team(chain, plan->threads, blocks,
@@ -147,12 +147,12 @@ std::optional<GpuKernel> plan_recurrence(const ir::Loop& loop, const Scheduling&
   }
   const bool has_taller = held->tile_rows > 1;
   if (can_stream && may_have_few_rows(*plan, most_held_rows / blocks)) {
-    add_variant(*plan, *std::move(held), most_held_rows / blocks);
+    add_variant(*plan, *std::move(held), plan->rows <= most_held_rows / blocks);
   } else {
     plan = std::move(held);
   }
   if (has_taller && may_have_few_rows(*plan, teams))
-    add_variant(*plan, with_team(chain, plan->threads, blocks, 1, target).value(), teams);
+    add_variant(*plan, with_team(chain, plan->threads, blocks, 1, target).value(), plan->rows <= teams);
   return plan;
 }
 

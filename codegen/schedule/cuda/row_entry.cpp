@@ -77,7 +77,7 @@ std::optional<RowEntry> best_form(const ir::Kernel& kernel, const ir::Program& p
     return std::nullopt;
   std::optional<RowEntry> best;
   for (const ir::Kernel& form : row_forms(kernel)) {
-    std::optional<GpuKernel> plan = form.rows.is(0) ? std::nullopt : plan_chain(form, scheduling, 0);
+    std::optional<GpuKernel> plan = form.rows.is(0) ? std::nullopt : plan_chain(form, scheduling, 0, true);
     if (!plan) continue;
     if (likely(form.rows) == 1) {
       GpuKernel held = with_teams(*plan, form, scheduling);

@@ -27,7 +27,7 @@ Schedule schedule(ir::Program program, Scheduling scheduling) {
   MemoryDemands demands;
   schedule.launches = plan_launches(schedule.program.body, scheduling, demands.overlaps);
   schedule.memory = plan_memory(schedule.program, demands);
-  schedule.obstacle_to_residence = obstacle_to_residence(schedule, scheduling);
+  plan_forks(schedule, scheduling);
   if (scheduling.options.states.empty()) schedule.row_entry = plan_row_entry(schedule, scheduling);
   return schedule;
 }

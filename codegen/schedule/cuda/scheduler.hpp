@@ -29,7 +29,10 @@ void split_long_reductions(ir::Program& program, const Scheduling& scheduling);
 /// Moves steps forward into launches that they can share. `overlaps` gets the steps that then run at once.
 std::vector<GpuLaunch> plan_launches(ir::Block& block, const Scheduling& scheduling,
                                      std::vector<Overlap>& overlaps);
-std::string obstacle_to_residence(const Schedule& schedule, const Scheduling& scheduling);
+/// cuBLAS and custom operators have kernels of their own, which no region can hold.
+bool needs_own_launch(const ir::Step& step, const Scheduling& scheduling);
+/// Leaves branches on data to the GPU where it can, and notes any obstacle to residence.
+void plan_forks(Schedule& schedule, const Scheduling& scheduling);
 std::optional<RowEntry> plan_row_entry(const Schedule& schedule, const Scheduling& scheduling);
 
 }  // namespace onnx2cpp::codegen::cuda

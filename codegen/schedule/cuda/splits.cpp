@@ -5,6 +5,7 @@
 
 #include "codegen/passes/analysis.hpp"
 #include "codegen/passes/axes.hpp"
+#include "codegen/schedule/cuda/chains.hpp"
 #include "codegen/schedule/cuda/kernel_plan.hpp"
 #include "codegen/schedule/cuda/scheduler.hpp"
 #include "codegen/target/tunables.hpp"
@@ -31,6 +32,20 @@ ir::Step piece_of(const ir::Kernel& kernel, std::size_t first, std::size_t end) 
   ir::Step step{std::move(piece)};
   for (std::size_t stage = end; stage-- > first;) credit_nodes(step, stages[stage].nodes);
   return step;
+}
+
+// Each block of a chain reads all its weights, unless a team holds them. With few rows the general kernel is
+// quicker, since its blocks share the columns.
+bool reads_too_much(const GpuKernel& plan, const ir::Kernel& kernel, const Scheduling& scheduling) {
+  const auto is_heavy = [&](const ir::Step& stage) {
+    const auto* product = stage.as<ir::MatMul>();
+    return product != nullptr && !is_on_tensor_cores(stage, plan) &&
+           weights_of(*product) >= tuned::fewest_shared_weights;
+  };
+  const auto heavy = std::ranges::find_if(kernel.stages, is_heavy);
+  if (heavy == kernel.stages.end() || typical(plan.rows, 1) > tuned::most_sharing_rows) return false;
+  return with_teams(plan, kernel, scheduling).shared_team() == nullptr &&
+         scheduling.chooser.decide(output_of(*heavy), Knob::general, true);
 }
 
 // 1 unless it should be split.
@@ -68,6 +83,22 @@ ir::Reduce split_off_parts(ir::Reduce& reduce, std::int64_t parts) {
   return {partial, shape, {share}, reduce.combine, value};
 }
 
+// One axis of terms takes no division, where they lie evenly.
+void merge_terms(ir::Reduce& reduce) {
+  if (reduce.reduced.size() < 2) return;
+  const ir::Expr term = ir::index(reduce.shape.size(), ir::product(reduce.reduced));
+  ir::Index index = ir::indices(reduce.shape);
+  for (const ir::Expr position : ir::delinearize(term, reduce.reduced)) index.push_back(position);
+  const ir::Expr value = reindexed(reduce.value, index);
+  if (std::ranges::any_of(ir::post_order({value}), [&](ir::Expr node) {
+        return (node.op() == ir::Op::floor_div || node.op() == ir::Op::floor_mod) && !node->reads_memory &&
+               node.uses_index(reduce.shape.size());
+      }))
+    return;
+  reduce.reduced = {ir::product(reduce.reduced)};
+  reduce.value = value;
+}
+
 // The terms that differ only along a window's channels have the same masks and divisions.
 void join_terms_by_fours(ir::Reduce& reduce) {
   const std::int64_t channels = reduce.reduced.size() < 2 ? 0 : reduce.reduced.back().as_int().value_or(0);
@@ -91,7 +122,9 @@ void join_terms_by_fours(ir::Reduce& reduce) {
 
 void split_unfit_chains(ir::Program& program, const Scheduling& scheduling) {
   const auto fits = [&](const ir::Step& step) {
-    return plan_chain(*step.as<ir::Kernel>(), scheduling, 0).has_value();
+    const ir::Kernel& kernel = *step.as<ir::Kernel>();
+    const std::optional<GpuKernel> plan = plan_chain(kernel, scheduling, 0);
+    return plan && !reads_too_much(*plan, kernel, scheduling);
   };
   ir::for_each_block(program.body, [&](ir::Block& block) {
     std::vector<ir::Step> steps;
@@ -119,6 +152,7 @@ void split_long_reductions(ir::Program& program, const Scheduling& scheduling) {
     auto* reduce =
         kernel != nullptr && kernel->stages.size() == 1 ? kernel->stages[0].as<ir::Reduce>() : nullptr;
     if (reduce != nullptr) join_terms_by_fours(*reduce);
+    if (reduce != nullptr) merge_terms(*reduce);
     if (const std::int64_t parts = reduce == nullptr ? 1 : parts_for(*reduce, scheduling); parts > 1) {
       const ir::Step first{split_off_parts(*reduce, parts), step.nodes};
       steps.push_back(

@@ -62,6 +62,7 @@ class TilePlanner {
 
   void plan() {
     const std::size_t count = plan_.stages.size();
+    share_among_warps(plan_, chooser_, pieces_);
     for (std::size_t stage = 0; stage < count; ++stage) {
       if (plan_.level_start(stage) == stage) next_warp_ = 0;
       if (product_at(stage) == nullptr) {
@@ -182,6 +183,9 @@ class TilePlanner {
     if (plan_.team) return 0;
     const int64_t depth = *product->depth.as_int();
     if (takes_bytes(plan_.stages[stage])) return 12 + std::min<int64_t>((depth + 31) / 32 * 4, 32);
+    if (plan_.warp_shares.contains(stage))
+      return 2 + 8 * std::min<int64_t>((depth - 1) / (16 * plan_.warp_shares.at(stage).slices) + 1,
+                                       layout::tf32_lead);
     return 4 + std::min<int64_t>(plan_.uses_half(*product) ? (depth + 15) / 16 * 4 : 4 * depth, 32);
   }
 

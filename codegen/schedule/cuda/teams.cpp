@@ -37,7 +37,12 @@ bool holds_weights(const GpuKernel& chain, int threads, int64_t blocks) {
   for (const ir::Step& stage : chain.stages) {
     // One block could overwrite a variable that another has yet to read. A loop's state has an exchange
     // between.
-    if (blocks > 1 && !chain.recurrence && output_of(stage)->role == ir::Role::variable) return false;
+    const ir::Buffer* output = output_of(stage);
+    if (blocks > 1 && !chain.recurrence && output->role == ir::Role::variable &&
+        std::ranges::any_of(chain.stages, [&](const ir::Step& other) {
+          return reads(other, output) || (&other != &stage && output_of(other) == output);
+        }))
+      return false;
     const auto* product = stage.as<ir::MatMul>();
     if (product == nullptr) continue;
     if (takes_bytes(stage) || weights_of(*product) > tuned::most_team_registers * threads * blocks)
@@ -52,6 +57,12 @@ bool holds_weights(const GpuKernel& chain, int threads, int64_t blocks) {
 
 }  // namespace
 
+// A cluster lies within one group of multiprocessors, and those are uneven.
+int64_t teams_at_once(int64_t blocks, const GpuTarget& target) {
+  const bool wastes = target.has_clusters && blocks > 2 && blocks <= tuned::largest_cluster;
+  return std::max<int64_t>((wastes ? target.multiprocessors * 7 / 8 : target.multiprocessors) / blocks, 1);
+}
+
 std::vector<int64_t> team_sizes(const GpuKernel& chain, int threads, const GpuTarget& target) {
   std::vector<int64_t> sizes = doublings(1, target.multiprocessors);
   std::erase_if(sizes, [&](int64_t blocks) { return !holds_weights(chain, threads, blocks); });
@@ -61,7 +72,7 @@ std::vector<int64_t> team_sizes(const GpuKernel& chain, int threads, const GpuTa
 std::optional<GpuKernel> with_team(GpuKernel chain, int threads, int64_t blocks, int64_t most_rows,
                                    const GpuTarget& target) {
   Team team{static_cast<int>(blocks), target.has_clusters && blocks <= tuned::largest_cluster,
-            target.multiprocessors / blocks};
+            teams_at_once(blocks, target)};
   for (const ir::Step& stage : chain.stages)
     team.is_divided.push_back(stage.as<ir::MatMul>() != nullptr &&
                               is_divided(chain, *stage.as<ir::MatMul>(), threads, blocks));
@@ -94,19 +105,19 @@ GpuKernel with_teams(GpuKernel plan, const ir::Kernel& kernel, const Scheduling&
   int64_t usual = sizes.front();
   const bool is_heavy = weights_of(chain) >= tuned::fewest_team_weights;
   for (const int64_t size : sizes) usual = is_heavy && size <= tuned::largest_cluster ? size : usual;
-  const bool pays = is_heavy ? rows.value_or(1) * usual <= tuned::small_tile_rows * target.multiprocessors
+  const bool pays = is_heavy ? rows.value_or(1) <= tuned::small_tile_rows * teams_at_once(usual, target)
                              : usual == 1 && weights_of(chain) >= tuned::fewest_held_weights &&
                                    rows.value_or(1) <= target.multiprocessors;
   sizes.push_back(0);
   const int64_t blocks = scheduling.chooser.choose(plan.subject, Knob::team, pays ? usual : 0, sizes);
   if (blocks == 0) return plan;
-  const int64_t teams = target.multiprocessors / blocks;
+  const int64_t teams = teams_at_once(blocks, target);
   const int64_t tile_rows = rows ? power_of_two_within((2 * *rows - 1) / teams) : 1;
   std::optional<GpuKernel> held =
       with_team(chain, plan.threads, blocks, std::min(tile_rows, tuned::small_tile_rows), target);
   if (held && rows) return *std::move(held);
   if (!held || !may_have_few_rows(plan, teams)) return plan;
-  add_variant(plan, *std::move(held), teams);
+  add_variant(plan, *std::move(held), plan.rows <= teams);
   return plan;
 }
 

@@ -1,5 +1,7 @@
 """Models for the kernels in which the threads of a block, or the blocks of a team, work together."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from tests.conformance.cases import Tolerance
@@ -109,8 +111,8 @@ def selections(sample: Sample) -> None:
 
 @generator
 def scatters_of_rows(sample: Sample) -> None:
-    """The updates of one row may overflow a block's queue."""
-    rows, updates, columns = sample.pick(1, 50, 700), sample.free(20, 0, 4300), sample.pick(8, 32, 45)
+    """The updates of one row may be more than a block queues at once."""
+    rows, updates, columns = sample.pick(1, 50, 700), sample.free(20, 0, 8300), sample.pick(8, 32, 45)
     dtype = sample.pick(np.float32, np.int32)
     data, values = (
         sample.input([count, columns], dtype, values=lambda shape: sample.array(shape, np.int8, -9, 9))
@@ -172,6 +174,47 @@ def byte_tiles(sample: Sample) -> None:
     weights = sample.constant(sample.array([columns, channels, 3, 3], np.uint8, 0, 255))
     zero = sample.operand([], np.uint8, 0, 255)
     sample.output(sample.node("ConvInteger", x, weights, zero, sample.constant(128, np.uint8), pads=[1] * 4))
+
+
+def _positive_product(
+    sample: Sample, rows: Callable[[list[int]], np.ndarray], scale: float
+) -> tuple[str, np.ndarray]:
+    """No sum cancels, so each is accurate relative to itself. One product of TF32 would err by 1e-4."""
+    depth, columns = sample.pick((13, 70), (40, 130), (131, 16), (801, 40), (68, 530), (516, 70))
+    weights = sample.array([depth, columns], low=scale / 10, high=scale)
+    x = sample.input([sample.free(3, 70, 600, 1700), depth], values=rows)
+    sample.tolerance = Tolerance(relative=3e-6, of_largest=0)
+    return sample.node("MatMul", x, sample.constant(weights)), weights.astype(np.float64)
+
+
+@generator
+def products_of_any_magnitude(sample: Sample) -> None:
+    def rows(shape: list[int]) -> np.ndarray:
+        x = sample.array(shape, low=0.1, high=1) * 10.0 ** sample.array([shape[0], 1], low=-25, high=35)
+        x[::7, sample.integer(0, shape[1] - 1)] = sample.pick(np.inf, -np.inf, np.nan)
+        return np.asarray(x)
+
+    product, weights = _positive_product(sample, rows, 1)
+    sample.formula = lambda x: [np.einsum("rk,kc->rc", x, weights).astype(np.float32)]
+    sample.output(product)
+
+
+@generator
+def products_of_subnormals(sample: Sample) -> None:
+    product, weights = _positive_product(
+        sample, lambda shape: sample.array(shape, low=1e-43, high=1e-41), 1e4
+    )
+    sample.formula = lambda x: [np.log(x @ weights).astype(np.float32)]
+    sample.output(sample.node("Log", product))
+
+
+@generator
+def quotients_of_zeros(sample: Sample) -> None:
+    edges = np.array([0, 1e-45, 1e-38, 1e-30, 3, 3e38, np.inf, np.nan], np.float32)
+    edges = np.concatenate([edges, -edges])
+    dividends = sample.input([2, 1], values=lambda _: [[0.0], [-0.0]])
+    sample.tolerance = Tolerance(relative=0, of_largest=0, signed_zeros=True)
+    sample.output(sample.node("Div", dividends, sample.input([len(edges)], values=lambda _: edges)))
 
 
 @generator
