@@ -95,7 +95,7 @@ class LaunchWriter {
     for (const ir::Check& check : block.checks) write(check);
     for (const GpuLaunch& launch : launches) {
       const ir::Step& step = *launch.strands[0].steps[0];
-      if (module_.text.is_marked && !launch.is_for_host)
+      if (module_.text.is_marked && launch.has_kernel())
         host_.line("if (onnx2cpp_mark({})) return;", marks_++);
       if (launch.is_fork) {
         write_fork(step, launch);

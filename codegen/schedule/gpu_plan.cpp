@@ -122,7 +122,7 @@ std::vector<const ir::Buffer*> port_buffers(const ir::Program& program) {
 void for_each_launch(const std::vector<GpuLaunch>& launches,
                      const std::function<void(const GpuLaunch&)>& visit) {
   for (const GpuLaunch& launch : launches) {
-    if (!launch.is_for_host) visit(launch);
+    if (launch.has_kernel()) visit(launch);
     for (const std::vector<GpuLaunch>& inner : launch.inner) for_each_launch(inner, visit);
   }
 }

@@ -287,6 +287,8 @@ struct GpuLaunch {
   /// No kernel, but one step that the host runs: a Check on sizes that it knows, or an If or Loop.
   bool is_for_host = false;
   std::vector<std::vector<GpuLaunch>> inner{};  ///< The launches of that step's blocks.
+
+  bool has_kernel() const { return !is_for_host || is_fork; }
 };
 
 /// An entry point that is one kernel over rows, in the form that serves host calls.

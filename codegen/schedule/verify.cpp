@@ -314,8 +314,9 @@ void verify(const Schedule& schedule, Device device) {
     for (const Step* step : branches.steps) strands.push_back({step});
     verify_apart(strands, arena);
   }
-  cuda::for_each_launch(schedule.launches,
-                        [&](const cuda::GpuLaunch& launch) { verify_launch(launch, arena); });
+  cuda::for_each_launch(schedule.launches, [&](const cuda::GpuLaunch& launch) {
+    if (!launch.is_fork) verify_launch(launch, arena);
+  });
   if (schedule.row_entry) verify_plan(schedule.row_entry->plan, schedule.row_entry->plan.threads);
 }
 

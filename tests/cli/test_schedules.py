@@ -146,7 +146,7 @@ def test_targets_and_sizes_change_the_schedule_alone(model):
     def gpu(*options):
         return methods(inspect(model, *options), "cuda")[0]
 
-    assert gpu("--size", "N=128").startswith("tiles of 1 row;")
+    assert gpu("--size", "N=128").startswith("tiles of 1 row,")
     assert gpu("--size", "N=128", "--target", "orin").startswith("tiles of 8 rows")
     assert gpu("--size", "N=100000").startswith("tiles of 32 rows")
     assert inspect(model, "--size", "N=128")["dimensions"] == ["N"]
