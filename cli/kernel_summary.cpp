@@ -127,8 +127,8 @@ class Summarizer {
         steps.insert(steps.end(), strand.steps.begin(), strand.steps.end());
       if (!launch.is_for_host) kernels.push_back(summary(steps, place, method_of(launch)));
       if (launch.is_fork) {
-        const ir::Step decision{ir::If{steps[0]->as<ir::If>()->condition}, steps[0]->nodes};
-        kernels.push_back(summary({&decision}, place, "calls off one side of the branch"));
+        kernels.push_back(summary({}, place, "calls off one side of the branch"));
+        kernels.back().nodes = steps[0]->nodes;
       }
       for (std::size_t next = 0; next < launch.inner.size(); ++next)
         add_launches(launch.inner[next], inside(place, *steps.front(), next), kernels);

@@ -70,8 +70,28 @@ ONNX2CPP_INLINE Ints lane_numbers(std::integer_sequence<int, Lane...>) {
   return Ints{Lane...};
 }
 
+/// AMD's cores widen bytes from memory in one operation, and from a register in two.
+template <class Byte>
+ONNX2CPP_INLINE Ints load_widened(const Byte* source) {
+#if defined(__AVX2__) && !defined(__AVX512F__)
+  const auto& bytes = *reinterpret_cast<const Byte(*)[lanes]>(source);
+  Ints result;
+  if constexpr (std::is_signed_v<Byte>) {
+    asm("vpmovsxbd {%1, %0|%0, %1}" : "=x"(result) : "m"(bytes));
+  } else {
+    asm("vpmovzxbd {%1, %0|%0, %1}" : "=x"(result) : "m"(bytes));
+  }
+  return result;
+#else
+  return widened<Byte>(load_raw<Byte, lanes>(source));
+#endif
+}
+
 template <class T>
 ONNX2CPP_INLINE Floats load(const T* source, int count = lanes) {
+  if constexpr (std::is_same_v<T, std::uint8_t> || std::is_same_v<T, std::int8_t>) {
+    if (count == lanes) return to_floats(load_widened(source));
+  }
   const Vector<Raw<T>> raw = count == lanes ? load_raw<T, lanes>(source) : load_part<T, lanes>(source, count);
   if constexpr (std::is_same_v<T, float>) {
     return raw;
