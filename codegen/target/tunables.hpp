@@ -214,7 +214,7 @@ constexpr double least_gain_by_size = 1.15;  // Repays compiling the kernels bot
 constexpr int64_t largest_cluster = 8;             // Every GPU with clusters has this size.
 constexpr int64_t most_team_registers = 72;        // For a thread's weights, of its 128.
 constexpr int64_t fewest_team_weights = 40 << 10;  // One block reads fewer before a team has met.
-constexpr int64_t fewest_held_weights = 1024;      // Any tile has fewer as soon.
+constexpr int64_t fewest_held_weights = 1024;      // Holding fewer saves a tile no time.
 constexpr int64_t most_repeated_weights =
     4096;                              // Each block multiplies them all sooner than it could exchange slices.
 constexpr int64_t most_held_rows = 8;  // For each multiprocessor; more gain by tiles that read the weights.
