@@ -122,9 +122,7 @@ class Summarizer {
   void add_launches(const std::vector<codegen::cuda::GpuLaunch>& launches, const std::string& place,
                     std::vector<KernelSummary>& kernels) const {
     for (const codegen::cuda::GpuLaunch& launch : launches) {
-      std::vector<const ir::Step*> steps;
-      for (const codegen::cuda::Strand& strand : launch.strands)
-        steps.insert(steps.end(), strand.steps.begin(), strand.steps.end());
+      const std::vector<const ir::Step*> steps = launch.steps();
       if (!launch.is_for_host) kernels.push_back(summary(steps, place, method_of(launch)));
       if (launch.is_fork) {
         kernels.push_back(summary({}, place, "calls off one side of the branch"));

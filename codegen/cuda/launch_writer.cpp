@@ -33,13 +33,6 @@ void declare_outer_dims(DeviceFunction& function, const Steps& steps) {
   }
 }
 
-Steps steps_of(const GpuLaunch& launch) {
-  Steps steps;
-  for (const Strand& strand : launch.strands)
-    steps.insert(steps.end(), strand.steps.begin(), strand.steps.end());
-  return steps;
-}
-
 bool any_within(const std::vector<GpuLaunch>& launches, const std::function<bool(const GpuLaunch&)>& holds) {
   return std::ranges::any_of(launches, [&](const GpuLaunch& launch) {
     return holds(launch) ||
@@ -77,7 +70,7 @@ class LaunchWriter {
  private:
   /// After a check of its own that fails, the host launches no more, unless it is in a loop.
   bool may_halt_later_kernels(const GpuLaunch& launch) const {
-    return std::ranges::any_of(steps_of(launch), [&](const ir::Step* step) {
+    return std::ranges::any_of(launch.steps(), [&](const ir::Step* step) {
       return (!launch.is_for_host || step->as<ir::Loop>() != nullptr) && may_halt(*step);
     });
   }
@@ -224,7 +217,7 @@ class LaunchWriter {
   }
 
   void write(const GpuLaunch& launch) {
-    const Steps steps = steps_of(launch);
+    const Steps steps = launch.steps();
     DeviceFunction function(entry_);
     if (!launch.admits_next.is_constant())
       function.add_field("int64_t", "admits_next", host_.print(launch.admits_next));
@@ -290,9 +283,8 @@ class LaunchWriter {
                 gemm_value(
                     product, [&](ir::Expr size) { return fetched(size); }, entry_.names, module_.weights));
       if (is_forced) return call_library();
-      plan.is_for_library&& open_forks_ == 0
-          ? host_.where_defined("ONNX2CPP_USE_CUBLAS", call_library, launch)
-          : launch();
+      const bool may_call_library = plan.is_for_library && open_forks_ == 0;
+      may_call_library ? host_.where_defined("ONNX2CPP_USE_CUBLAS", call_library, launch) : launch();
     });
     return true;
   }

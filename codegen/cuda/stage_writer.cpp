@@ -18,6 +18,13 @@ bool is_long_sum(const ir::Reduce& reduce, int lanes) {
          ir::product(reduce.reduced)->high / lanes > layout::longest_plain_sum;
 }
 
+// Has a load's address computed here, before a wait.
+void prepare_load(Code& code, const Fetch& fetch) {
+  if (!fetch.is_direct()) return;
+  const std::string start = code.declare(fetch.start());
+  code.line("cuda::have_ready({} + {}, {});", fetch.buffer(), start, fetch.mask());
+}
+
 std::string accumulator_for(const ir::Reduce& reduce, int lanes) {
   const std::string type = cpp_type(reduce.value.type());
   const auto plain = [&](const char* name) {
@@ -143,12 +150,6 @@ std::string load_of(Code& code, const Fetch& fetch) {
   return code.format("cuda::load_vector<{}>({} + {}{}{})", fetch.loads.size(), fetch.buffer(), start,
                      fetch.mask().is(1) ? "" : ", " + code.print(fetch.mask()),
                      fetch.padding.defined() ? ", " + code.print(fetch.padding) : "");
-}
-
-void prepare_load(Code& code, const Fetch& fetch) {
-  if (!fetch.is_direct()) return;
-  const std::string start = code.declare(fetch.start());
-  code.line("cuda::have_ready({} + {}, {});", fetch.buffer(), start, fetch.mask());
 }
 
 void bind_lanes(Code& code, const Fetch& fetch, const std::string& vector) {

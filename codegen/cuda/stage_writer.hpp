@@ -17,8 +17,6 @@ std::vector<For> loops_over(Code& code, const ir::Shape& shape, std::size_t firs
 
 /// The expression that loads a fetch's cuda::Vector.
 std::string load_of(Code& code, const Fetch& fetch);
-/// Has its address computed here, before a wait.
-void prepare_load(Code& code, const Fetch& fetch);
 /// Makes the fetch's loads read the vector of that name.
 void bind_lanes(Code& code, const Fetch& fetch, const std::string& vector);
 

@@ -119,6 +119,12 @@ std::vector<const ir::Buffer*> port_buffers(const ir::Program& program) {
   return buffers;
 }
 
+std::vector<const ir::Step*> GpuLaunch::steps() const {
+  std::vector<const ir::Step*> all;
+  for (const Strand& strand : strands) all.insert(all.end(), strand.steps.begin(), strand.steps.end());
+  return all;
+}
+
 void for_each_launch(const std::vector<GpuLaunch>& launches,
                      const std::function<void(const GpuLaunch&)>& visit) {
   for (const GpuLaunch& launch : launches) {

@@ -288,6 +288,8 @@ struct GpuLaunch {
   bool is_for_host = false;
   std::vector<std::vector<GpuLaunch>> inner{};  ///< The launches of that step's blocks.
 
+  /// Of all its strands.
+  std::vector<const ir::Step*> steps() const;
   bool has_kernel() const { return !is_for_host || is_fork; }
 };
 

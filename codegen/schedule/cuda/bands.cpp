@@ -38,11 +38,10 @@ int64_t step_of(const GpuKernel& chain) {
 bool keeps_results_apart(const GpuKernel& chain) {
   return std::ranges::none_of(chain.stages, [&](const ir::Step& stage) {
     const ir::Buffer* output = output_of(stage);
+    if (!chain.locals.contains(output)) return is_used_again(stage, chain);
     return std::ranges::any_of(chain.stages, [&](const ir::Step& other) {
       const auto* product = other.as<ir::MatMul>();
-      return chain.locals.contains(output)
-                 ? product != nullptr && product->zero_point == output
-                 : reads(other, output) || (&other != &stage && output_of(other) == output);
+      return product != nullptr && product->zero_point == output;
     });
   });
 }

@@ -163,6 +163,13 @@ GpuKernel in_levels(GpuKernel plan) {
   return plan;
 }
 
+bool is_used_again(const ir::Step& stage, const GpuKernel& chain) {
+  const ir::Buffer* output = output_of(stage);
+  return std::ranges::any_of(chain.stages, [&](const ir::Step& other) {
+    return reads(other, output) || (&other != &stage && output_of(other) == output);
+  });
+}
+
 bool may_have_few_rows(const GpuKernel& plan, int64_t most_rows) {
   return !likely(plan.rows) && plan.rows.is_entry_size() &&
          typical(plan.rows, 1) <= static_cast<double>(most_rows);

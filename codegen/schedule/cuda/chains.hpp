@@ -43,6 +43,9 @@ std::optional<GpuKernel> with_bands(const ir::Kernel& kernel, const Scheduling& 
 std::optional<GpuKernel> with_thread_rows(const GpuKernel& chain, const Scheduling& scheduling,
                                           int region_threads);
 
+/// Whether the chain reads a stage's output, or another of its stages writes it.
+bool is_used_again(const ir::Step& stage, const GpuKernel& chain);
+
 std::int64_t teams_at_once(std::int64_t blocks, const GpuTarget& target);
 /// The sizes of the teams whose registers hold the chain's weights, ascending.
 std::vector<std::int64_t> team_sizes(const GpuKernel& chain, int threads, const GpuTarget& target);

@@ -37,11 +37,8 @@ bool holds_weights(const GpuKernel& chain, int threads, int64_t blocks) {
   for (const ir::Step& stage : chain.stages) {
     // One block could overwrite a variable that another has yet to read. A loop's state has an exchange
     // between.
-    const ir::Buffer* output = output_of(stage);
-    if (blocks > 1 && !chain.recurrence && output->role == ir::Role::variable &&
-        std::ranges::any_of(chain.stages, [&](const ir::Step& other) {
-          return reads(other, output) || (&other != &stage && output_of(other) == output);
-        }))
+    if (blocks > 1 && !chain.recurrence && output_of(stage)->role == ir::Role::variable &&
+        is_used_again(stage, chain))
       return false;
     const auto* product = stage.as<ir::MatMul>();
     if (product == nullptr) continue;
