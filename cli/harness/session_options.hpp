@@ -21,7 +21,7 @@ inline std::string idle_option(const std::string& options, bool on_cuda) {
     if (on_cuda && has(key))
       return std::string("the session option '") + key + "' has no effect with --device cuda";
   }
-  for (const char* key : {"launch", "memory", "device", "timeout_ms"}) {
+  for (const char* key : {"launch", "memory", "device", "timeout_ms", "staging_threads"}) {
     if (!on_cuda && has(key)) return std::string("the session option '") + key + "' needs --device cuda";
   }
   return "";

@@ -62,6 +62,14 @@ inline void unpin() {
     system_call::by_number(SYS_sched_setaffinity, 0L, sizeof mask, mask);
 }
 
+inline int usable_cores() {
+  unsigned long mask[most_cores / (8 * sizeof(long))] = {};
+  system_call::by_number(SYS_sched_getaffinity, 0L, sizeof mask, mask);
+  int count = 0;
+  for (const unsigned long word : mask) count += __builtin_popcountl(word);
+  return count;
+}
+
 /// May return early.
 inline void sleep_while(const std::uint32_t* word, std::uint32_t value) {
   constexpr long wait_privately = 128;
@@ -87,6 +95,7 @@ inline long process() { return 0; }
 inline void yield() {}
 inline bool pin_to(int) { return false; }
 inline void unpin() {}
+inline int usable_cores() { return 1; }
 inline void sleep_while(const std::uint32_t*, std::uint32_t) {}
 inline void wake_all(const std::uint32_t*) {}
 inline std::int64_t nanoseconds() { return 0; }

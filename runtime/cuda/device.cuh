@@ -17,6 +17,8 @@ namespace ONNX2CPP_HIDDEN cuda {
 /// Throws unless the options can be served here.
 inline void validate(const GpuOptions& options) {
   if (options.timeout_ms <= 0) fail("Options::timeout_ms must be positive");
+  if (options.staging_threads < 0 || options.staging_threads > 64)
+    fail("Options::staging_threads must be from 0 to 64");
   int devices = 0;
   const cudaError_t status = cudaGetDeviceCount(&devices);
   char message[256];

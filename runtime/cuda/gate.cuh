@@ -16,40 +16,37 @@ struct GateState {
   unsigned arrivals;
 };
 
-/// And in the host's.
-struct GateSignals {
-  Flag posted;    ///< The ticket that is being served, above the number of its pieces that are staged.
-  Flag farewell;  ///< The latest ticket that has a verdict, tagged with 1 if it was called off.
+/// Twice a ticket, plus 1 once a piece of its inputs is staged. Each piece has a line to itself, because the
+/// GPU's reads of one line cross the bus one after another.
+struct alignas(128) Posting {
+  Word word;
 };
-
-constexpr int staged_bits = 24;
 
 /// The first kernel of a call that is launched before it is made. It fetches the inputs while the host stages
 /// them. If its time runs out first, or a later ticket is posted, the kernels behind it do nothing.
 struct Gate {
   static constexpr int threads = Copies::threads;
-  static constexpr int shared_bytes = 0;
+  static constexpr int shared_bytes = sizeof(Word);
 
   Copies copies;
   Flag* flags;  ///< As a Transfer's.
   GateState* state;
-  GateSignals* signals;
+  const Posting* postings;
+  Word* farewell;  ///< The latest ticket that has a verdict, tagged with 1 if it was called off.
 
   __device__ void operator()(const Place& place) const {
-    Word ticket = 0;
-    Word posted = 0;
-    bool passes = false;
-    if (threadIdx.x == 0) {
-      ticket = draw_ticket(place);
-      passes = await_call(place, ticket, posted);
-    }
-    if (__syncthreads_or(passes) == 0) return;
-    admit_next_kernel();
+    // The first trip over the bus hides the drawing of the ticket.
+    Word posted = threadIdx.x == 0 ? load_acquire(&postings[place.block].word) : 0;
+    if (threadIdx.x == threads - 1) *shared_at<Word>(0) = draw_ticket(place);
+    __syncthreads();
+    const Word ticket = *shared_at<Word>(0);
     for (unsigned piece = place.block; piece < copies.end_piece; piece += place.blocks) {
-      while (threadIdx.x == 0 && posted <= (ticket << staged_bits | piece))
-        posted = load_acquire(&signals->posted.word);
-      __syncthreads();
+      const bool is_staged =
+          threadIdx.x == 0 && (piece == 0 ? decide(ticket, posted) : await_piece(piece, ticket, posted));
+      if (__syncthreads_or(is_staged) == 0) return;
+      admit_next_kernel();
       copies.copy(piece);
+      posted = 0;
       __syncthreads();
       if (threadIdx.x == 0) store_relaxed(&flags[place.block].word, piece + 1);
     }
@@ -60,24 +57,26 @@ struct Gate {
     const Word ticket = load_acquire(&state->passed) + 1;
     if (atomicInc(&state->arrivals, place.blocks - 1) == place.blocks - 1U)
       store_relaxed(&state->passed, ticket);
+    if (place.block == 0) publish(2 * ticket + 1);  // Now, so that a call needn't wait for the fence.
     return ticket;
   }
 
-  /// The first block decides. Another that has passed in vain only copies what no kernel will read.
-  __device__ bool await_call(const Place& place, Word ticket, Word& posted) const {
+  __device__ bool decide(Word ticket, Word posted) const {
     const std::uint64_t deadline = nanoseconds_now() + resident_life_ns;
-    const auto has_time = [&] {
-      return nanoseconds_now() < deadline ||
-             (place.block != 0 && load_relaxed(&state->verdict) != 2 * ticket);
-    };
-    if (place.block == 0) publish(2 * ticket + 1);  // Now, so that a call needn't wait for the fence.
-    do {
-      posted = load_acquire(&signals->posted.word);
-    } while (posted <= ticket << staged_bits && has_time());
-    const bool passes = posted > ticket << staged_bits && posted >> staged_bits == ticket;
-    if (place.block == 0 && !passes) publish(2 * ticket);
-    if (place.block == 0) store_relaxed(&signals->farewell.word, tagged(ticket, passes ? 0 : 1));
+    while (posted <= 2 * ticket && nanoseconds_now() < deadline) posted = load_acquire(&postings->word);
+    const bool passes = posted == 2 * ticket + 1;
+    if (!passes) publish(2 * ticket);
+    store_relaxed(farewell, tagged(ticket, passes ? 0 : 1));
     return passes;
+  }
+
+  /// A block that passes in vain only copies what no kernel will read.
+  __device__ bool await_piece(unsigned piece, Word ticket, Word posted) const {
+    for (Word verdict = 0; posted <= 2 * ticket && verdict != 2 * ticket;) {
+      verdict = load_relaxed(&state->verdict);
+      posted = load_acquire(&postings[piece].word);
+    }
+    return posted == 2 * ticket + 1;
   }
 
   __device__ void publish(Word verdict) const {
@@ -91,12 +90,16 @@ struct Gate {
 class Gatekeeper : Immovable {
  public:
   Gatekeeper(int device, int multiprocessors, cudaStream_t stream)
-      : share_(device, resident_budget(multiprocessors), &allocate_signals().farewell.word) {
+      : share_(device, resident_budget(multiprocessors), allocate_farewell()) {
     state_.reserve_zeros(sizeof(GateState), stream);
   }
 
+  /// A gate that is ahead must have been withdrawn.
+  void reserve(std::int64_t pieces) { postings_.reserve(static_cast<std::size_t>(pieces) * sizeof(Posting)); }
+
   Gate gate(const Copies& copies, Flag* flags) const {
-    return {copies, flags, at<GateState>(state_.data(), 0), signals_.on_device<GateSignals>()};
+    return {copies, flags, at<GateState>(state_.data(), 0), postings_.on_device<Posting>(),
+            farewell_.on_device<Word>()};
   }
   const Word* verdict() const { return &at<GateState>(state_.data(), 0)->verdict; }
 
@@ -109,30 +112,32 @@ class Gatekeeper : Immovable {
     if (launched_ > ticket_ && is_called_off(launched_)) ticket_ = launched_;
     return launched_ >= ++ticket_;
   }
-  void post(std::int64_t staged_pieces) const { post(ticket_, static_cast<Word>(staged_pieces)); }
+  void post(std::int64_t first_piece, std::int64_t end_piece) const {
+    for (std::int64_t piece = first_piece; piece < end_piece; ++piece)
+      store_release(&postings_.on_host<Posting>()[piece].word, 2 * ticket_ + 1);
+  }
 
   /// Whether the present ticket's launch has left without its call, or else has ended.
   bool is_over() const { return is_called_off(ticket_); }
 
   void withdraw() {
-    if (launched_ > ticket_) post((ticket_ = launched_) + 1, 0);
+    if (launched_ <= ticket_) return;
+    ticket_ = launched_;
+    store_release(&postings_.on_host<Posting>()->word, 2 * (ticket_ + 1));
   }
 
  private:
-  GateSignals& signals() const { return *signals_.on_host<GateSignals>(); }
-  GateSignals& allocate_signals() {
-    signals_.reserve(sizeof(GateSignals));
-    return signals();
-  }
-  void post(Word ticket, Word staged) const {
-    store_release(&signals().posted.word, ticket << staged_bits | staged);
+  const Word* allocate_farewell() {
+    farewell_.reserve(sizeof(Flag));
+    return farewell_.on_host<Word>();
   }
   bool is_called_off(Word ticket) const {
-    const Word farewell = load_acquire(&signals().farewell.word);
+    const Word farewell = load_acquire(farewell_.on_host<Word>());
     return content_of(farewell) >= ticket && tag_of(farewell) == 1;
   }
 
-  MappedMemory signals_;
+  MappedMemory farewell_;
+  MappedMemory postings_;
   DeviceMemory state_;
   ResidentShare share_;
   Word launched_ = 0;

@@ -28,6 +28,7 @@ struct GpuOptions {
   std::string weights{};         ///< The side file's path, if the header has one. Empty: its bare name.
   std::uint64_t seed = 0;        ///< Of random operators. Sessions with one seed draw the same numbers.
   std::size_t state_length = 0;  ///< The longest that `reserve` expects a growing state to be before a call.
+  int staging_threads = 0;  ///< That copy a resident call's large inputs, the caller included. 0: automatic.
 };
 
 }  // namespace onnx2cpp_runtime

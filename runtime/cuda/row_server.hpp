@@ -103,6 +103,7 @@ class RowServer {
       if (is_whole || team_.all(missing >= header)) {
         // The next request is likely to be as long, and then it arrives in one trip over the bus.
         polled_words_ = header + scratch_.request.eager_words;
+        if (polled > header && polled_words_ == header) continue;  // That look acquired nothing.
         if ((is_whole && polled_words_ <= polled) || team_.all(missing >= polled_words_)) {
           pace_ = pace_.after(misses, polled_words_ > header);
           return true;
@@ -165,13 +166,15 @@ class RowServer {
   ONNX2CPP_DEVICE int poll(const Mailbox& mailbox, Sequence sequence) {
     constexpr int rounds = pieces(mailbox_words, Team::size);
     Word words[rounds] = {};
-    // The acquiring load is the last, since later loads would wait for it.
+    // Acquiring drops the weights from the multiprocessor's cache, and an eager request needs none. Such a
+    // load is the last, since later loads would wait for it.
+    const bool acquires = polled_words_ == header;
     ONNX2CPP_UNROLL
     for (int round = rounds - 1; round >= 0; --round) {
       const int position = round * Team::size + team_.rank();
       if (position >= polled_words_) continue;
       const Word* word = mailbox.request + position;
-      words[round] = round == 0 ? load_acquire(word) : load_relaxed(word);
+      words[round] = round == 0 && acquires ? load_acquire(word) : load_relaxed(word);
     }
     int missing = polled_words_;
     ONNX2CPP_UNROLL

@@ -7,6 +7,7 @@
 
 #include "runtime/cuda/device.cuh"
 #include "runtime/cuda/gate.cuh"
+#include "runtime/cuda/stagers.hpp"
 
 namespace onnx2cpp_runtime {
 inline namespace ONNX2CPP_TARGET {
@@ -40,7 +41,9 @@ class TensorPath final : public HostPath, Work {
     staging_.reserve(bytes);
     if (has_near_copies_) near_.reserve(bytes);
     reserved_bytes_ = bytes;
+    if (gatekeeper_) gatekeeper_->reserve(entry_.ports + static_cast<std::int64_t>(bytes / piece_bytes) + 1);
     route(call);
+    if (gatekeeper_ && outgrows_cache_ && !stagers_) stagers_.emplace(device_.options.staging_threads);
     is_prepared_ = device_.uses_graph(entry_.flow) && graph_.prepare(*this, true);
   }
 
@@ -51,7 +54,7 @@ class TensorPath final : public HostPath, Work {
     if (gatekeeper_) {
       pass_gate(direct, repeats);
     } else {
-      stage(direct);
+      stage_ahead(direct);
       launch(direct);
       await_reply(direct);
     }
@@ -73,7 +76,7 @@ class TensorPath final : public HostPath, Work {
   static constexpr int most_fetching_blocks = 32;
   static constexpr int most_sending_blocks =
       8;  ///< They fill the bus; more would only delay the first pieces.
-  static constexpr std::size_t most_claimed_bytes = std::size_t{1} << 20;  ///< About a core's own cache.
+  static constexpr std::size_t core_cache_bytes = std::size_t{1} << 20;
 
   struct Route {
     Byte* caller;
@@ -81,10 +84,16 @@ class TensorPath final : public HostPath, Work {
     Byte* far;
     Byte* near;
     std::size_t bytes;
+    std::size_t cached_bytes;  ///< Of an input. The rest is staged past the caches.
     bool is_chunked;
 
-    bool outgrows_cache() const { return is_chunked && bytes > most_claimed_bytes; }
     std::size_t graph_bytes() const { return is_chunked ? 0 : bytes; }
+
+    void stage(std::size_t first, std::size_t count) const {
+      if (staged == nullptr || count == 0) return;
+      if (first >= cached_bytes) return copy_past_caches(staged + first, caller + first, count);
+      std::memcpy(staged + first, caller + first, count);
+    }
   };
 
   /// The pieces that go one way, and the flags of the blocks that take them in turns.
@@ -130,12 +139,27 @@ class TensorPath final : public HostPath, Work {
       offset += room_for(route.bytes);
     }
     frame_ = device_.frame(call, addresses_.data(), Caller::host, !has_near_copies_ || entry_.states != 0);
-    const int waiting_blocks = lesser(greater(device_.processors.count / 4, 1), most_sending_blocks);
+    plan_staging();
+    const int waiting_blocks = lesser(greater(device_.processors.count / 4, 1), most_fetching_blocks);
     fetched_ = traffic(0, entry_.inputs, 0, gatekeeper_ ? waiting_blocks : most_fetching_blocks);
     sent_ = traffic(entry_.inputs, entry_.ports, most_fetching_blocks, most_sending_blocks);
     const bool repeats = update_key();
     is_prepared_ = is_prepared_ && repeats;
     return repeats;
+  }
+
+  /// A core writes to its cache about twice as fast as the GPU reads from there. So where the two overlap for
+  /// long, the last third goes past it.
+  void plan_staging() {
+    std::size_t left = 0;
+    for (int port = 0; port < entry_.inputs; ++port) left += routes_[port].bytes;
+    outgrows_cache_ = has_near_copies_ && left > core_cache_bytes;
+    if (has_near_copies_ && gatekeeper_ && left > 4 * piece_bytes) left -= left / 3;
+    if (outgrows_cache_) left = 0;
+    for (int port = 0; port < entry_.inputs; ++port) {
+      routes_[port].cached_bytes = lesser(padded(left, piece_bytes), routes_[port].bytes);
+      left -= lesser(left, routes_[port].bytes);
+    }
   }
 
   /// There is always one, so that a flag rises.
@@ -212,39 +236,52 @@ class TensorPath final : public HostPath, Work {
     // Only a graph that is ready is so quick to launch that the inputs had better wait for it.
     const bool launches_first = !is_ahead && is_prepared_;
     if (launches_first) launch(direct);
-    stage(direct);
-    gatekeeper_->post(fetched_.pieces);
+    stage_for_gate();
     if (!is_ahead && !launches_first) launch(direct);
     if (repeats && is_prepared_ && gatekeeper_->may_wait(fetched_.blocks)) launch(direct);
     while (!await_reply(direct)) {
       const bool is_launched = gatekeeper_->begin();
-      gatekeeper_->post(fetched_.pieces);
+      gatekeeper_->post(0, fetched_.pieces);
       if (!is_launched) launch(direct);
     }
   }
 
-  /// A Gate's last piece must wait for all that it doesn't fetch itself.
-  void stage(Launcher& direct) const {
-    const bool posts = gatekeeper_ && has_near_copies_ && entry_.inputs - entry_.states <= Copies::capacity;
-    std::int64_t pieces = 0;
-    for (int port = 0; port < entry_.inputs - entry_.states; ++port) {
+  void stage_ahead(Launcher& direct) const {
+    for (int port = 0; port < entry_.inputs; ++port) {
       const Route& route = routes_[port];
-      const std::size_t step = posts ? piece_bytes : chunk_bytes;
-      for (std::size_t done = 0; route.staged != nullptr && done < route.bytes; done += step) {
-        if (posts && done != 0) gatekeeper_->post(pieces + static_cast<std::int64_t>(done / step));
-        const std::size_t bytes = lesser(step, route.bytes - done);
-        if (route.outgrows_cache()) {
-          copy_past_caches(route.staged + done, route.caller + done, bytes);
-        } else {
-          std::memcpy(route.staged + done, route.caller + done, bytes);
-        }
+      for (std::size_t done = 0; done < route.bytes; done += chunk_bytes) {
+        const std::size_t bytes = lesser(chunk_bytes, route.bytes - done);
+        route.stage(done, bytes);
         if (!route.is_chunked) continue;
         Copier<PlainTransfer> copier({direct});
         copier.add(route.near + done, route.far + done, bytes);
         copier.finish();
       }
-      pieces += Copies::pieces_of(route.bytes);
     }
+  }
+
+  /// A Gate must wait for all that it doesn't fetch itself.
+  void stage_for_gate() const {
+    const int ports = entry_.inputs - entry_.states;
+    const bool fetches_all = has_near_copies_ && ports > 0 && ports <= Copies::capacity;
+    std::int64_t first = 0;
+    for (int port = 0; port < ports; ++port) {
+      const Route& route = routes_[port];
+      const auto stage = [&](std::int64_t piece) {
+        const std::size_t done = static_cast<std::size_t>(piece) * piece_bytes;
+        route.stage(done, lesser(piece_bytes, route.bytes - done));
+        if (fetches_all) gatekeeper_->post(first + piece, first + piece + 1);
+      };
+      const std::int64_t count = Copies::pieces_of(route.bytes);
+      // What fits in the caller's cache is there already, and other cores would read it slowly.
+      if (stagers_ && outgrows_cache_ && route.staged != nullptr && route.bytes > chunk_bytes) {
+        stagers_->share(count, stage);
+      } else {
+        for (std::int64_t piece = 0; piece < count; ++piece) stage(piece);
+      }
+      first += count;
+    }
+    if (!fetches_all) gatekeeper_->post(0, fetched_.pieces);
   }
 
   /// Returns false if the gate had left. Lines that the GPU has read are slow to write, so meanwhile this
@@ -253,20 +290,17 @@ class TensorPath final : public HostPath, Work {
     constexpr std::size_t step = 2048;
     int port = has_near_copies_ ? 0 : entry_.inputs;
     std::size_t done = 0;
-    for (std::size_t claimed = 0;;) {
+    for (;;) {
       const bool is_over = gatekeeper_ && gatekeeper_->is_over();
       if (sent_.has_moved(0)) return true;
       if (is_over) return false;
       direct.watchdog().spin([&] { is_idle(direct.stream()); });
-      if (port == entry_.inputs || claimed >= most_claimed_bytes || !fetched_.has_moved(fetched_.pieces - 1))
-        continue;
+      if (port == entry_.inputs || !fetched_.has_moved(fetched_.pieces - 1)) continue;
       const Route& route = routes_[port];
-      const std::size_t bytes = lesser(step, route.bytes - done);
-      if (!route.outgrows_cache())
-        prefetch_to_write((route.staged != nullptr ? route.staged : route.caller) + done,
-                          static_cast<std::int64_t>(bytes));
-      claimed += bytes;
-      if ((done += bytes) == route.bytes) done = 0, ++port;
+      const std::size_t bytes = lesser(step, route.cached_bytes - done);
+      prefetch_to_write((route.staged != nullptr ? route.staged : route.caller) + done,
+                        static_cast<std::int64_t>(bytes));
+      if ((done += bytes) == route.cached_bytes) done = 0, ++port;
     }
   }
 
@@ -307,6 +341,8 @@ class TensorPath final : public HostPath, Work {
   Graph graph_;
   bool is_prepared_ = false;  ///< The graph does the present call.
   std::optional<Gatekeeper> gatekeeper_;
+  std::optional<Stagers> stagers_;
+  bool outgrows_cache_ = false;  ///< The present inputs do.
   MappedMemory staging_;
   MappedMemory flags_;
   DeviceMemory near_;

@@ -44,7 +44,8 @@ int64_t total_of(const std::vector<int64_t>& bytes) {
   return std::accumulate(bytes.begin(), bytes.end(), int64_t{0});
 }
 
-// Empty if the outputs don't fit in shared memory. Inputs that don't are read where they are.
+// Empty if the outputs don't fit in shared memory. Inputs that don't are read where they are, unless they are
+// so large that fetching them should overlap their staging.
 std::vector<int64_t> row_bytes_of(const std::vector<const ir::Buffer*>& ports, std::size_t inputs,
                                   const GpuKernel& plan) {
   std::vector<int64_t> bytes;
@@ -54,6 +55,11 @@ std::vector<int64_t> row_bytes_of(const std::vector<const ir::Buffer*>& ports, s
   if (std::count(outputs, bytes.end(), 0) != 0 || total_of({outputs, bytes.end()}) > tuned::most_span_bytes)
     return {};
   while (total_of(bytes) > tuned::most_span_bytes) *std::max_element(bytes.begin(), outputs) = 0;
+  for (std::size_t port = 0; port < inputs; ++port) {
+    const auto element = static_cast<int64_t>(byte_size(ports[port]->type));
+    if (bytes[port] == 0 && estimate(ir::product(ports[port]->shape)) > tuned::most_unfetched_bytes / element)
+      return {};
+  }
   return bytes;
 }
 
