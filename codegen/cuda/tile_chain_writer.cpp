@@ -76,11 +76,12 @@ class TileChainWriter final : public ChainWriter {
   // In unrolled rounds the rows beyond the tile's last repeat it, so that no branch keeps one round's loads
   // from starting with another's.
   void for_each_round(const Piece& piece, const Code::Body& body) override {
-    const int64_t items = piece.elements.items_in(plan_.tile_rows);
+    const bool keeps_rows = piece.row_threads != 0;
     const int64_t strip = piece.elements.strip_rows();
     const int64_t strips = plan_.tile_rows / strip;
+    const int64_t items = piece.elements.items_in(keeps_rows ? strip : plan_.tile_rows);
     name_axes(code_, piece.elements, true);
-    const int groups = plan_.threads / piece.lanes;
+    const int64_t groups = keeps_rows ? piece.row_threads : plan_.threads / piece.lanes;
     const std::string thread = piece.first_warp == 0 ? "threadIdx.x"
                                                      : fmt::format("(threadIdx.x + {}) % threads",
                                                                    plan_.threads - 32 * piece.first_warp);
@@ -90,11 +91,14 @@ class TileChainWriter final : public ChainWriter {
         [&] {
           code_.let("const int64_t", "item",
                     fmt::format("round * {} + {}{}", groups, thread,
-                                piece.lanes == 1 ? "" : fmt::format(" / {}", piece.lanes)));
+                                keeps_rows         ? fmt::format(" % {}", groups)
+                                : piece.lanes == 1 ? ""
+                                                   : fmt::format(" / {}", piece.lanes)));
           code_.let("const unsigned", "own_row",
-                    fmt::format("static_cast<unsigned>(item) / {}", items / strips));
+                    keeps_rows ? fmt::format("{} / {}", thread, groups)
+                               : fmt::format("static_cast<unsigned>(item) / {}", items / strips));
           if (!piece.is_unrolled) code_.line("if (own_row >= {}) break;", strip_count(piece));
-          if (piece.is_unrolled && items % groups != 0 && items % groups <= groups * 3 / 4)
+          if (items % groups != 0 && (keeps_rows || (piece.is_unrolled && items % groups <= groups * 3 / 4)))
             code_.line("if (round == {} && item >= {}) break;", items / groups, items);
           code_.let("const int64_t", "row",
                     piece.is_unrolled ? fmt::format("cuda::lesser(own_row, {} - 1)", strip_count(piece))
@@ -105,7 +109,7 @@ class TileChainWriter final : public ChainWriter {
           if (strips > 1) code_.bind(ir::index(tile_row_position, strips), "row");
           if (items > 1) code_.bind(ir::index(item_position, items), "item");
           ir::Shape shape = piece.elements.shape;
-          shape[0] = strips;
+          shape[0] = keeps_rows ? 1 : strips;
           declare_indices(code_, ir::index(item_position, items), shape, 0, 1);
           bind_early(piece);
           body();

@@ -59,6 +59,7 @@ struct Piece {
   // In a tile, a block's threads take the items in rounds, from the first thread of a warp on.
   std::int64_t rounds = 1;
   std::int64_t first_warp = 0;
+  std::int64_t row_threads = 0;  ///< If not 0, so many keep one strip through all rounds.
   bool is_unrolled = false;
   /// A load from global memory takes longer than most stages. These are made apart, perhaps stages earlier.
   std::vector<Fetch> early{};

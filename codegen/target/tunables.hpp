@@ -176,7 +176,8 @@ constexpr int64_t widest_thread_row = 64;       // Two such rows fit a thread's 
 constexpr int64_t fewest_thread_rows = 64;      // Two warps.
 constexpr int64_t most_row_instructions = 6000;  // Fit the instruction cache.
 constexpr int64_t long_row_instructions =
-    1536;  // Take a thread as long as they take a tile, with its barriers.
+    1536;                             // Take a thread as long as they take a tile, with its barriers.
+constexpr int64_t sector_bytes = 32;  // The least that a load moves.
 constexpr int64_t most_span_bytes = 16 << 10;       // Of the rows that a block brings near for a host's call,
 constexpr int64_t most_span_tiles = 4;              // so that the bus and the work overlap.
 constexpr int64_t most_unfetched_bytes = 64 << 10;  // Of an input that such a block reads over the bus.

@@ -55,6 +55,19 @@ int64_t early_registers(const std::vector<Piece>& pieces, int threads) {
   return total;
 }
 
+// Where the rounds can't keep their columns, they keep their rows, and the arithmetic on those is done once.
+void keep_rows(Piece& piece, const GpuKernel& plan) {
+  const Elements& elements = piece.elements;
+  const int64_t strips = plan.tile_rows / elements.strip_rows();
+  const int64_t columns = elements.items_in(elements.strip_rows());
+  const int64_t threads = plan.threads / strips;
+  const int64_t bytes = threads * elements.lanes() * static_cast<int64_t>(byte_size(elements.output->type));
+  if (piece.rounds == 1 || strips == 1 || plan.threads % strips != 0 || plan.threads % columns == 0 ||
+      bytes < tuned::sector_bytes || threads * piece.rounds < columns)
+    return;
+  piece.row_threads = threads;
+}
+
 class TilePlanner {
  public:
   TilePlanner(GpuKernel& plan, const Chooser& chooser, int& pieces)
@@ -100,6 +113,7 @@ class TilePlanner {
     piece.first_warp = lanes > 32 ? 0 : next_warp_;
     next_warp_ = (next_warp_ + (items * lanes + 31) / 32) % (plan_.threads / 32);
     if (elements.reduce) return;
+    keep_rows(piece, plan_);
 
     const bool is_in_place = reads(plan_.stages[stage], elements.output);
     piece.is_unrolled = piece.rounds == 1 || (!is_in_place && piece.rounds <= tuned::most_unrolled_rounds &&
