@@ -108,6 +108,12 @@ __device__ __forceinline__ std::uint64_t nanoseconds_now() {
   return nanoseconds;
 }
 
+__device__ __forceinline__ void pause_for(unsigned cycles) {
+  const auto start = static_cast<unsigned>(clock());
+  while (static_cast<unsigned>(clock()) - start < cycles) {
+  }
+}
+
 template <class T>
 __device__ __forceinline__ T* shared_at(int offset) {
   return at<T>(shared_memory(), offset);

@@ -21,11 +21,7 @@ class BlockTeam {
   __device__ int rank() const { return static_cast<int>(threadIdx.x); }
   __device__ void synchronize() const { __syncthreads(); }
   __device__ bool all(bool condition) const { return __syncthreads_and(condition) != 0; }
-  __device__ void pause(unsigned cycles) const {
-    const auto start = static_cast<unsigned>(clock());
-    while (static_cast<unsigned>(clock()) - start < cycles) {
-    }
-  }
+  __device__ void pause(unsigned cycles) const { pause_for(cycles); }
   __device__ bool is_expired() const { return nanoseconds_now() >= deadline_; }
 
  private:

@@ -7,7 +7,7 @@
 
 #include "runtime/cuda/device.cuh"
 #include "runtime/cuda/gate.cuh"
-#include "runtime/cuda/stagers.hpp"
+#include "runtime/cuda/staging.hpp"
 
 namespace onnx2cpp_runtime {
 inline namespace ONNX2CPP_TARGET {
@@ -30,7 +30,7 @@ class TensorPath final : public HostPath, Work {
         routes_(entry.ports),
         addresses_(entry.ports),
         key_(3 + entry.dims + 3 * entry.ports) {
-    flags_.reserve((most_fetching_blocks + most_sending_blocks) * sizeof(Flag));
+    flags_.reserve(sizeof(Flag) * 2 * most_blocks);
     if (is_resident) gatekeeper_.emplace(device.options.device, device.processors.count, device.stream.get());
   }
 
@@ -73,28 +73,8 @@ class TensorPath final : public HostPath, Work {
   /// the bus's.
   static constexpr std::size_t chunk_bytes = std::size_t{256} << 10;
   static constexpr auto piece_bytes = static_cast<std::size_t>(Copies::piece_bytes);
-  static constexpr int most_fetching_blocks = 32;
-  static constexpr int most_sending_blocks =
-      8;  ///< They fill the bus; more would only delay the first pieces.
+  static constexpr int most_blocks = 32;  ///< Each way.
   static constexpr std::size_t core_cache_bytes = std::size_t{1} << 20;
-
-  struct Route {
-    Byte* caller;
-    Byte* staged;  ///< Null for a registered buffer.
-    Byte* far;
-    Byte* near;
-    std::size_t bytes;
-    std::size_t cached_bytes;  ///< Of an input. The rest is staged past the caches.
-    bool is_chunked;
-
-    std::size_t graph_bytes() const { return is_chunked ? 0 : bytes; }
-
-    void stage(std::size_t first, std::size_t count) const {
-      if (staged == nullptr || count == 0) return;
-      if (first >= cached_bytes) return copy_past_caches(staged + first, caller + first, count);
-      std::memcpy(staged + first, caller + first, count);
-    }
-  };
 
   /// The pieces that go one way, and the flags of the blocks that take them in turns.
   struct Traffic {
@@ -140,9 +120,9 @@ class TensorPath final : public HostPath, Work {
     }
     frame_ = device_.frame(call, addresses_.data(), Caller::host, !has_near_copies_ || entry_.states != 0);
     plan_staging();
-    const int waiting_blocks = lesser(greater(device_.processors.count / 4, 1), most_fetching_blocks);
-    fetched_ = traffic(0, entry_.inputs, 0, gatekeeper_ ? waiting_blocks : most_fetching_blocks);
-    sent_ = traffic(entry_.inputs, entry_.ports, most_fetching_blocks, most_sending_blocks);
+    const int waiting_blocks = lesser(greater(device_.processors.count / 4, 1), most_blocks);
+    fetched_ = traffic(0, entry_.inputs, 0, gatekeeper_ ? waiting_blocks : most_blocks);
+    sent_ = traffic(entry_.inputs, entry_.ports, most_blocks, most_blocks);
     const bool repeats = update_key();
     is_prepared_ = is_prepared_ && repeats;
     return repeats;
@@ -173,12 +153,12 @@ class TensorPath final : public HostPath, Work {
     if (!has_any) visit(Route{});
   }
 
-  Traffic traffic(int first_port, int end_port, int first_flag, int most_blocks) const {
+  Traffic traffic(int first_port, int end_port, int first_flag, int block_limit) const {
     std::int64_t pieces = 0;
     for_each_copy(first_port, end_port,
                   [&](const Route& route) { pieces += Copies::pieces_of(route.graph_bytes()); });
     return {flags_.on_host<Flag>() + first_flag, pieces,
-            static_cast<int>(lesser<std::int64_t>(pieces, most_blocks))};
+            static_cast<int>(lesser<std::int64_t>(pieces, block_limit))};
   }
 
   bool update_key() {
@@ -215,8 +195,12 @@ class TensorPath final : public HostPath, Work {
                   [&](const Route& route) { inputs.add(route.near, route.far, route.graph_bytes()); });
     inputs.finish();
     entry_.describe(launcher, frame_);
+    bool is_paced = entry_.trim == nullptr;
+    for_each_copy(entry_.inputs, entry_.ports, [&](const Route& route) {
+      is_paced = is_paced && (route.staged != nullptr || route.bytes < piece_bytes);
+    });
     Copier outputs([&](const Copies& copies) {
-      launcher.launch(Transfer{copies, flags + most_fetching_blocks, 1}, sent_.blocks);
+      launcher.launch(Transfer{copies, flags + most_blocks, 1, is_paced}, sent_.blocks);
     });
     for_each_copy(entry_.inputs, entry_.ports,
                   [&](const Route& route) { outputs.add(route.far, route.near, route.bytes); });

@@ -39,6 +39,14 @@ struct Copies {
     return first + (place.block + place.blocks - first % place.blocks) % place.blocks;
   }
 
+  __device__ __forceinline__ std::int64_t bytes_before(std::int64_t piece) const {
+    std::int64_t bytes = 0;
+#pragma unroll
+    for (const Range& range : ranges)
+      bytes += lesser(greater<std::int64_t>(piece - range.first_piece, 0) * piece_bytes, range.bytes);
+    return bytes;
+  }
+
   __device__ __forceinline__ void copy(std::int64_t piece) const {
     Range own{};
 #pragma unroll
@@ -75,15 +83,22 @@ struct Transfer {
   static constexpr int threads = Copies::threads;
   static constexpr int shared_bytes = 0;
   static constexpr int least_blocks = 0;
+  static constexpr int paced_bytes_per_cycle = 16;
 
   Copies copies;
   Flag* flags;
   Word is_to_host;  ///< Then the flags release the bytes. Else they only say that the source has been read.
+  /// A flag rises only after all that any block has sent before it. So where the host copies each piece on,
+  /// the blocks start one after another, at its pace.
+  Word is_paced = 0;
 
   __device__ void operator()(const Place& place) const {
     unsigned piece = copies.first_of(place);
+    const auto delay =
+        static_cast<unsigned>(is_paced != 0 ? copies.bytes_before(piece) / paced_bytes_per_cycle : 0);
     await_earlier_kernels();
     if (is_to_host == 0) admit_next_kernel();
+    pause_for(delay);
     for (; piece < copies.end_piece; piece += place.blocks) {
       copies.copy(piece);
       if (flags == nullptr) continue;

@@ -127,6 +127,24 @@ GPU_CASE(waiting_calls_that_expire_or_change_leave_no_trace) {
   for (std::thread& thread : threads) thread.join();
 }
 
+GPU_CASE(several_threads_stage_a_large_input) {
+  for (const int threads : {0, 1, 3}) {
+    Options options{Launch::resident};
+    options.staging_threads = threads;
+    reversed::gpu::Session session(options);
+    for (std::size_t call = 0; call < 60; ++call) {
+      const std::size_t count = call / 10 % 3 == 2 ? 90'001 : 400'003 + call / 10 * 70'000;
+      Floats values = ramp(count + call);
+      values.erase(values.begin(), values.begin() + static_cast<std::ptrdiff_t>(call));
+      EXPECT(session.infer(count, values.data()) == reversed_less_sum(values));
+      if (call % 7 == 0) std::this_thread::sleep_for(microseconds(16'000 + 50 * call));
+    }
+  }
+  Options options;
+  options.staging_threads = -1;
+  EXPECT(cases::throws("staging_threads", [&] { reversed::gpu::Session session(options); }));
+}
+
 GPU_CASE(more_ports_than_one_copy_takes) {
   for (const auto& options : cases::all_modes<Options>()) {
     tenfold::gpu::Session session(options);

@@ -10,6 +10,7 @@
 #include "runtime/cuda/reminder.hpp"
 #include "runtime/cuda/resident_client.hpp"
 #include "runtime/cuda/row_server.hpp"
+#include "runtime/cuda/staging.hpp"
 #include "runtime/cuda/watchdog.hpp"
 #include "tests/support/catch.hpp"
 
@@ -280,4 +281,13 @@ TEST_CASE("a kernel that never answers ends in an error") {
   FakeGpu gpu(0, std::chrono::milliseconds(1), 20);
   gpu.is_stalled = true;
   CHECK_THROWS_WITH(gpu.call(GENERATE(1, 1000), 0), onnx2cpp::testing::contains("no answer within 20 ms"));
+}
+
+TEST_CASE("stagers copy each piece once") {
+  const Stagers stagers(GENERATE(1, 3));
+  for (const std::size_t count : {1, 2, 3, 17, 130}) {
+    std::vector<int> copies(count);
+    stagers.share(static_cast<std::int64_t>(count), [&](std::int64_t piece) { ++copies.at(piece); });
+    CHECK(copies == std::vector<int>(count, 1));
+  }
 }

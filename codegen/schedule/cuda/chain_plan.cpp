@@ -76,12 +76,21 @@ int64_t preferred_tile_rows(const GpuKernel& plan, bool is_in_region, int64_t bl
   return rows;
 }
 
+// A host's call pays for each block, and the tensor cores take twice a small tile in the same time.
+int64_t small_tile_rows(const GpuKernel& chain) {
+  const bool is_light = std::ranges::all_of(chain.stages, [](const ir::Step& stage) {
+    const auto* product = stage.as<ir::MatMul>();
+    return product == nullptr || weights_of(*product) <= tuned::most_lone_weights;
+  });
+  return chain.is_for_host_call && is_light ? 2 * tuned::small_tile_rows : tuned::small_tile_rows;
+}
+
 // Where a batch is free and an image is not, the batch is most often 1.
 void add_variant_for_few_rows(GpuKernel& plan, const GpuKernel& chain, int64_t blocks,
                               const Chooser& chooser) {
   const auto fewest = static_cast<int64_t>(std::min(typical(plan.rows, 1), 0x1p40));
   const int64_t rows = fewest >= tuned::fewest_image_rows ? power_of_two_within((2 * fewest - 1) / blocks)
-                                                          : tuned::small_tile_rows;
+                                                          : small_tile_rows(chain);
   const int64_t tiles = std::min(plan.tile_rows / 2 / rows, tuned::most_small_tiles);
   add_small_tiles(plan, chain, rows, tiles * rows * blocks, chooser);
 }

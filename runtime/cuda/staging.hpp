@@ -1,13 +1,34 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
+#include <cstring>
 
 #include "runtime/cpu/threads.hpp"
-#include "runtime/cuda/system_memory.hpp"
+#include "runtime/cuda/byte_copy.hpp"
 
 namespace onnx2cpp_runtime {
 inline namespace ONNX2CPP_TARGET {
 namespace ONNX2CPP_HIDDEN cuda {
+
+/// Where a port of a host call is on its way.
+struct Route {
+  Byte* caller;
+  Byte* staged;  ///< Null for a registered buffer.
+  Byte* far;     ///< The GPU's address of that, or of the registered buffer.
+  Byte* near;
+  std::size_t bytes;
+  std::size_t cached_bytes;  ///< Of an input. The rest is staged past the caches.
+  bool is_chunked;
+
+  std::size_t graph_bytes() const { return is_chunked ? 0 : bytes; }
+
+  void stage(std::size_t first, std::size_t count) const {
+    if (staged == nullptr || count == 0) return;
+    if (first >= cached_bytes) return copy_past_caches(staged + first, caller + first, count);
+    std::memcpy(staged + first, caller + first, count);
+  }
+};
 
 /// The threads that copy a large input to where the GPU fetches it. One core fills a quarter of the bus.
 class Stagers {
