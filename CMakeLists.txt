@@ -25,6 +25,8 @@ if(BUILD_TESTING)
                DOC "A Python with the packages of scripts/support/requirements.txt, as scripts/test makes it")
 endif()
 
+option(ONNX2CPP_BATCHES "Compile several files at a time: quicker from scratch, slower after an edit" ON)
+
 find_package(fmt REQUIRED)
 
 # Gives a target of this project its language level, include root and warnings.
@@ -34,6 +36,21 @@ function(onnx2cpp_configure_target target)
   # Contraction is off so that folded constants don't depend on the machine that built the generator.
   target_compile_options(${target} PRIVATE -Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off)
   set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_EXTENSIONS OFF)
+endfunction()
+
+# Compiles a target's sources some at a time, since most of a file's time goes to the headers that all share.
+# So private names must differ within a folder.
+function(onnx2cpp_compile_in_batches target)
+  get_target_property(sources ${target} SOURCES)
+  foreach(source IN LISTS sources)
+    cmake_path(RELATIVE_PATH source BASE_DIRECTORY "${onnx2cpp_SOURCE_DIR}" OUTPUT_VARIABLE folder)
+    cmake_path(GET folder PARENT_PATH folder)
+    string(MAKE_C_IDENTIFIER "${folder}" folder)
+    math(EXPR seen_${folder} "${seen_${folder}} + 1")
+    math(EXPR batch "(${seen_${folder}} - 1) / 15")
+    set_source_files_properties("${source}" PROPERTIES UNITY_GROUP ${folder}_${batch})
+  endforeach()
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${ONNX2CPP_BATCHES} UNITY_BUILD_MODE GROUP)
 endfunction()
 
 file(GLOB parts CONFIGURE_DEPENDS RELATIVE "${onnx2cpp_SOURCE_DIR}" */CMakeLists.txt)

@@ -15,6 +15,7 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(onnx2cpp_cli ${sources})
 add_executable(onnx2cpp::onnx2cpp ALIAS onnx2cpp_cli)
 onnx2cpp_configure_target(onnx2cpp_cli)
+onnx2cpp_compile_in_batches(onnx2cpp_cli)
 set_target_properties(onnx2cpp_cli PROPERTIES
   OUTPUT_NAME onnx2cpp EXPORT_NAME onnx2cpp RUNTIME_OUTPUT_DIRECTORY "${onnx2cpp_BINARY_DIR}/bin")
 target_include_directories(onnx2cpp_cli PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")

@@ -16,6 +16,7 @@ add_custom_command(
 add_library(onnx2cpp_codegen STATIC ${sources} "${CMAKE_CURRENT_BINARY_DIR}/embedded_files.cpp")
 add_library(onnx2cpp::codegen ALIAS onnx2cpp_codegen)
 onnx2cpp_configure_target(onnx2cpp_codegen)
+onnx2cpp_compile_in_batches(onnx2cpp_codegen)
 find_package(nlohmann_json REQUIRED)
 target_link_libraries(onnx2cpp_codegen PUBLIC onnx2cpp_rmodel PRIVATE "$<BUILD_INTERFACE:nlohmann_json::nlohmann_json>")
 set_source_files_properties(text/embedded.cpp PROPERTIES COMPILE_DEFINITIONS "ONNX2CPP_VERSION_TEXT=\"${onnx2cpp_VERSION}\"")

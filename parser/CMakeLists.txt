@@ -8,6 +8,7 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(onnx2cpp_parser STATIC ${sources})
 add_library(onnx2cpp::parser ALIAS onnx2cpp_parser)
 onnx2cpp_configure_target(onnx2cpp_parser)
+onnx2cpp_compile_in_batches(onnx2cpp_parser)
 target_include_directories(onnx2cpp_parser SYSTEM PRIVATE "${ONNX_PROTO_INCLUDE_DIR}")
 target_compile_definitions(onnx2cpp_parser PRIVATE ONNX_NAMESPACE=onnx ONNX_ML=1)
 target_link_libraries(onnx2cpp_parser PUBLIC onnx2cpp_rmodel

@@ -17,12 +17,12 @@ namespace onnx2cpp::codegen {
 using ir::Expr;
 using ir::Op;
 
+// Tighter binding is lower.
+enum class Binding { atom, product, sum, comparison, logic };
+
 namespace {
 
 constexpr std::size_t longest_inline_text = 64;
-
-// Tighter binding is lower.
-enum class Binding { atom, product, sum, comparison, logic };
 
 struct Infix {
   const char* symbol = nullptr;

@@ -11,7 +11,7 @@
 namespace onnx2cpp::ops {
 namespace {
 
-enum Input : std::uint8_t {
+enum GroupedInput : std::uint8_t {
   past_key_input = 3,
   past_value_input,
   last_position_input,

@@ -9,7 +9,14 @@
 namespace onnx2cpp::ops {
 namespace {
 
-enum Input : std::uint8_t { left_input, packed_input, scales_input, zeros_input, groups_input, bias_input };
+enum PackedInput : std::uint8_t {
+  left_input,
+  packed_input,
+  scales_input,
+  zeros_input,
+  groups_input,
+  packed_bias_input
+};
 
 /// An operand that has a row for each column of the product. Files give these in any shape.
 Tensor with_rows(const Node& node, std::size_t position, Expr rows, Expr width, std::string_view role) {
@@ -73,7 +80,7 @@ Tensor real_weights(const Node& node) {
 Tensors packed_matmul(const Node& node) {
   Builder& builder = node.builder();
   const Tensor left = node.input(left_input);
-  const Tensor bias = node.optional_input(bias_input);
+  const Tensor bias = node.optional_input(packed_bias_input);
   require_float(left);
   require_same_type({left, bias});
   const Tensor sums = matmul(builder, converted(builder, left, DType::float32), real_weights(node));

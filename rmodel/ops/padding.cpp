@@ -13,12 +13,12 @@ namespace {
 enum class Mode : std::uint8_t { constant, reflect, edge, wrap };
 
 /// What is added at each end of an axis. A negative amount crops.
-struct Border {
+struct Margins {
   Expr before = 0;
   Expr after = 0;
 };
 
-Shape padded_shape(Builder& builder, Shape shape, const std::vector<Border>& borders) {
+Shape padded_shape(Builder& builder, Shape shape, const std::vector<Margins>& borders) {
   for (std::size_t axis = 0; axis < shape.size(); ++axis) {
     for (const Expr amount : {borders[axis].before, borders[axis].after}) {
       if (amount.is_constant() && !in_range(amount + max_dimension, 2 * max_dimension).is(1)) {
@@ -31,7 +31,7 @@ Shape padded_shape(Builder& builder, Shape shape, const std::vector<Border>& bor
   return shape;
 }
 
-Tensor pad_with(Builder& builder, const Tensor& data, const std::vector<Border>& borders, Expr value) {
+Tensor pad_with(Builder& builder, const Tensor& data, const std::vector<Margins>& borders, Expr value) {
   const Shape source = data.shape();
   const Shape shape = padded_shape(builder, source, borders);
   return builder.map(data.type(), shape, [&](Index index) {
@@ -61,7 +61,7 @@ Expr copied_position(Mode mode, Expr position, Expr before, Expr extent, bool co
 }
 
 /// Crops first, and copies the borders from what is left.
-Tensor pad_by_copying(Builder& builder, const Tensor& data, const std::vector<Border>& borders, Mode mode) {
+Tensor pad_by_copying(Builder& builder, const Tensor& data, const std::vector<Margins>& borders, Mode mode) {
   const Shape shape = padded_shape(builder, data.shape(), borders);
   Shape kept = data.shape();
   std::vector<bool> copies_once;
@@ -89,7 +89,7 @@ Tensor pad_by_copying(Builder& builder, const Tensor& data, const std::vector<Bo
 }
 
 /// Turns amounts that read tensors into sizes. The bound is that of the padded extent.
-Border measured(const Node& node, Border border, std::size_t axis) {
+Margins measured(const Node& node, Margins border, std::size_t axis) {
   if (border.before.is_size() && border.after.is_size()) return border;
   const Expr extent = node.input(0).shape()[axis];
   const auto tame = [](Expr amount) {
@@ -101,14 +101,14 @@ Border measured(const Node& node, Border border, std::size_t axis) {
   return {before, padded - extent - before};
 }
 
-std::vector<Border> pad_borders(const Node& node, std::size_t rank) {
+std::vector<Margins> pad_borders(const Node& node, std::size_t rank) {
   const std::vector<Expr> pads =
       node.opset() >= 11 ? list_elements(node.builder(), node.input(1))
                          : to_expressions(node.attribute<Ints>(node.opset() < 2 ? "paddings" : "pads"));
   const Axes axes = node.has_input(3) ? normalize_axes(node.ints(3), rank) : axis_range(0, rank);
   if (pads.size() != 2 * axes.size())
     fail("there must be {} pads, but there are {}", 2 * axes.size(), pads.size());
-  std::vector<Border> borders(rank);
+  std::vector<Margins> borders(rank);
   for (std::size_t position = 0; position < axes.size(); ++position) {
     borders[axes[position]] = measured(node, {pads[position], pads[axes.size() + position]}, axes[position]);
   }
@@ -121,7 +121,7 @@ Tensors pad(const Node& node) {
   const auto mode = choice_attribute<Mode>(
       node, "mode",
       {{"constant", Mode::constant}, {"reflect", Mode::reflect}, {"edge", Mode::edge}, {"wrap", Mode::wrap}});
-  const std::vector<Border> borders = pad_borders(node, data.rank());
+  const std::vector<Margins> borders = pad_borders(node, data.rank());
   if (mode != Mode::constant) return {pad_by_copying(builder, data, borders, mode)};
   if (!node.has_input(2) || node.input(2).size().is(0)) {
     return {pad_with(builder, data, borders, constant(compute_type(data.type()), node.float_or("value", 0)))};
@@ -136,7 +136,7 @@ Tensors center_crop_pad(const Node& node) {
   const Axes axes = node.has("axes") ? normalize_axes(node.attribute<Ints>("axes"), data.rank())
                                      : axis_range(0, data.rank());
   if (target.size() != axes.size()) fail("there must be one extent per axis");
-  std::vector<Border> borders(data.rank());
+  std::vector<Margins> borders(data.rank());
   for (std::size_t position = 0; position < axes.size(); ++position) {
     const Expr growth = target[position] - data.shape()[axes[position]];
     const Expr before = growth / 2;

@@ -12,11 +12,11 @@
 namespace onnx2cpp::ops {
 namespace {
 
-enum Input : std::uint8_t {
+enum CellInput : std::uint8_t {
   x_input,
   w_input,
   r_input,
-  bias_input,
+  cell_bias_input,
   lengths_input,
   state_input,
   peephole_input = 7,
@@ -207,7 +207,7 @@ class Layer {
     const Expr directions = backward_.size();
     check(w_input, {directions, hidden_ * kind_.gates, sequence_.extent(2)}, "W");
     check(r_input, {directions, hidden_ * kind_.gates, hidden_}, "R");
-    check(bias_input, {directions, hidden_ * kind_.gates * 2}, "B");
+    check(cell_bias_input, {directions, hidden_ * kind_.gates * 2}, "B");
     check(lengths_input, {batch()}, "sequence_lens");
     check(peephole_input, {directions, hidden_ * 3}, "P");
     for (std::size_t state = 0; state < kind_.states; ++state) {
@@ -282,7 +282,7 @@ class Layer {
               builder_,
               hidden_,
               weights(r_input, direction),
-              optional_weights(bias_input, direction),
+              optional_weights(cell_bias_input, direction),
               optional_weights(peephole_input, direction),
               &activations_[direction * kind_.activations.size()]};
     const Tensor from_input = input_share(weights(w_input, direction), cell.bias);

@@ -23,7 +23,7 @@ Expr from_front(Builder& builder, Expr bound, Expr extent) {
   return proves(builder, bound >= 0) ? bound : select(bound < 0, bound + extent, bound);
 }
 
-struct Window {
+struct SliceRange {
   Expr start;
   Expr length;
 };
@@ -44,17 +44,17 @@ Expr longest_window(Builder& builder, Expr extent, Expr start, Expr end, std::in
 }
 
 /// A window that data moves keeps its length if it can't leave the axis.
-std::optional<Window> moving_window(Builder& builder, Expr extent, Expr start, Expr end) {
+std::optional<SliceRange> moving_window(Builder& builder, Expr extent, Expr start, Expr end) {
   const Expr length = as_wide_sum(end) - as_wide_sum(start);
   if (start.is_size() || !length.is_size() || !proves(builder, length >= 0)) return std::nullopt;
   const auto [low, high] = builder.range(as_wide_sum(start), Certainty::proved);
   if (!low.defined() || !high.defined() || !proves(builder, low >= 0 && high + length <= extent))
     return std::nullopt;
-  return Window{start, length};
+  return SliceRange{start, length};
 }
 
 /// The start needs clamping on one side only: beyond the other, the length is 0.
-Window slice_window(Builder& builder, Expr extent, Expr start, Expr end, std::int64_t step) {
+SliceRange slice_window(Builder& builder, Expr extent, Expr start, Expr end, std::int64_t step) {
   if (const auto window = step == 1 ? moving_window(builder, extent, start, end) : std::nullopt)
     return *window;
   start = from_front(builder, start, extent);
@@ -93,7 +93,8 @@ Tensors strided_slice(const Node& node) {
     if (steps[position] == 0) fail("a step must not be 0");
     steps[position] = std::clamp(steps[position], -max_dimension, max_dimension);
     Expr& extent = shape[axes[position]];
-    const Window window = slice_window(builder, extent, starts[position], ends[position], steps[position]);
+    const SliceRange window =
+        slice_window(builder, extent, starts[position], ends[position], steps[position]);
     moves = moves || !window.start.is(0) || window.length != extent || steps[position] != 1;
     origin.push_back(window.start);
     const Expr longest = longest_window(builder, extent, starts[position], ends[position], steps[position]);

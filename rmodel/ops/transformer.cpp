@@ -61,7 +61,7 @@ Attended attend(const Node& node, const Tensors& heads, Expr past, std::size_t m
           converted(builder, scores, heads[0].type())};
 }
 
-Tensors attention(const Node& node) {
+Tensors projected_attention(const Node& node) {
   Builder& builder = node.builder();
   refuse_attribute(node, "do_rotary");
   refuse_attribute(node, "past_present_share_buffer");
@@ -85,7 +85,7 @@ Tensors attention(const Node& node) {
 }
 
 /// Queries, keys and values. An input of rank 5 holds several: [batch, token, head, which, feature].
-Tensors given_heads(const Node& node) {
+Tensors separate_heads(const Node& node) {
   Builder& builder = node.builder();
   Tensors heads;
   for (std::size_t position = 0; position < 3 && heads.size() < 3; ++position) {
@@ -119,7 +119,7 @@ Tensors given_heads(const Node& node) {
 Tensors multi_head_attention(const Node& node) {
   if (node.has_input(8) || node.has_input(9)) fail("a cache that past and present share isn't supported");
   if (node.has_input(6) != node.has_input(7)) fail("past_key and past_value must be given together");
-  const Tensors given = given_heads(node);
+  const Tensors given = separate_heads(node);
   const Tensors heads{given[0], after_past(node, 6, given[1]), after_past(node, 7, given[2])};
   const Attended result = attend(node, heads, heads[1].extent(2) - given[1].extent(2), 4);
   return {result.output, heads[1], heads[2], result.scores};
@@ -164,7 +164,7 @@ Tensors embed_layer_norm(const Node& node) {
 }
 
 /// The positions are [batch, token], or one number from which they count on.
-Tensors rotary_embedding(const Node& node) {
+Tensors rotary_embedding_by_position(const Node& node) {
   Builder& builder = node.builder();
   refuse_attribute(node, "is_packed_batching");
   if (node.float_or("scale", 1) != 1) fail("the attribute 'scale' isn't supported, unless it is 1");
@@ -207,12 +207,13 @@ void add_transformer_operators(OperatorTable& table) {
             {2, 7,
              "do_rotary mask_filter_value num_heads past_present_share_buffer qkv_hidden_sizes "
              "rotary_embedding_dim scale unidirectional"},
-            attention);
+            projected_attention);
   table.add("com.microsoft.MultiHeadAttention", {1, 10, "mask_filter_value num_heads scale unidirectional"},
             multi_head_attention);
   table.add("com.microsoft.EmbedLayerNormalization", {7, 9, "epsilon mask_index_type"}, embed_layer_norm);
   table.add("com.microsoft.RotaryEmbedding",
-            {4, 4, "interleaved is_packed_batching num_heads rotary_embedding_dim scale"}, rotary_embedding);
+            {4, 4, "interleaved is_packed_batching num_heads rotary_embedding_dim scale"},
+            rotary_embedding_by_position);
 }
 
 }  // namespace onnx2cpp::ops

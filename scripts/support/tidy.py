@@ -3,6 +3,8 @@
 import argparse
 import hashlib
 import json
+import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -12,6 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 REPOSITORY = Path(__file__).resolve().parents[2]
+SETTINGS = REPOSITORY / ".clang-tidy"
 
 
 @dataclass
@@ -22,11 +25,15 @@ class Unit:
 
 
 def built_units(build: Path) -> dict[Path, Unit]:
+    """By source. Sources that are compiled in one batch have the same unit."""
     units = {}
     for entry in json.loads((build / "compile_commands.json").read_text()):
         words = shlex.split(entry["command"])
         file = Path(entry["file"]).resolve()
-        units[file] = Unit(file, words[1 : words.index("-o")], Path(entry["directory"]))
+        unit = Unit(file, words[1 : words.index("-o")], Path(entry["directory"]))
+        is_batch = file.parent.name == "Unity"
+        for source in re.findall(r'#include "(.*)"', file.read_text()) if is_batch else [file]:
+            units[Path(source).resolve()] = unit
     return units
 
 
@@ -67,7 +74,7 @@ def loose_unit(file: Path, includes: list[Path]) -> Unit:
 
 
 def check(unit: Unit, settings: bytes, cache: Path) -> bool:
-    name = unit.file.relative_to(REPOSITORY)
+    name = os.path.relpath(unit.file, REPOSITORY)
     source = subprocess.run(
         ["c++", *unit.flags, "-E", "-fdirectives-only", "-C", "-w", str(unit.file)],
         cwd=unit.directory,
@@ -82,7 +89,7 @@ def check(unit: Unit, settings: bytes, cache: Path) -> bool:
         return True
     quiet = ["-Wno-unknown-warning-option", "-Wno-pragma-once-outside-header"]
     result = subprocess.run(
-        ["clang-tidy", "--quiet", str(unit.file), "--", *unit.flags, *quiet],
+        ["clang-tidy", "--quiet", f"--config-file={SETTINGS}", str(unit.file), "--", *unit.flags, *quiet],
         cwd=unit.directory,
         capture_output=True,
         text=True,
@@ -122,15 +129,14 @@ def main() -> int:
         includes.append(generate_headers(build))
     if nvcc := shutil.which("nvcc"):
         includes.append(Path(nvcc).resolve().parents[1] / "include")
-    units = [built.get(file) or loose_unit(file, includes) for file in files]
+    every_unit = [built.get(file) or loose_unit(file, includes) for file in files]
+    units = {unit.file: unit for unit in every_unit}.values()
 
     arguments.cache.mkdir(parents=True, exist_ok=True)
-    settings = (
-        subprocess.check_output(["clang-tidy", "--version"]) + (REPOSITORY / ".clang-tidy").read_bytes()
-    )
+    settings = subprocess.check_output(["clang-tidy", "--version"]) + SETTINGS.read_bytes()
     with ThreadPoolExecutor(arguments.jobs) as pool:
         passed = list(pool.map(lambda unit: check(unit, settings, arguments.cache), units))
-    print(f"clang-tidy: {sum(passed)} of {len(passed)} files without findings")
+    print(f"clang-tidy: {sum(passed)} of {len(passed)} units without findings")
     return 0 if all(passed) else 1
 
 

@@ -19,7 +19,7 @@ namespace onnx2cpp::codegen::cuda {
 namespace {
 
 using std::int64_t;
-using Steps = std::span<const ir::Step>;
+using StepRun = std::span<const ir::Step>;
 
 // Of one multiprocessor, for one row.
 double cycles_of(const ir::Step& stage, const GpuKernel& plan) {
@@ -181,7 +181,7 @@ class HaloFuser {
     }
     ir::If branch{ir::Expr(option.fewest_rows) <= kernel.rows};
     rename_within(branch.then_block.steps.emplace_back(option.step), locals);
-    const Steps members = steps_.subspan(first, option.members);
+    const StepRun members = steps_.subspan(first, option.members);
     branch.else_block.steps.assign(members.begin(), members.end());
     for (ir::Block* side : {&branch.then_block, &branch.else_block}) {
       for (ir::Step& step : side->steps) read_results_locally(*step.as<ir::Kernel>(), results);
@@ -190,7 +190,7 @@ class HaloFuser {
   }
 
   /// Nothing unless all have the same rows, and each reads one before it.
-  std::optional<ir::Step> joined(Steps members) const {
+  std::optional<ir::Step> joined(StepRun members) const {
     ir::Kernel whole{.rows = 1};
     for (const ir::Step& member : members) {
       const auto* kernel = member.as<ir::Kernel>();
@@ -256,7 +256,7 @@ class HaloFuser {
   }
 
   const StepOrder order_;
-  const Steps steps_;
+  const StepRun steps_;
   const Scheduling& scheduling_;
   std::vector<std::vector<Option>> options_;  ///< By their first steps; the longer ones last.
 };
