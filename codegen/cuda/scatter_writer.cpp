@@ -9,11 +9,17 @@ namespace {
 
 using ir::Expr;
 
-// A report is a store, which would keep loads from overlapping. The update's own offset makes it.
+// A report is a store, which would keep loads from overlapping. The update's own offset makes it. An index
+// that fails the call needs no particular owner, so it is bounded only where something is loaded by it.
 Expr unreported(Expr key) {
-  return ir::rewrite(key, [](Expr node) {
+  const bool loads_by_data = std::ranges::any_of(ir::find_all(key, ir::Op::load), [](Expr load) {
+    return std::ranges::any_of(load->operands, [](Expr operand) { return operand->reads_memory; });
+  });
+  return ir::rewrite(key, [&](Expr node) {
     if (node.op() != ir::Op::checked) return node;
-    return ir::select(ir::in_range(node.operand(1), node.operand(2)), node.operand(1), 0);
+    const Expr index = node.operand(1);
+    if (node.operand(0).is(1) && index->reads_memory && !loads_by_data) return index;
+    return ir::select(ir::in_range(index, node.operand(2)), index, 0);
   });
 }
 

@@ -42,20 +42,24 @@ __device__ __forceinline__ void join_row(T* output, PositionAt position_at, unsi
 /// Sets a bit for each position of a stretch. Those from `count` on mean nothing.
 template <int Threads, class IsOwn>
 __device__ __forceinline__ void mark_finds(unsigned* marks, unsigned count, IsOwn is_own) {
-  constexpr unsigned batch = 8;
-#pragma unroll 1
-  for (unsigned first = threadIdx.x / 32 * 32; first < count; first += batch * Threads) {
-    // The loads of a batch overlap, so positions beyond the last repeat it.
+  constexpr unsigned batch = 4;
+  const auto mark = [&](unsigned first, auto position_at) {
     bool is_found[batch];
 #pragma unroll
     for (unsigned step = 0; step < batch; ++step)
-      is_found[step] = is_own(lesser(first + step * Threads + threadIdx.x % 32, count - 1));
+      is_found[step] = is_own(position_at(first + step * Threads + threadIdx.x % 32));
 #pragma unroll
     for (unsigned step = 0; step < batch; ++step) {
       const unsigned found = __ballot_sync(~0U, is_found[step]);
-      if (threadIdx.x % 32 == 0) marks[(first + step * Threads) / 32] = found;
+      if (threadIdx.x % 32 == 0) marks[first / 32 + step * (Threads / 32)] = found;
     }
-  }
+  };
+  unsigned first = threadIdx.x / 32 * 32;
+#pragma unroll 2
+  for (; first + (batch - 1) * Threads + 32 <= count; first += batch * Threads)
+    mark(first, [](unsigned position) { return position; });
+  // The loads of a batch overlap, so positions beyond the last repeat it.
+  if (first < count) mark(first, [&](unsigned position) { return lesser(position, count - 1); });
   __syncthreads();
 }
 
