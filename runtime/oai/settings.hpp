@@ -46,6 +46,7 @@ struct Settings {
     options.launch = launch == Launch::graph    ? Mode::graph
                      : launch == Launch::stream ? Mode::stream
                                                 : Mode::resident;
+    options.staging_threads = 1;  // The gNB deals out its cores itself.
     return options;
   }
 

@@ -46,6 +46,7 @@ struct MarkingModel {
   using GpuSession = MarkingSession<on_gpu>;
   struct GpuOptions {
     enum class Launch { stream, graph, resident } launch;
+    int staging_threads;
   };
 };
 
