@@ -13,6 +13,7 @@ function(onnx2cpp_add_test_program name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES")
   add_executable(${name} ${arg_SOURCES})
   onnx2cpp_configure_target(${name})
+  onnx2cpp_compile_in_batches(${name})
   # Optimizing Catch2's macros takes longer than running them.
   target_compile_options(${name} PRIVATE -O0)
   target_link_libraries(${name} PRIVATE onnx2cpp_test_main ${arg_LIBRARIES})

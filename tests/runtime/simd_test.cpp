@@ -15,11 +15,9 @@ namespace simd = rt::simd;
 
 namespace {
 
-constexpr float infinity = std::numeric_limits<float>::infinity();
-
 // Floats of every sign, exponent and kind, and the places where the functions change their method.
 std::vector<float> all_kinds_of_floats() {
-  std::vector<float> values{0.0F, -0.0F, infinity, -infinity, 1,      -1,     0.5F,
+  std::vector<float> values{0.0F, -0.0F, INFINITY, -INFINITY, 1,      -1,     0.5F,
                             2.5F, -3.5F, 88.7F,    88.8F,     -87.4F, -103.9F};
   for (std::uint64_t bits = 1; bits >> 32 == 0; bits += 65521)
     values.push_back(rt::copy_bits<float>(static_cast<std::uint32_t>(bits)));
@@ -35,7 +33,7 @@ double worst_error(simd::Floats (*function)(simd::Floats), double (*exact)(doubl
     const auto rounded = static_cast<float>(want);
     if (got == rounded || (std::isnan(got) && std::isnan(want)) || std::abs(got - want) < floor) continue;
     const double error =
-        std::abs(got - want) / (std::nextafter(std::abs(rounded), infinity) - std::abs(rounded));
+        std::abs(got - want) / (std::nextafter(std::abs(rounded), INFINITY) - std::abs(rounded));
     worst = std::isnan(error) ? infinity : std::max(worst, error);
   }
   return worst;
