@@ -182,6 +182,18 @@ ONNX2CPP_INLINE void store_rounded(std::uint8_t* const (&targets)[Count], const 
   } else {
     for (int n = 0; n < Count; ++n) store_raw(targets[n], narrowed<std::uint8_t>(whole(n)), count);
   }
+#elif defined(__SSE2__) && !defined(__AVX__)
+  ONNX2CPP_UNROLL_BY(4)
+  for (int n = 0; n < Count; ++n) {
+    Ints packed;
+    asm("cvtps2dq {%1, %0|%0, %1}"
+        : "=x"(packed)
+        : "x"(at_most(splat(static_cast<float>(UINT8_MAX - offset)), values[n])));
+    packed += offset;
+    asm("packssdw %0, %0\n\tpackuswb %0, %0" : "+x"(packed));
+    const std::int32_t bytes = packed[0];
+    std::memcpy(targets[n], &bytes, static_cast<std::size_t>(count));
+  }
 #else
   ONNX2CPP_UNROLL_BY(4)
   for (int n = 0; n < Count; ++n)
