@@ -16,7 +16,6 @@ void write_runs(KernelCode& code, const LineWalk& walk) {
   const auto write_all = [&](const std::vector<LoopNest>& pieces) {
     for (const LoopNest& piece : pieces) write_loops(code, piece);
   };
-  if (!walk.line.is_constant()) code.bind(walk.line, "line");
   code.bind(walk.run.first, "start");
   code.bind(walk.run.count, "length");
   if (walk.excess.defined()) code.bind(walk.excess, fmt::format("(length - {})", walk.shortest_inner));
@@ -58,11 +57,9 @@ void write_body(KernelCode& code, const TileLoop& loop, const TileBody& body) {
       [&](const LoopNest& loops) { write_loops(code, loops); },
       [&](const Microkernel& call) { write_microkernel(code, call, tile); },
       [&](const LineWalk& walk) {
-        code.need("lines.hpp");
-        code.call_with(code.format("for_lines({}, {}, {}, ", tile.first, tile.count, walk.width),
-                       "[[maybe_unused]] int64_t line, int64_t begin, int64_t end",
-                       [&] { write_runs(code, walk); });
+        write_lines(code, tile, walk.line, walk.width, [&] { write_runs(code, walk); });
       },
+      [&](const ByteFilter& filter) { write_byte_filter(code, filter); },
       [&](const Transposition& move) {
         const Expr width = move.lanes->shape[0];
         const std::string rows = code.address(move.rows, tile.first * width);
@@ -124,6 +121,15 @@ void write_tiles(KernelCode& code, const TileLoop& loop, const Code::Body& body)
     body();
   };
   code.block(head, bound, ");");
+}
+
+void write_lines(KernelCode& code, const Tile& tile, Expr line, Expr width, const Code::Body& body) {
+  code.need("lines.hpp");
+  code.call_with(code.format("for_lines({}, {}, {}, ", tile.first, tile.count, width),
+                 "[[maybe_unused]] int64_t line, int64_t begin, int64_t end", [&] {
+                   if (!line.is_constant()) code.bind(line, "line");
+                   body();
+                 });
 }
 
 void write_kernel_body(KernelCode& code, const Kernel& kernel, const CpuKernel& plan) {

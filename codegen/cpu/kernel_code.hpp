@@ -49,6 +49,9 @@ std::string as_double(Code& code, ir::Expr size);
 void write_loops(KernelCode& code, const LoopNest& loops);
 /// Binds the tile's dimensions for the body, which has `scratch`.
 void write_tiles(KernelCode& code, const TileLoop& loop, const Code::Body& body);
+/// Binds `line` for the body, which has that line's positions [begin, end).
+void write_lines(KernelCode& code, const Tile& tile, ir::Expr line, ir::Expr width, const Code::Body& body);
+void write_byte_filter(KernelCode& code, const ByteFilter& filter);
 void write_packing(KernelCode& code, const Packing& packing);
 void write_microkernel(KernelCode& code, const Microkernel& call, const Tile& tile);
 void write_winograd(KernelCode& code, const ir::MatMul& product, const CpuKernel& plan);

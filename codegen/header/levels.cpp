@@ -47,7 +47,8 @@ std::vector<Level> levels_named(const std::vector<std::string>& names, const Dev
   // nvcc's pass for the GPU crashes on the pragmas.
   for (Level& level : levels) level.condition += " && !defined(__CUDA_ARCH__)";
   const auto is_named = [&](const std::string& name) { return std::ranges::count(names, name) != 0; };
-  const bool has_bytes = cpu.runtime_headers.contains("runtime/cpu/byte_matmul.hpp");
+  const bool has_bytes = cpu.runtime_headers.contains("runtime/cpu/byte_matmul.hpp") ||
+                         cpu.runtime_headers.contains("runtime/cpu/byte_filter.hpp");
   std::erase_if(levels, [&](const Level& level) {
     const bool is_implied =
         (level.name == "avx_vnni" && is_named("avx2")) || (level.name == "avx512_vnni" && is_named("avx512"));

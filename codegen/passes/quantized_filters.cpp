@@ -13,8 +13,7 @@ using namespace ir;  // NOLINT(google-build-using-namespace)
 
 namespace {
 
-// A float holds every partial sum of so many products of bytes. Without VNNI it multiplies them faster than
-// an integer does, and with it no slower.
+// A float holds every partial sum of so many products of bytes. So a back end may as well sum integers.
 constexpr double most_exact_terms = 512;
 
 class FilterBuilder {

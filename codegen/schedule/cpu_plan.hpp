@@ -51,6 +51,45 @@ struct LineWalk {
   ir::Expr excess{};                              ///< A dimension: an inner run's length beyond that.
 };
 
+/// A depthwise convolution of bytes that the runtime's ByteFilter computes, a line of outputs at a time.
+/// Output x has the columns x * stride + tap * dilation of each of the image's lines.
+struct ByteFilter {
+  struct Line {
+    ir::Expr start;  ///< The offset of column 0.
+    ir::Expr is_inside;
+
+    bool operator==(const Line&) const = default;
+  };
+  /// round(clamp((sum * scale + bias) / divisor, low, high)) + offset, saturated.
+  struct Requantization {
+    TensorData scales;
+    TensorData biases;
+    float divisor;
+    float low;
+    float high;
+    int offset;
+  };
+
+  ir::Expr line;  ///< As in a LineWalk.
+  ir::Expr width;
+  std::int64_t channels;
+  const ir::Buffer* image = nullptr;
+  ir::Expr zero_point{};
+  std::vector<Line> lines{};
+  std::size_t taps = 0;  ///< In a line.
+  std::int64_t stride = 1;
+  std::int64_t dilation = 1;
+  std::int64_t pitch = 0;  ///< From column to column.
+  ir::Expr begin{};        ///< The columns that are inside.
+  ir::Expr end{};
+  const ir::Buffer* source = nullptr;              ///< Of the weights.
+  std::vector<std::int8_t> weights{};              ///< [line][tap][channel]
+  std::optional<Requantization> requantization{};  ///< Without it the sums are stored, as floats.
+  Tile pixels{};
+  const ir::Buffer* output = nullptr;
+  ir::Expr output_offset{};  ///< Of the line.
+};
+
 /// How a microkernel walks a product's depth: through the outer axes, and within those along a run of
 /// adjacent terms, several at a time. The last step moves back to end with the run.
 struct DepthSteps {
@@ -126,7 +165,7 @@ struct TileBody {
     ir::Expr lead;
   };
 
-  std::vector<std::variant<Heading, LoopNest, LineWalk, Microkernel, Transposition>> actions;
+  std::vector<std::variant<Heading, LoopNest, LineWalk, ByteFilter, Microkernel, Transposition>> actions;
   std::vector<Scratch> scratch;
   ir::Expr scratch_bytes = 0;
   std::vector<Stream> streams;

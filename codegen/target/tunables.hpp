@@ -122,11 +122,15 @@ constexpr double scalar_join_cost = 4;    // It waits for the one before it.
 constexpr double horizontal_cost = 8;     // Joins the lanes of a vector.
 constexpr double transposition_cost = 6;  // Of one vector, with its store.
 constexpr int64_t group_size = 4;         // Outputs of a stencil at a time: their sums hide an FMA's latency.
-constexpr int64_t most_grouped_loads = 64;   // More would spill the registers.
-constexpr int64_t most_unrolled_loads = 32;  // At -O2 compilers leave even a loop of three moves rolled.
-constexpr size_t most_unrolled_value = 32;   // In nodes; a longer value hides the loop's overhead.
-constexpr size_t most_cpu_pieces = 64;       // Of a nest that is cut at seams; bounds the code's size.
-constexpr size_t most_repeated_nodes = 600;  // A compiler takes about a second for as many.
+constexpr int64_t most_grouped_loads = 64;    // More would spill the registers.
+constexpr int64_t most_unrolled_loads = 32;   // At -O2 compilers leave even a loop of three moves rolled.
+constexpr size_t most_unrolled_value = 32;    // In nodes; a longer value hides the loop's overhead.
+constexpr size_t most_cpu_pieces = 64;        // Of a nest that is cut at seams; bounds the code's size.
+constexpr size_t most_repeated_nodes = 600;   // A compiler takes about a second for as many.
+constexpr int64_t most_byte_taps = 128;       // A filter of bytes is unrolled whole; this takes in 11 x 11.
+constexpr int64_t most_byte_channels = 8192;  // It keeps a pixel of padding on the stack.
+constexpr double least_byte_fill = 0.6;       // With less, float lanes that widen bytes are as fast.
+constexpr double least_narrowing_fill = 0.8;  // And with less than this, those that read floats.
 
 // The GPU's launches
 constexpr int usual_threads = 256;    // Of a block: eight warps hide latency, and leave 255 registers each.

@@ -2,6 +2,8 @@
 
 #include "codegen/passes/analysis.hpp"
 #include "codegen/passes/axes.hpp"
+#include "codegen/schedule/cpu/byte_filters.hpp"
+#include "codegen/schedule/cpu/byte_taps.hpp"
 #include "codegen/schedule/cpu/loop_nests.hpp"
 #include "codegen/schedule/cpu/tiles.hpp"
 #include "codegen/target/tunables.hpp"
@@ -72,8 +74,8 @@ class ColumnLanes {
         add_product(*product, packing != packings.end() ? std::optional(*packing) : std::nullopt,
                     has_few_rows);
         has_product = true;
-      } else {
-        add_nest(nest_of(stage));
+      } else if (const Nest nest = nest_of(stage); !add_byte_filter(nest)) {
+        add_nest(nest);
       }
       const Buffer* output = output_of(kernel_.stages[position_]);
       if (is_local(kernel_, output))
@@ -129,6 +131,30 @@ class ColumnLanes {
     if (call.offsets->data) return;
     buffers_.push_back({offsets.output, product(offsets.shape), position_, position_});
     body_.actions.emplace_back(NestPlanner(around_.scheduling, offsets.output).plan(nest_of({offsets, {}})));
+  }
+
+  bool add_byte_filter(Nest nest) {
+    const Expr sum = sum_of_taps(nest);
+    std::optional<ByteFilter> filter = byte_filter_of(nest, sum);
+    if (!filter || !around_.scheduling.chooser.decide(nest.output, Knob::bytes,
+                                                      fill_of(*filter) >= tuned::least_byte_fill))
+      return false;
+    if (nest.reduced.empty()) filter->requantization = requantization_of(nest, sum);
+    const Expr pixels = product({nest.shape.begin() + 1, nest.shape.end() - 1});
+    filter->pixels = {tile_.first * pixels, tile_.count * pixels};
+    filter->output = nest.output;
+    const bool is_all = !nest.reduced.empty() || nest.value == sum || filter->requantization;
+    if (!is_all) {
+      filter->output = new_buffer(Role::temporary, DType::float32, nest.shape, "sums");
+      skipped_.emplace(filter->output, filter->pixels.first * filter->channels);
+      buffers_.push_back({filter->output, pixels * (tile_rows_ * filter->channels), position_, position_});
+      nest.value = substitute(nest.value, {{sum, load(filter->output, {nest.offset})}});
+    }
+    for (ByteFilter::Line& line : filter->lines) line.start = in_tile(filter->image, line.start);
+    filter->output_offset = in_tile(filter->output, filter->line * filter->width * filter->channels);
+    body_.actions.emplace_back(*std::move(filter));
+    if (!is_all) add_nest(nest);
+    return true;
   }
 
   void add_nest(const Nest& nest) {

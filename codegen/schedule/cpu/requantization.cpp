@@ -1,5 +1,7 @@
 // A product of bytes that is only quantized again does so as it stores its sums.
 
+#include "codegen/schedule/cpu/requantization.hpp"
+
 #include <algorithm>
 #include <cmath>
 
@@ -16,22 +18,15 @@ namespace {
 
 constexpr int longest_requantization = 8;  // In operations.
 
-/// clamp(round(source), low, high) + offset
-struct Rounding {
-  double low = -INFINITY;
-  double high = INFINITY;
-  double offset = 0;
-};
-
-std::optional<Rounding> rounding_of(Expr value, Expr source, int depth) {
-  if (value.op() == Op::round && value.operand(0) == source) return Rounding{};
+std::optional<Rounding> rounding_within(Expr value, int depth) {
+  if (value.op() == Op::round && value.type() == DType::float32) return Rounding{value.operand(0)};
   const bool is_shift = (value.op() == Op::add || value.op() == Op::sub) && value.type() == DType::float32 &&
                         value.operand(1).is_constant();
   const bool saturates = (value.type() == DType::uint8 || value.type() == DType::int8) &&
                          value.op() == Op::cast && value.operand(0).type() == DType::float32;
   if (depth == 0 || !(is_shift || saturates || (value.op() == Op::cast && value.type() == DType::float32)))
     return std::nullopt;
-  std::optional<Rounding> rounding = rounding_of(value.operand(0), source, depth - 1);
+  std::optional<Rounding> rounding = rounding_within(value.operand(0), depth - 1);
   if (rounding && is_shift) {
     const double shift = *value.operand(1).as_double();
     if (!(std::abs(shift) <= UINT8_MAX) || shift != std::floor(shift)) return std::nullopt;
@@ -45,6 +40,8 @@ std::optional<Rounding> rounding_of(Expr value, Expr source, int depth) {
 
 }  // namespace
 
+std::optional<Rounding> rounding_of(Expr value) { return rounding_within(value, longest_requantization); }
+
 bool take_requantization(Microkernel& call, const Kernel& kernel, std::size_t position) {
   MatMul& product = call.product;
   const auto* map = position + 1 < kernel.stages.size() ? kernel.stages[position + 1].as<Map>() : nullptr;
@@ -53,9 +50,10 @@ bool take_requantization(Microkernel& call, const Kernel& kernel, std::size_t po
       last_stage_using(kernel, product.output) != position + 1 ||
       row_width(kernel.stages[position + 1]) != product.columns)
     return false;
-  const std::optional<Rounding> rounding = rounding_of(
-      map->value, load(product.output, {linearize(indices(map->shape), map->shape)}), longest_requantization);
-  if (!rounding || std::isinf(rounding->low)) return false;
+  const std::optional<Rounding> rounding = rounding_of(map->value);
+  if (!rounding || std::isinf(rounding->low) ||
+      rounding->source != load(product.output, {linearize(indices(map->shape), map->shape)}))
+    return false;
   const bool is_byte = map->output->type == DType::uint8;
   if (is_byte ? rounding->offset < 0 || rounding->offset > UINT8_MAX
               : map->output->type != DType::float32 || rounding->offset != 0)

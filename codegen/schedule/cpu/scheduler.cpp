@@ -6,6 +6,7 @@
 #include "codegen/passes/analysis.hpp"
 #include "codegen/passes/axes.hpp"
 #include "codegen/schedule/cpu/across_kernels.hpp"
+#include "codegen/schedule/cpu/byte_filters.hpp"
 #include "codegen/schedule/cpu/loop_nests.hpp"
 #include "codegen/schedule/cpu/order.hpp"
 #include "codegen/schedule/cpu/pairing.hpp"
@@ -94,7 +95,7 @@ std::optional<Kernel> over_pixels(const Step& stage) {
   const Shape& shape = *shape_of(stage);
   if (stage.as<Scatter>() != nullptr || shape.size() < 3 ||
       typical(shape.back()) < tuned::fewest_product_columns ||
-      !shares_loads(nest_of(stage), shape.size() - 2))
+      !(shares_loads(nest_of(stage), shape.size() - 2) || byte_filter_fill(stage) >= tuned::least_byte_fill))
     return std::nullopt;
   const Expr pixels = product({shape.begin(), shape.end() - 1});
   return Kernel{pixels, {with_rows(stage, pixels).value()}};
