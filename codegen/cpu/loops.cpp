@@ -4,7 +4,11 @@
 #include <array>
 
 #include "codegen/cpu/vector_printer.hpp"
+#include "codegen/schedule/byte_functions.hpp"
+#include "codegen/schedule/byte_sums.hpp"
+#include "codegen/text/text.hpp"
 #include "rmodel/ir/index_math.hpp"
+#include "rmodel/ir/traverse.hpp"
 
 namespace onnx2cpp::codegen::cpu {
 
@@ -39,6 +43,8 @@ class LoopWriter {
       code_.need("simd_memory.hpp");
       if (plan_.transposed_axis) return write_transposed();
       if (is_narrow_copy()) return write_copy();
+      if (is_pool_of_bytes()) return write_pool();
+      if (const std::optional<ByteSum> sum = sum_of_bytes()) return write_sum(*sum);
       keeps_lanes() ? write_across_outputs() : write_across_terms();
     };
     const auto body = [&] { for_each(plan_.kept, write_element); };
@@ -213,20 +219,72 @@ class LoopWriter {
     });
   }
 
+  bool maps_runs() const {
+    return !nest_.is_scatter && nest_.reduced.empty() && stride_of(nest_.offset, lane_index()) == Expr(1);
+  }
+  bool is_run(Expr value) const {
+    return value.op() == Op::load && stride_of(value.operand(1), lane_index()) == Expr(1);
+  }
+
+  std::string run_of(Expr value) { return code_.address(value->buffer, value.operand(1) - lane_index()); }
+
   /// Lanes would widen each element to a float.
   bool is_narrow_copy() const {
     const Expr value = nest_.value;
-    return !nest_.is_scatter && nest_.reduced.empty() && members_.size() == 1 && value.op() == Op::load &&
-           value.operand(0).is(1) && byte_size(value.type()) < 4 &&
-           stride_of(value.operand(1), lane_index()) == Expr(1) &&
-           stride_of(nest_.offset, lane_index()) == Expr(1);
+    return maps_runs() && members_.size() == 1 && is_run(value) && value.operand(0).is(1) &&
+           byte_size(value.type()) < 4;
+  }
+
+  /// Here too. A masked run is read from the runtime's zeros.
+  bool is_pool_of_bytes() const {
+    if (!maps_runs() || nest_.value.type() != DType::uint8 || nest_.value.op() != Op::max) return false;
+    const bool is_short = extents_[*plan_.lane_axis]->high <= layout::zero_count;
+    return std::ranges::all_of(members_, [&](const Nest& member) {
+      return std::ranges::all_of(compared_in(member.value), [&](Expr value) {
+        return is_run(value) &&
+               (value.operand(0).is(1) || (is_short && !value.operand(0).uses_index(*plan_.lane_axis)));
+      });
+    });
+  }
+
+  void write_pool() {
+    code_.need("byte_runs.hpp");
+    const std::string count = extent_of(*plan_.lane_axis);
+    for (const Nest& member : members_) {
+      std::vector<std::string> sources;
+      for (const Expr value : compared_in(member.value)) {
+        const std::string address = run_of(value);
+        sources.push_back(value.operand(0).is(1)
+                              ? address
+                              : code_.format("{} ? {} : bytes::zeros()", value.operand(0), address));
+      }
+      code_.line("bytes::store_largest({}, {{{}}}, {});",
+                 code_.address(member.output, member.offset - lane_index()), join(sources), count);
+    }
+  }
+
+  std::optional<ByteSum> sum_of_bytes() const {
+    const auto is_whole_run = [&](Expr value) { return is_run(value) && value.operand(0).is(1); };
+    if (!maps_runs() || members_.size() > 1 || nest_.value.type() != DType::uint8 ||
+        !std::ranges::all_of(find_all(nest_.value, Op::load), is_whole_run))
+      return std::nullopt;
+    return byte_sum_of(nest_.value);
+  }
+
+  void write_sum(const ByteSum& sum) {
+    code_.need("byte_runs.hpp");
+    const std::string count = extent_of(*plan_.lane_axis);
+    const std::string target = code_.address(nest_.output, nest_.offset - lane_index());
+    const std::string left = run_of(sum.left);
+    code_.line("bytes::FixedPointSum{{{}, {}, {}, {}, {}, {}}}({}, {}, {}, {});", sum.left_factor,
+               sum.right_factor, sum.start, sum.bits, sum.low, sum.high, target, left, run_of(sum.right),
+               count);
   }
 
   void write_copy() {
     const std::string count = extent_of(*plan_.lane_axis);
     const std::string target = code_.address(nest_.output, nest_.offset - lane_index());
-    code_.line("simd::copy({}, {}, {});", target,
-               code_.address(nest_.value->buffer, nest_.value.operand(1) - lane_index()), count);
+    code_.line("simd::copy({}, {}, {});", target, run_of(nest_.value), count);
   }
 
   void write_transposed() {

@@ -10,6 +10,7 @@
 #include "codegen/schedule/cpu/loop_nests.hpp"
 #include "codegen/schedule/cpu/order.hpp"
 #include "codegen/schedule/cpu/pairing.hpp"
+#include "codegen/schedule/cpu/stored_bytes.hpp"
 #include "codegen/schedule/cpu/tiles.hpp"
 #include "codegen/schedule/fusion.hpp"
 #include "codegen/schedule/operands.hpp"
@@ -298,6 +299,7 @@ class KernelPlanner {
 Schedule schedule(Program program, Scheduling scheduling) {
   store_operands(program, scheduling);
   join_channel_groups(program);
+  store_bytes(program);
   scheduling.chooser.number_steps(program);
   read_right_sides_in_place(program, scheduling);
   multiply_before_gathers(program, scheduling);
