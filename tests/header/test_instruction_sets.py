@@ -55,20 +55,29 @@ def sample_model():
     packed = [sample.node("MatMul", sample.input([rows, 256]), sample.constant(nibbles)) for rows in (1, 5)]
     chosen, _ = sample.nodes(2, "TopK", sample.input([3, 77]), sample.constant([9]))
     steps = sample.constant(0.015625), sample.constant(5, np.uint8)
-    pixels = sample.node(
-        "DequantizeLinear", sample.node("QuantizeLinear", sample.input([1, 3, 4, 21]), *steps), *steps
-    )
+
+    def rounded(x):
+        return sample.node("DequantizeLinear", sample.node("QuantizeLinear", x, *steps), *steps)
+
+    pixels = rounded(sample.input([1, 3, 4, 22]))
     light = sample.node(
         "DequantizeLinear",
-        sample.constant(sample.array([20, 3, 3, 3], np.int8, -60, 60)),
+        sample.constant(sample.array([28, 3, 3, 3], np.int8, -60, 60)),
         sample.constant(0.0625),
     )
-    sums = sample.node("QuantizeLinear", sample.node("Conv", pixels, light), *steps)
-    sums = sample.node(
-        "Conv",
-        sample.node("DequantizeLinear", sums, *steps),
-        sample.constant(sample.array([8, 20, 1, 1], np.int8), np.float32),
+    skipped = sample.node(
+        "DequantizeLinear", sample.input([1, 2, 20, 28], np.uint8, 0, 99), sample.constant(0.0123)
     )
+    skipped = sample.node("Transpose", skipped, perm=[0, 3, 1, 2])
+    sums = rounded(sample.node("Add", rounded(sample.node("Conv", pixels, light)), skipped))
+    taps = sample.node(
+        "DequantizeLinear",
+        sample.constant(sample.array([28, 1, 3, 3], np.int8, -128, 127)),
+        sample.constant(2.0**-8),
+    )
+    sums = rounded(sample.node("Conv", sums, taps, pads=[1] * 4, group=28))
+    sums = rounded(sample.node("MaxPool", sums, kernel_shape=[3, 3], pads=[1] * 4))
+    sums = sample.node("Conv", sums, sample.constant(sample.array([8, 28, 1, 1], np.int8), np.float32))
     sample.output(image, sample.node("Conv", stored, counts, pads=[1] * 4), narrow, *packed, chosen, sums)
     model = sample.model()
     for output in model.graph.output:
@@ -98,6 +107,9 @@ def test_the_model_has_those_kernels(case, tmp_path):
         "Convolution<5, 5,",
         "ByteMatMul<uint8_t, 5, Listed>{",
         "ByteMatMul<float, bytes::unrounded>{",
+        "ByteFilter<3, 3, 1, 1, 28, RequantizedSums<5>>",
+        "store_largest(t_",
+        "bytes::FixedPointSum{",
         "for_transposed(t_",
         "NarrowMatMul<8, 2,",
         "NarrowMatMul<3, 4,",

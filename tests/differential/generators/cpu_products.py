@@ -250,29 +250,65 @@ def weights_of_few_bits(sample: Sample) -> None:
 def quantized_images(sample: Sample) -> None:
     """Scales are powers of two, so that ties are exact, and many."""
 
-    def rounded(x: str, scale: float) -> str:
+    def quantizer(scale: float) -> tuple[str, str]:
         zero = sample.pick(*map(np.uint8, (0, 0, 3, 128, 255)), *map(np.int8, (-128, 5)))
-        steps = sample.constant(scale), sample.constant(zero)
+        return sample.constant(scale), sample.constant(zero)
+
+    def rounded(x: str, steps: tuple[str, str]) -> str:
         return sample.node("DequantizeLinear", sample.node("QuantizeLinear", x, *steps), *steps)
 
-    def filters(*shape: int) -> str:
-        return sample.node(
-            "DequantizeLinear", sample.constant(sample.array(shape, np.int8, -9, 9)), sample.constant(0.0625)
-        )
+    def filters(*shape: int, most: int = 8) -> str:
+        counts = sample.constant(sample.array(shape, np.int8, -most, most - 1))
+        steps = sample.constant(2.0 ** sample.array(shape[:1], np.int32, -2, 0) / most, np.float32)
+        return sample.node("DequantizeLinear", counts, steps, axis=0)
 
-    channels, width = sample.pick(3, 4), sample.pick(8, 20, 32)
+    def added(x: str, y: str) -> str:
+        factors = (
+            sample.constant(sample.pick(1.0, *sample.array([3], low=-2, high=3)), np.float32) for _ in "xy"
+        )
+        terms = x, rounded(y, quantizer(0.25))
+        return sample.node("Add", *(sample.node("Mul", *pair) for pair in zip(terms, factors, strict=True)))
+
+    def pooled(x: str) -> str:
+        taps, steps = sample.pick(2, 3), quantizer(0.5)
+        pads = [taps - 2, sample.integer(0, taps - 2), 1, sample.integer(0, 1)]
+        x = sample.node(
+            "MaxPool", rounded(x, steps), kernel_shape=[taps] * 2, pads=pads, strides=[sample.pick(1, 2)] * 2
+        )
+        return rounded(x, sample.pick(steps, steps, steps, quantizer(1.0)))
+
+    channels, width = sample.pick(3, 4), sample.pick(8, 16, 28, 32, 44)
+    length = sample.pick(21, 24, 110, sample.free(14, 32, 97))
     x = rounded(
-        sample.input([sample.pick(1, 2), channels, 7, sample.pick(21, sample.free(3, 32))], low=-9, high=9),
-        0.0625,
+        sample.input([sample.pick(1, 2), channels, sample.pick(7, 8), length], low=-9, high=9),
+        quantizer(0.0625),
     )
     x = sample.node("Conv", x, filters(width, channels, 3, 3), pads=[1] * 4)
     x = rounded(
         sample.node("Clip", x, sample.constant(-3.3), sample.constant(5.0625)) if sample.chance(0.3) else x,
-        0.125,
+        quantizer(0.125),
     )
     bias = sample.constant(sample.array([width], np.int32, -3, 3), np.float32)
-    x = sample.node("Conv", x, filters(width, 1, 3, 3), bias, pads=[1] * 4, group=width)
-    x = rounded(sample.node("Relu", x) if sample.chance() else x, 0.25)
-    group = sample.pick(1, 2)
-    sample.output(sample.node("Conv", x, filters(width, width // group, 3, 3), pads=[1] * 4, group=group))
+    kernel = sample.pick([3, 3], [3, 3], [3, 3], [5, 5], [7, 7], sample.shape(2, 1, 4))
+    x = sample.node(
+        "Conv",
+        x,
+        filters(width, 1, *kernel, most=128),
+        sample.pick("", bias),
+        group=width,
+        pads=[sample.pick(taps // 2, taps // 2, sample.integer(0, taps - 1)) for taps in kernel * 2],
+        strides=[sample.pick(1, 1, 2, 3) for _ in kernel],
+        dilations=[sample.pick(1, 1, 2, 3) if taps < 4 else 1 for taps in kernel],
+    )
+    clip = sample.constant(-1.1), sample.constant(6.0)
+    activations = {"Identity": (), "Relu": (), "Clip": clip, "Abs": ()}
+    activation = sample.pick(*activations)
+    x = rounded(sample.node(activation, x, *activations[activation]), quantizer(0.25))
+    if sample.chance(0.8):
+        y = sample.node("Conv", x, filters(width, width, 1, 1))
+        x = pooled(added(x, y) if sample.chance() else y)
+    group, taps = sample.pick(1, 2), sample.pick(1, 3, 3)
+    sample.output(
+        sample.node("Conv", x, filters(width, width // group, taps, taps), pads=[taps // 2] * 4, group=group)
+    )
     sample.tolerance = Tolerance(relative=0, absolute=0, of_largest=0)
