@@ -149,7 +149,8 @@ __attribute__((noinline)) void strip(const Product& product, std::int64_t row, s
 
 template <int Vectors, bool Ragged, class Product>
 ONNX2CPP_INLINE void tall_strip(const Product& p, std::int64_t rows, std::int64_t column) {
-  constexpr int tall = Product::sum_registers / Vectors < 8 ? Product::sum_registers / Vectors : 8;
+  constexpr int fitting = Product::sum_registers / Vectors < 8 ? Product::sum_registers / Vectors : 8;
+  constexpr int tall = layout::block_rows % fitting == 0 ? fitting : fitting - 1;
   constexpr int low = tall > fewest_rows ? fewest_rows : (tall + 1) / 2;
   static_assert(layout::block_rows % tall == 0);
   const std::int64_t rest = rows % tall;
