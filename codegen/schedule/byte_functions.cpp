@@ -15,7 +15,6 @@ using namespace ir;  // NOLINT(google-build-using-namespace)
 namespace {
 
 constexpr int longest_function = 16;  // In operations.
-constexpr std::int64_t byte_values = 256;
 
 /// What a value does to the deepest byte that it is made of, with constants alone.
 struct ByteFunction {

@@ -1,11 +1,14 @@
 #pragma once
 
+#include <cstdint>
 #include <vector>
 
 #include "rmodel/ir/expr.hpp"
 
 // A function of one unsigned byte has 256 values, which show what it does. No rule here changes a bit.
 namespace onnx2cpp::codegen::cpu {
+
+constexpr std::int64_t byte_values = 256;
 
 /// The operands of a tree of maxima.
 std::vector<ir::Expr> compared_in(ir::Expr value);

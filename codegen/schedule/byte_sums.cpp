@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "codegen/passes/analysis.hpp"
+#include "codegen/schedule/byte_functions.hpp"
 #include "rmodel/ir/traverse.hpp"
 
 namespace onnx2cpp::codegen::cpu {
@@ -14,7 +15,6 @@ using namespace ir;  // NOLINT(google-build-using-namespace)
 
 namespace {
 
-constexpr std::int64_t byte_values = 256;
 constexpr int most_bits = 22;  // An int32 has room for results of twice a byte's range.
 
 // How fast the value rises with a byte, but for rounding and limits. NaN if it is no such function of loads.
