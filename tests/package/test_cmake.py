@@ -144,14 +144,14 @@ def test_the_sources_bring_a_generator_but_no_tests_and_no_flags(checkout, tmp_p
         entry["file"]: entry["command"]
         for entry in json.loads((project.binary / "compile_commands.json").read_text())
     }
-    assert not [file for file in commands if file.endswith("_test.cpp")]
+    assert not [file for file in commands if "/tests/" in file]
     own_flags = [word for word in commands[str(project.source / "main.cpp")].split() if word.startswith("-")]
     own_flags.remove("-DONNX2CPP_UNOPTIMIZED")  # The project sets it.
     assert {flag[:2] for flag in own_flags} <= {"-I", "-O", "-o", "-c", "-s"} and "-O0" in own_flags
     cache = (project.binary / "CMakeCache.txt").read_text()
     assert "CMAKE_BUILD_TYPE:STRING=\n" in cache and "BUILD_TESTING:BOOL=ON" in cache
     plan = shell("ninja", "-C", project.binary, "-t", "commands", "app").stdout
-    assert plan.index("cli/main.cpp") < plan.index("my model.onnx")
+    assert plan.index("onnx2cpp_cli.dir") < plan.index("my model.onnx")
     shell("sh", "-c", next(line for line in plan.splitlines() if "embed_files.cmake" in line))
 
 
