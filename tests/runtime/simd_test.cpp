@@ -34,7 +34,7 @@ double worst_error(simd::Floats (*function)(simd::Floats), double (*exact)(doubl
     if (got == rounded || (std::isnan(got) && std::isnan(want)) || std::abs(got - want) < floor) continue;
     const double error =
         std::abs(got - want) / (std::nextafter(std::abs(rounded), INFINITY) - std::abs(rounded));
-    worst = std::isnan(error) ? infinity : std::max(worst, error);
+    worst = std::isnan(error) ? INFINITY : std::max(worst, error);
   }
   return worst;
 }
