@@ -85,18 +85,18 @@ class TileChainWriter final : public ChainWriter {
     const std::string thread = piece.first_warp == 0 ? "threadIdx.x"
                                                      : fmt::format("(threadIdx.x + {}) % threads",
                                                                    plan_.threads - 32 * piece.first_warp);
+    std::string group = piece.lanes == 1 ? thread : fmt::format("{} / {}", thread, piece.lanes);
+    std::string own_row = fmt::format("static_cast<unsigned>(item) / {}", items / strips);
+    if (keeps_rows) {
+      group = fmt::format("{} % {}", thread, groups);
+      own_row = fmt::format("{} / {}", thread, groups);
+    }
     code_.loop(
         {"round", std::to_string(piece.rounds),
          piece.is_unrolled || piece.rounds == 1 ? "#pragma unroll" : "#pragma unroll 1", "unsigned"},
         [&] {
-          code_.let("const int64_t", "item",
-                    fmt::format("round * {} + {}{}", groups, thread,
-                                keeps_rows         ? fmt::format(" % {}", groups)
-                                : piece.lanes == 1 ? ""
-                                                   : fmt::format(" / {}", piece.lanes)));
-          code_.let("const unsigned", "own_row",
-                    keeps_rows ? fmt::format("{} / {}", thread, groups)
-                               : fmt::format("static_cast<unsigned>(item) / {}", items / strips));
+          code_.let("const int64_t", "item", fmt::format("round * {} + {}", groups, group));
+          code_.let("const unsigned", "own_row", own_row);
           if (!piece.is_unrolled) code_.line("if (own_row >= {}) break;", strip_count(piece));
           if (items % groups != 0 && (keeps_rows || (piece.is_unrolled && items % groups <= groups * 3 / 4)))
             code_.line("if (round == {} && item >= {}) break;", items / groups, items);

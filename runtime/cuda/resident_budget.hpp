@@ -22,6 +22,11 @@ constexpr std::uint64_t resident_life_ns = 18'000'000;
 /// multiprocessors then hold none.
 constexpr int resident_budget(int multiprocessors) { return multiprocessors / 2; }
 
+/// And those that one session may have.
+constexpr int most_session_blocks(int multiprocessors) {
+  return lesser(greater(resident_budget(multiprocessors) / 2, 1), max_resident_blocks);
+}
+
 /// One session's part of its GPU's budget. A launch's blocks count until each has said farewell.
 class ResidentShare {
  public:

@@ -28,8 +28,7 @@ class RowPath final : public HostPath, Work {
     launch_.weights = device.weights();
     launch_.control = device.control(Caller::host);
     const bool is_cluster = kernel.cluster_blocks > 1;
-    const int mailboxes =
-        is_cluster ? 1 : lesser(greater(device.processors.count / 4, 1), max_resident_blocks);
+    const int mailboxes = is_cluster ? 1 : most_session_blocks(device.processors.count);
     signals_.reserve(is_resident ? mailboxes * sizeof(Mailbox) : 2 * max_blocks * sizeof(Flag));
     if (!is_resident) return;
     client_.emplace(signals_.on_host<Mailbox>(), mailboxes);

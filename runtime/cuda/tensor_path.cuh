@@ -74,6 +74,7 @@ class TensorPath final : public HostPath, Work {
   static constexpr std::size_t chunk_bytes = std::size_t{256} << 10;
   static constexpr auto piece_bytes = static_cast<std::size_t>(Copies::piece_bytes);
   static constexpr int most_blocks = 32;  ///< Each way.
+  static_assert(max_resident_blocks <= most_blocks);
   static constexpr std::size_t core_cache_bytes = std::size_t{1} << 20;
 
   /// The pieces that go one way, and the flags of the blocks that take them in turns.
@@ -120,8 +121,8 @@ class TensorPath final : public HostPath, Work {
     }
     frame_ = device_.frame(call, addresses_.data(), Caller::host, !has_near_copies_ || entry_.states != 0);
     plan_staging();
-    const int waiting_blocks = lesser(greater(device_.processors.count / 4, 1), most_blocks);
-    fetched_ = traffic(0, entry_.inputs, 0, gatekeeper_ ? waiting_blocks : most_blocks);
+    fetched_ = traffic(0, entry_.inputs, 0,
+                       gatekeeper_ ? most_session_blocks(device_.processors.count) : most_blocks);
     sent_ = traffic(entry_.inputs, entry_.ports, most_blocks, most_blocks);
     const bool repeats = update_key();
     is_prepared_ = is_prepared_ && repeats;

@@ -6,8 +6,7 @@
 namespace onnx2cpp::codegen::cpu {
 
 /// For the sum that `sum_of_taps` finds in a nest whose last axis is the channels. Its pixels and its
-/// output are yet to be set. Empty
-/// unless the taps are a window of bytes, and their weights signed bytes.
+/// output are yet to be set. Empty unless the taps are a window of bytes, and their weights signed bytes.
 std::optional<ByteFilter> byte_filter_of(const Nest& nest, ir::Expr sum);
 
 /// Empty unless the nest's value only scales that sum and quantizes it.
